@@ -1,0 +1,54 @@
+"""The official files of the MRQA 2019 shared task (Fisch et al.), and the names that its sets go by."""
+
+import csv
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+Split = Literal["train", "dev"]
+Domain = Literal["in", "out"]
+
+
+class OfficialFile(msgspec.Struct, frozen=True):
+    split: Split
+    domain: Domain
+    set: str
+    questions: int
+    bytes: int
+    sha256: str
+    url: str
+
+    @property
+    def relative_path(self) -> str:
+        return f"{self.split}/{self.set}.jsonl.gz"
+
+
+OFFICIAL_FILES = msgspec.convert(
+    list(csv.DictReader(Path(__file__).with_name("official.csv").read_text().splitlines())),
+    list[OfficialFile],
+    strict=False,
+)
+DOMAINS: dict[str, Domain] = {file.set: file.domain for file in OFFICIAL_FILES if file.split == "dev"}
+
+# The spellings of the official headers, and the paper's abbreviations.
+_ALIASES = {name.lower(): name for name in DOMAINS} | {
+    "triviaqa-web": "TriviaQA",
+    "naturalquestionsshort": "NaturalQuestions",
+    "duorc.paraphraserc": "DuoRC",
+    "tqa": "TriviaQA",
+    "sqa": "SearchQA",
+    "hqa": "HotpotQA",
+    "nq": "NaturalQuestions",
+    "tbqa": "TextbookQA",
+    "re": "RelationExtraction",
+}
+
+
+def canonical_name(name: str) -> str | None:
+    """The MRQA set that `name` stands for, if any."""
+    return _ALIASES.get(name.strip().lower())
+
+
+def official_files(split: Split) -> dict[str, OfficialFile]:
+    return {file.set: file for file in OFFICIAL_FILES if file.split == split}

@@ -1,0 +1,152 @@
+"""Checks each data file in one quick pass, and picks the questions that an evaluation will take from it."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ..errors import InputError
+from ..progress import log
+from ..storage import file_hash
+from .catalog import official_files
+from .formats import read_questions
+from .question import Question, text_key
+from .sources import Source, find_sources
+
+SAMPLE_SEED = 1234
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    """The DATA options of the command line. With no `data`, `QAEVAL_DATA` or else the official files are taken."""
+
+    data: Sequence[str | Path] = ()
+    sets: Sequence[str] = ()
+    limit: int | None = None
+    sample: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.sample is not None:
+            raise InputError("--limit and --sample exclude each other. Give one of them.")
+        for option, count in (("--limit", self.limit), ("--sample", self.sample)):
+            if count is not None and count < 1:
+                raise InputError(f"{option} {count} selects nothing. Give a number of 1 or more.")
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    """The chosen questions of one file. They stay on disk until `questions` streams them."""
+
+    name: str
+    path: Path
+    count: int
+    size: int  # characters to read
+    fingerprint: str  # of the chosen questions, whatever the file's format
+    official: bool
+    partial: bool
+    scan_seconds: float
+    chosen: np.ndarray = field(repr=False)  # one flag for each question of the file
+    digests: np.ndarray = field(repr=False)
+
+    def questions(self) -> Iterator[Question]:
+        digest, stream = _Digester(), read_questions(self.path)
+        for row in range(int(np.flatnonzero(self.chosen)[-1]) + 1):
+            _, question = next(stream, ("", None))
+            if question is None or (self.chosen[row] and digest(question) != self.digests[row]):
+                raise InputError(f"{self.path} changed while it was being evaluated. Run the command again.")
+            if self.chosen[row]:
+                yield question
+
+
+@dataclass(frozen=True)
+class Data:
+    sets: list[QuestionSet]
+    missing: dict[str, str]  # official sets that could not be downloaded, and why
+
+
+def load_data(request: DataRequest, downloads: Path) -> Data:
+    """Find and check the evaluation sets. Every fault in a file is raised here, before any model loads."""
+    data = request.data or [path for path in os.environ.get("QAEVAL_DATA", "").split(os.pathsep) if path]
+    sources, missing = find_sources(data, request.sets, "dev", downloads)
+    seen: dict[str, Source] = {}
+    for source in sources:
+        first = seen.setdefault(source.name.lower(), source)
+        if first is not source:
+            raise InputError(
+                f"{first.path} and {source.path} both hold the set {source.name}. Pass one of them, or rename one "
+                "in its header."
+            )
+    return Data([_scan(source, request) for source in sources], missing)
+
+
+class _Digester:
+    """64-bit hashes of questions. A context is hashed once for all of its questions."""
+
+    _context, _key = "", text_key("")
+
+    def __call__(self, question: Question) -> int:
+        if question.context is not self._context:
+            self._context, self._key = question.context, text_key(question.context)
+        return _hash64(msgspec.json.encode((question.id, question.text, self._key, question.answers)))
+
+
+def _hash64(raw: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(raw).digest()[:8], "little")
+
+
+def _scan(source: Source, request: DataRequest) -> QuestionSet:
+    began = time.perf_counter()
+    digest = _Digester()
+    places: dict[str, str] = {}
+    rows, without_gold = [], 0
+    for place, question in read_questions(source.path):
+        if question.id in places:
+            raise InputError(
+                f"{source.path}, {place}: the id {question.id} was already used at {places[question.id]}. "
+                "Give each question its own id."
+            )
+        places[question.id] = place
+        rows.append((digest(question), question.size))
+        without_gold += not question.answers
+    if not rows:
+        raise InputError(f"{source.path} holds no questions. Pass MRQA JSON Lines or SQuAD JSON.")
+    if without_gold:
+        log.warning("%s: %d questions have no gold answers, and get no score.", source.path, without_gold)
+    digests, sizes = np.array(rows, "<u8").T
+    chosen = _choose(list(places), request)
+    count = int(chosen.sum())
+    listed = official_files("dev").get(source.name)
+    official = bool(
+        listed
+        and chosen.all()
+        and source.path.stat().st_size == listed.bytes
+        and file_hash(source.path) == listed.sha256
+    )
+    return QuestionSet(
+        name=source.name,
+        path=source.path,
+        count=count,
+        size=int(sizes[chosen].sum()),
+        fingerprint=hashlib.sha256(digests[chosen].tobytes()).hexdigest()[:16],
+        official=official,
+        partial=not official and (not chosen.all() or bool(listed and count < listed.questions)),
+        scan_seconds=time.perf_counter() - began,
+        chosen=chosen,
+        digests=digests,
+    )
+
+
+def _choose(ids: list[str], request: DataRequest) -> np.ndarray:
+    chosen = np.zeros(len(ids), bool)
+    if request.sample is None:
+        chosen[: request.limit] = True
+    else:
+        # Ranked by a hash of the id: the draw ignores order and library versions, and a larger one holds a smaller.
+        ranks = np.array([_hash64(f"{SAMPLE_SEED}:{id_}".encode()) for id_ in ids], np.uint64)
+        chosen[np.argsort(ranks, kind="stable")[: request.sample]] = True
+    return chosen

@@ -1,0 +1,89 @@
+"""Finds the files that a request names, and the set that each one holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import InputError
+from ..progress import log
+from ..storage import safe_name
+from .catalog import DOMAINS, Split, canonical_name, official_files
+from .fetch import explain, fetch
+from .formats import Header, read_header
+
+SAMPLE = Path(__file__).with_name("sample")
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_PACKED_SUFFIXES = (".gz", ".zip")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: Path
+    header: Header
+
+
+def find_sources(
+    data: Sequence[str | Path], sets: Sequence[str], split: Split, downloads: Path
+) -> tuple[list[Source], dict[str, str]]:
+    """The files of `data`, or else the official ones of `split`. Also gives why any official set could not be had."""
+    failures: dict[str, str] = {}
+    if data:
+        paths = {path.resolve(): path for item in data for path in _expand(item)}
+        sources = [_source(path) for path in paths.values()]
+        wanted = choose_sets(sets, [source.name for source in sources])
+        sources = [source for source in sources if source.name in wanted]
+    else:
+        files = official_files(split)
+        fetched, failures = fetch([files[name] for name in choose_sets(sets, list(files))], downloads)
+        if not fetched:
+            raise InputError(explain(failures))
+        sources = [_source(path) for path in fetched]
+    order = {name: position for position, name in enumerate(DOMAINS)}
+    return sorted(sources, key=lambda source: order.get(source.name, len(order))), failures
+
+
+def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:
+    """The available sets that were asked for under any of their names, or all of them."""
+    known = {name.lower(): name for name in available}
+    chosen = []
+    for name in asked:
+        match = known.get((canonical_name(name) or name.strip()).lower())
+        if match is None:
+            raise InputError(f"--sets names '{name}', which is not among these sets: {', '.join(known.values())}.")
+        chosen.append(match)
+    return list(dict.fromkeys(chosen or available))
+
+
+def _expand(item: str | Path) -> list[Path]:
+    if item == "sample":
+        return sorted(SAMPLE.glob("*.jsonl"))
+    path = Path(item).expanduser()
+    if not path.exists():
+        raise InputError(f"--data {path}: no such file or folder. Give a path, or the word sample.")
+    if not path.is_dir():
+        return [path]
+    entries = sorted(path.iterdir())
+    found = [entry for entry in entries if entry.is_file() and _looks_like_data(entry.name)]
+    if passed_over := [entry.name for entry in entries if entry not in found]:
+        log.warning("Passed over in %s: %s", path, ", ".join(passed_over))
+    if not found:
+        raise InputError(f"--data {path}: no .jsonl or .json file is directly in this folder. Name the files.")
+    return found
+
+
+def _without(name: str, suffixes: tuple[str, ...]) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(suffixes) else name
+
+
+def _looks_like_data(name: str) -> bool:
+    return not name.startswith(".") and _without(name, _PACKED_SUFFIXES).lower().endswith(_DATA_SUFFIXES)
+
+
+def _source(path: Path) -> Source:
+    header = read_header(path)
+    stem = _without(_without(path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES)
+    own = (header.dataset or "").strip()
+    name = canonical_name(own) or canonical_name(stem.partition(".")[0]) or safe_name(own or stem)
+    return Source(name, path, header)

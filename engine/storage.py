@@ -1,0 +1,98 @@
+"""Files that are written whole or not at all, versioned JSON documents, and content hashes."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import msgspec
+
+from .errors import InputError
+
+FORMAT = 1
+
+
+class Document(msgspec.Struct, frozen=True, kw_only=True):
+    """A JSON document of qaeval's own."""
+
+    format: int = FORMAT
+
+
+D = TypeVar("D", bound=Document)
+
+
+def _scratch_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a scratch file that takes the place of `path` only if the block ends well."""
+    scratch = _scratch_beside(path)
+    try:
+        with scratch.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Give a scratch folder that takes the place of `path` only if the block ends well."""
+    path = path.resolve()
+    scratch, previous = _scratch_beside(path), _scratch_beside(path)
+    scratch.mkdir()
+    try:
+        yield scratch
+        if path.exists():
+            path.rename(previous)
+        scratch.rename(path)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def to_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+
+
+def write_document(path: Path, document: Document) -> None:
+    with whole_file(path) as file:
+        file.write(to_json(document))
+
+
+def read_document(path: Path, kind: type[D]) -> D:
+    try:
+        raw = path.read_bytes()
+        version = msgspec.json.decode(raw, type=Document).format
+        if version > FORMAT:
+            raise InputError(f"{path} has format {version}, and this qaeval reads up to {FORMAT}. Upgrade qaeval.")
+        return msgspec.json.decode(raw, type=kind)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Restore the file, or make it again.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is damaged: {error}. Restore the file, or make it again.") from error
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of JSON-encodable values."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
+
+
+def safe_name(name: str) -> str:
+    """`name` as one harmless file name."""
+    kept = "".join(c if c.isalnum() or c in "._-" else "_" for c in name).strip(".")
+    return kept.encode()[:120].decode(errors="ignore") or "_"
