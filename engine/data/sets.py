@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..progress import log
-from ..storage import file_hash
+from ..storage import file_hash, fingerprint
 from .catalog import official_files
 from .formats import read_questions
 from .question import Question, text_key
@@ -67,6 +67,10 @@ class QuestionSet:
 class Data:
     sets: list[QuestionSet]
     missing: dict[str, str]  # official sets that could not be downloaded, and why
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([(source.name, source.fingerprint, source.official) for source in self.sets])
 
 
 def load_data(request: DataRequest, downloads: Path) -> Data:

@@ -1,0 +1,99 @@
+"""The workflow of `export`, and the exports that `run` makes on the fly."""
+
+import shutil
+import time
+from pathlib import Path
+
+from ..engine.backends.choice import Runtime, choose_precision
+from ..engine.errors import InputError
+from ..engine.progress import log
+from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
+from ..engine.readers.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
+from ..engine.readers.presets import PRESETS
+from ..engine.storage import safe_name, whole_folder
+from ..engine.workspace import Workspace, building
+from ..export.reader import write_reader
+
+
+def choose_checkpoint(
+    workspace: Workspace, reader: str | None, backbone: str | None, checkpoint: str | None
+) -> Checkpoint:
+    if backbone and (checkpoint or not reader):
+        raise InputError("--backbone goes with --reader PRESET. For a trained model, give --checkpoint alone.")
+    if reader and safe_name(reader) != reader:
+        raise InputError(f"--reader {reader} is not a name. Use letters, digits, '.', '_' and '-'.")
+    if checkpoint:
+        found = find_checkpoint(checkpoint, reader)
+        preset = PRESETS.get(reader or "")
+        if preset and (preset.kind, preset.family) != (found.card.kind, found.card.family.removeprefix("xlm-")):
+            raise InputError(
+                f"{checkpoint} is a {found.card.family} {found.card.kind} reader, which {reader} is not. Give "
+                "another name with --reader, or none."
+            )
+        return found
+    if not reader:
+        raise InputError("Nothing to export. Give --reader NAME or --checkpoint ID_OR_DIR.")
+    found = find_backbone(reader, backbone)
+    log.warning(
+        "Exporting the backbone %s, marked untrained: good for timing, not for scores. To train it: "
+        "qaeval train --reader %s",
+        found.card.source,
+        reader,
+    )
+    return found
+
+
+def export(
+    workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None, out: Path | None
+) -> ReaderFolder:
+    """Export to `out`, or else into the workspace, where `run` finds it by name."""
+    if out is not None:
+        return _write(checkpoint, out, target, precision)
+    folder = cached_export(workspace, checkpoint, target, precision)
+    workspace.set_reader(checkpoint.card.name, folder.path)
+    return folder
+
+
+def cached_export(
+    workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None
+) -> ReaderFolder:
+    precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
+    name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSION}-{checkpoint.fingerprint}"
+    path = workspace.exports / name
+    with building(path):
+        if path.exists():
+            try:
+                folder = ReaderFolder.open(path)
+                verify(path, folder.manifest.files | folder.graphs.files)
+                return folder
+            except InputError:
+                log.warning("The export in %s is damaged, so it is made anew.", path)
+                shutil.rmtree(path)
+        return _write(checkpoint, path, target, precision)
+
+
+def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
+    log.info("Exporting %s from %s.", checkpoint.card.name, checkpoint.card.source)
+    began = time.perf_counter()
+    folder = write_reader(checkpoint, out, target, precision)
+    log.info("Exported and checked in %.1f s.", time.perf_counter() - began)
+    return folder
+
+
+def graphs_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
+    """The folder of the graphs that `runtime` runs: the reader's own, or ones derived from its source weights."""
+    target, own = runtime.target, reader.graphs
+    if target is None:
+        return None
+    if (own.target, own.precision, own.version) == (target, runtime.precision, GRAPH_VERSION):
+        return reader.path
+    path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSION}"
+    with building(path):
+        if not path.exists():
+            from ..export.graphs import write_graphs
+
+            log.info("Deriving %s %s graphs of %s into %s.", target, runtime.precision, reader.card.name, path)
+            verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
+            with whole_folder(path) as scratch:
+                write_graphs(reader.path, reader.card, target, runtime.precision, scratch)
+    return path

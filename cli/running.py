@@ -1,0 +1,123 @@
+"""The workflow of `run`: check everything that can be checked, export what is needed, then evaluate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from ..engine.backends.choice import BackendName, Runtime, choose_runtime, open_backend
+from ..engine.backends.contract import Backend
+from ..engine.data.sets import Data, DataRequest, load_data
+from ..engine.errors import InputError
+from ..engine.progress import log
+from ..engine.readers.card import Card
+from ..engine.readers.checkpoint import Checkpoint, find_checkpoint
+from ..engine.readers.folder import Precision, ReaderFolder
+from ..engine.readers.presets import PRESETS
+from ..engine.readers.settings import Options, Settings
+from ..engine.readers.windows import WindowCutter
+from ..engine.runs.batching import check_batch_size
+from ..engine.runs.evaluate import Evaluation, evaluate, fingerprints
+from ..engine.runs.folder import stored_job
+from ..engine.runs.results import Results
+from ..engine.storage import fingerprint
+from ..engine.workspace import Workspace
+from .exporting import cached_export, graphs_for
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    data: DataRequest
+    readers: Sequence[str] = ()
+    checkpoint: str | None = None
+    options: Sequence[Options] = field(default_factory=lambda: [Options()])  # one for each length
+    backend: BackendName | None = None
+    device: str | None = None
+    precision: Precision | None = None
+    batch_size: int | None = None
+    out: Path | None = None
+    fresh: bool = False
+
+
+def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Results]]:
+    """Each reader at each length, with its run folder."""
+    check_batch_size(request.batch_size)
+    models = _find_readers(workspace, request)
+    settings = [[options.settle(model.card) for options in request.options] for model in models]
+    if request.backend or request.device or not request.out:  # else a run in --out may bring its own runtime
+        for model in models:
+            choose_runtime(model.card, request.backend, request.device, request.precision)
+    data = load_data(request.data, workspace.downloads)
+    several = len(models) * len(request.options) > 1
+    plan = []
+    for model, settled in zip(models, settings, strict=True):
+        reader = model if isinstance(model, ReaderFolder) else cached_export(workspace, model, "cpu", "fp32")
+        if reader.card.untrained:
+            log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
+        for options, setting in zip(request.options, settled, strict=True):
+            out = request.out and request.out / (f"{reader.card.name}-{options.length}" if several else "")
+            plan.append((_plan(reader, options, setting, data, request, out), out))
+    for task, out in plan:
+        out = out or workspace.runs / f"{task.reader.card.name}-{task.length}-{fingerprint(task.job)[:10]}"
+        results = evaluate(task, partial(_open, workspace, task), out, request.fresh)
+        workspace.set_latest_run(out)
+        yield out, results
+
+
+def _find_readers(workspace: Workspace, request: RunRequest) -> list[ReaderFolder | Checkpoint]:
+    exported = workspace.readers()
+    names = list(dict.fromkeys(request.readers or ([] if request.checkpoint else exported)))
+    models: list[ReaderFolder | Checkpoint] = [_find_reader(name, exported) for name in names]
+    if request.checkpoint:
+        models.append(find_checkpoint(request.checkpoint))
+    if not models:
+        raise InputError(
+            f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."
+        )
+    labels = [model.card.name for model in models]
+    if request.out and len(set(labels)) < len(labels):
+        raise InputError(f"Two of {', '.join(labels)} share a name, and so a folder in --out. Run them apart.")
+    return models
+
+
+def _find_reader(name: str, exported: dict[str, Path]) -> ReaderFolder:
+    if name in exported:
+        return ReaderFolder.open(exported[name])
+    if Path(name).expanduser().is_dir():
+        return ReaderFolder.open(Path(name).expanduser())
+    if name in PRESETS:
+        raise InputError(f"{name} has not been exported yet. Run qaeval export --reader {name}")
+    raise InputError(
+        f"--reader {name} is neither a folder nor an exported reader ({', '.join(exported) or 'there is none'}). "
+        "For a transformers model, give --checkpoint."
+    )
+
+
+def _plan(
+    reader: ReaderFolder, options: Options, settings: Settings, data: Data, request: RunRequest, out: Path | None
+) -> Evaluation:
+    cutter = WindowCutter(reader.text, settings)
+    for source in data.sets:
+        cutter.check(source.questions())
+    stored = stored_job(out) if out and not request.fresh else None
+    same_work = stored and stored.fingerprints == fingerprints(reader, options.length, settings, data)
+    runtime = _runtime(reader.card, request, stored.runtime if stored and same_work else None)
+    return Evaluation(reader, options.length, settings, cutter, runtime, data, request.batch_size)
+
+
+def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
+    asked = (request.backend, request.device, request.precision)
+    if recorded and all(
+        wish in (None, had)
+        for wish, had in zip(asked, (recorded.backend, recorded.device, recorded.precision), strict=True)
+    ):
+        runtime, reason = recorded, "as its run folder records"
+    else:
+        runtime, reason = choose_runtime(card, *asked)
+    log.info("%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason)
+    return runtime
+
+
+def _open(workspace: Workspace, task: Evaluation) -> Backend:
+    graphs = graphs_for(workspace, task.reader, task.runtime)
+    return open_backend(task.reader, graphs, task.runtime, task.settings, task.batch_size == 1, workspace.cache)

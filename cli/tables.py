@@ -1,0 +1,148 @@
+"""What the commands print to standard output."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..engine.data.catalog import OFFICIAL_FILES
+from ..engine.readers.folder import ReaderFolder
+from ..engine.readers.presets import PRESETS
+from ..engine.runs.results import Averages, Results, Scores, SetScores
+from ..engine.workspace import Workspace
+
+_COUNTS = {
+    "windowed": "read through several windows",
+    "truncated": "lost the end of their context",
+    "questions_cut": "cut at 128 tokens",
+    "blank_contexts": "had a blank context",
+    "hit_cap": "reached --max-answer-tokens",
+    "reused": "reused an answer, and are not timed",
+}
+
+
+def print_table(header: Sequence[str], *sections: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """No cell is ever cut or wrapped to fit the terminal, and none is read as markup."""
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(header):
+        table.add_column(name, justify="left" if position < text_columns else "right")
+    for rows in sections:
+        for row in rows:
+            table.add_row(*map(str, row))
+        table.add_section()
+    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:,.{digits}f}"
+
+
+def _score_cells(name: str, scores: SetScores, digits: int) -> list[str]:
+    label = name + (" *" if scores.partial else "")
+    return [label, f"{scores.questions:,}", _number(scores.em, digits), _number(scores.f1, digits)]
+
+
+def _average_rows(averages: Averages, digits: int) -> list[list[str]]:
+    return [
+        [f"{label} average", f"{average.sets} of 6 sets", _number(average.em, digits), _number(average.f1, digits)]
+        for label, average in (("In-domain", averages.in_domain), ("Out-of-domain", averages.out_of_domain))
+        if average.sets
+    ]
+
+
+def _print_set_notes(sets: Mapping[str, SetScores]) -> None:
+    if any(scores.partial for scores in sets.values()):
+        print("* Part of the set: not comparable with published scores.")
+    for name, scores in sets.items():
+        if scores.missing:
+            print(f"{name}: {scores.missing:,} questions have no prediction, and score 0.")
+        if unscored := scores.questions - scores.scored:
+            print(f"{name}: {unscored:,} questions have no gold answer, and are not scored.")
+
+
+def print_scores(scores: Scores) -> None:
+    rows = [_score_cells(name, entry, 6) for name, entry in scores.sets.items()]
+    print_table(["Set", "Questions", "EM", "F1"], rows, _average_rows(scores.averages, 6))
+    _print_set_notes(scores.sets)
+
+
+def print_results(results: Results, folder: Path) -> None:
+    length = str(results.length)
+    if results.length != results.effective_length:
+        length += f" ({results.effective_length:,} tokens)"
+    name = results.reader + (" (UNTRAINED)" if results.untrained else "")
+    print(f"\n{name} at length {length}, {results.backend} on {results.device} in {results.precision}")
+    rows = [
+        [
+            *_score_cells(name, entry, 2),
+            _number(entry.questions_per_s, 1),
+            *(
+                _number(ms, 0 if (ms or 0) >= 10 else 1)
+                for ms in (entry.latency_ms.p50, entry.latency_ms.p95, entry.latency_ms.p99)
+            ),
+            _number(entry.mean_batch_size, 1),
+        ]
+        for name, entry in results.sets.items()
+    ]
+    header = ["Set", "Questions", "EM", "F1", "Q/s", "p50 ms", "p95 ms", "p99 ms", "Batch"]
+    print_table(header, rows, _average_rows(results.averages, 2))
+    _print_set_notes(results.sets)
+    totals = {text: sum(getattr(entry, count) for entry in results.sets.values()) for count, text in _COUNTS.items()}
+    if any(totals.values()):
+        print("Questions: " + "; ".join(f"{total:,} {text}" for text, total in totals.items() if total) + ".")
+    setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
+    print(f"Latency is a batch's. Not timed: {setup}.\nRun folder: {folder}")
+
+
+def print_export(folder: ReaderFolder) -> None:
+    card, graphs, parity = folder.card, folder.graphs, folder.graphs.parity
+    print(
+        f"{card.name}{' (UNTRAINED)' if card.untrained else ''}: {card.family} {card.kind}, "
+        f"{folder.manifest.parameters / 1e6:,.0f} M parameters, up to {card.max_length:,} tokens, "
+        f"for {graphs.target} in {graphs.precision}\n"
+        f"Parity with transformers in fp32: at most {parity.max_error:.1e} off on {parity.inputs} inputs "
+        f"({parity.tolerance} allowed)\nReader folder: {folder.path}"
+    )
+
+
+def print_readers(workspace: Workspace) -> None:
+    print_table(
+        ["Preset", "Kind", "Backbone", "Parameters (M)", "Longest input"],
+        [[name, p.kind, p.backbone, p.million_parameters, f"{p.max_length:,}"] for name, p in PRESETS.items()],
+        text_columns=3,
+    )
+    folders = [ReaderFolder.open(path) for path in workspace.readers().values()]
+    print(f"\nExported in {workspace.home}:" + ("" if folders else " none. Run qaeval export."))
+    if folders:
+        rows = [
+            [
+                f.card.name,
+                f.card.kind,
+                f.card.source + (" (untrained)" if f.card.untrained else ""),
+                f"{f.graphs.target} {f.graphs.precision}",
+                f.path,
+            ]
+            for f in folders
+        ]
+        print_table(["Reader", "Kind", "Weights", "Target", "Folder"], rows, text_columns=5)
+
+
+def print_official_files(workspace: Workspace) -> None:
+    sections = [
+        [
+            [
+                file.set,
+                file.split,
+                f"{file.domain}-domain".replace("out", "out-of"),
+                f"{file.questions:,}",
+                f"{file.bytes / 1e6:.1f}",
+                "yes" if (workspace.downloads / file.relative_path).exists() else "no",
+            ]
+            for file in OFFICIAL_FILES
+            if file.split == split
+        ]
+        for split in ("dev", "train")
+    ]
+    print_table(["Set", "Split", "Domain", "Questions", "MB", "Downloaded"], *sections, text_columns=3)

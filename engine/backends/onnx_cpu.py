@@ -1,0 +1,96 @@
+"""The tuned CPU backend: ONNX Runtime, one unpadded input a call, and one single-threaded stream for each core."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..readers.card import Card
+from ..readers.search import best_spans, best_tokens
+from . import hardware
+from .contract import FINISHED, LENGTH, Batch, Limits, Spans, Tokens, round_up
+from .memory import AttentionBudget
+from .ort import ort
+
+_DECODER_ROWS = 32  # a step reads every decoder weight once, however many rows share it
+_DECODER_TOKENS = 16384
+_LONG = 1024  # after a longer input, the arena gives its memory back
+
+
+def _decoder_width(length: int) -> int:
+    """Rounding depends on the padded width, so a row's width must follow from its own length alone."""
+    return round_up(length, max(128, 1 << (length.bit_length() - 2)))
+
+
+@dataclass
+class _Generation:
+    rows: np.ndarray  # the rows of the batch that are still live
+    feeds: dict[str, np.ndarray]  # each has one entry for each live row
+    position: int = 0
+
+
+class OnnxCpuBackend:
+    def __init__(self, graphs: Path, card: Card, streams: int) -> None:
+        threads = max(1, hardware.cores() // streams)
+        self._encoder = _session(graphs / ("encoder.onnx" if card.generative else "reader.onnx"), threads)
+        self._inputs = [value.name for value in self._encoder.get_inputs()]
+        if card.generative:
+            self._decoder = _session(graphs / "decoder.onnx", threads)
+            self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
+            self.limits = Limits(
+                streams, _decoder_width, lambda width: max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width)), None
+            )
+        else:
+            self.limits = Limits(streams, lambda length: length, lambda width: 1, None)
+        self._budget = AttentionBudget(int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"]))
+        self._shrink = ort.RunOptions()
+        self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+
+    def forward(self, row: Batch) -> np.ndarray:
+        """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one unpadded row."""
+        length = row.ids.shape[1]
+        feeds = {name: getattr(row, name) for name in self._inputs}
+        with self._budget.room_for(length):
+            return self._encoder.run(None, feeds, self._shrink if length > _LONG else None)[0][0]
+
+    def spans(self, batch: Batch, cap: int) -> Spans:
+        return best_spans(map(self.forward, batch.unpadded()), batch, cap)
+
+    def begin(self, batch: Batch) -> _Generation:
+        encoded = [self.forward(row) for row in batch.unpadded()]
+        width = batch.ids.shape[1]
+        memory = np.zeros((batch.rows, width, encoded[0].shape[1]), np.float32)
+        for row, states in zip(memory, encoded, strict=True):
+            row[: len(states)] = states
+        real = np.arange(width) < batch.bounds[:, LENGTH, None, None]  # [rows, 1, width]
+        feeds = {"memory": memory, "memory_mask": np.where(real, 0, -np.inf).astype(np.float32)}
+        for cache in self._caches:
+            feeds[cache.name] = np.empty((batch.rows, cache.shape[1], 0, cache.shape[3]), np.float32)
+        return _Generation(np.arange(batch.rows), feeds)
+
+    def step_logits(self, state: _Generation, tokens: np.ndarray) -> np.ndarray:
+        live = tokens[state.rows] != FINISHED
+        if not live.all():
+            state.rows = state.rows[live]
+            state.feeds = {name: array[live] for name, array in state.feeds.items()}
+        step = {"tokens": tokens[state.rows, None], "position": np.array([state.position], np.int64)}
+        logits, *caches = self._decoder.run(None, state.feeds | step)
+        state.feeds.update(zip((cache.name for cache in self._caches), caches, strict=True))
+        state.position += 1
+        return logits[:, 0]
+
+    def step(self, state: _Generation, tokens: np.ndarray) -> Tokens:
+        return best_tokens(self.step_logits(state, tokens))
+
+
+def _session(path: Path, threads: int) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return ort.InferenceSession(
+        str(path),
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # slower than the Add and LayerNormalization that it replaces
+    )

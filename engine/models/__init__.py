@@ -1,0 +1,1 @@
+"""The three reader kinds as PyTorch modules. Importing anything below imports torch."""

@@ -1,0 +1,70 @@
+"""An exported reader for use from Python."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from .backends.choice import BackendName, open_backend, runtime_for_folder
+from .data.question import Question
+from .errors import InputError
+from .readers.answers import Answer
+from .readers.folder import ReaderFolder
+from .readers.settings import DEFAULT_LENGTH, Length, Options, SpanScore
+from .readers.windows import WindowCutter
+from .runs.batching import check_batch_size
+from .runs.pipeline import Pipeline
+from .runs.shards import cut_shards
+from .workspace import Workspace
+
+
+class Reader:
+    """Answers questions exactly as `qaeval run` does. Make one with `Reader.load`."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path,
+        *,
+        length: Length = DEFAULT_LENGTH,
+        backend: BackendName | None = None,
+        device: str | None = None,
+        batch_size: int | None = None,
+        max_answer_tokens: int | None = None,
+        overlap: int | None = None,
+        span_score: SpanScore | None = None,
+        template: str | None = None,
+    ) -> Self:
+        """Open a folder that `qaeval export` wrote, on the target and in the precision that it was exported for.
+
+        The options are those of `qaeval run`. `batch_size=1` puts all cores on one question, for the lowest latency.
+        Only `backend="torch"` imports torch.
+        """
+        options = Options(length, max_answer_tokens, overlap, span_score, template)
+        check_batch_size(batch_size)
+        reader = ReaderFolder.open(Path(folder))
+        settings = options.settle(reader.card)
+        cutter = WindowCutter(reader.text, settings)
+        runtime = runtime_for_folder(reader, backend, device)
+        opened = open_backend(reader, reader.path, runtime, settings, batch_size == 1, Workspace().cache)
+        return cls(Pipeline(reader.card, cutter, settings, opened, batch_size))
+
+    def answer(self, question: str, context: str) -> Answer:
+        return self.answer_batch([(question, context)])[0]
+
+    def answer_batch(self, pairs: Iterable[tuple[str, str]]) -> list[Answer]:
+        """The answers to (question, context) pairs, in their order."""
+        shards = cut_shards(_question(number, pair) for number, pair in enumerate(pairs))
+        return [answer for shard in self._pipeline.answer(shards) for answer in shard.answers]
+
+
+def _question(number: int, pair: tuple[str, str]) -> Question:
+    if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
+        raise InputError(f"Item {number} is not a (question, context) pair of strings.")
+    try:
+        "".join(pair).encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"Item {number} holds half a surrogate pair. Decode its source as UTF-8.") from error
+    return Question(str(number), *pair)

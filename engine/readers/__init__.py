@@ -1,0 +1,1 @@
+"""What a reader is, and how text becomes its inputs and its outputs become answers."""

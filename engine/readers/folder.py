@@ -1,0 +1,85 @@
+"""The reader folder that `export` writes: a card, a tokenizer, source weights, probes and one target's graphs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ..errors import InputError
+from ..storage import Document, file_hash, read_document
+from .card import CARD_FILE, Card
+from .text import Text
+
+Target = Literal["cpu", "cuda", "tensorrt"]
+Precision = Literal["fp32", "fp16", "bf16"]
+
+MANIFEST_FILE = "export.json"
+GRAPHS_FILE = "graphs.json"
+PROBES_FILE = "probes.json"
+TOKENIZER_FILE = "tokenizer.json"
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+
+# Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
+# folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
+GRAPH_VERSION = 1
+
+
+class Parity(msgspec.Struct, frozen=True):
+    """How far the graphs were from transformers on the probes, in units of one logit."""
+
+    inputs: int
+    max_error: float
+    tolerance: float
+
+
+class Graphs(Document, frozen=True, kw_only=True):
+    """One set of graphs, as `graphs.json` describes it in a reader folder or in the cache."""
+
+    target: Target
+    precision: Precision
+    version: int
+    files: dict[str, str]  # name to SHA-256
+    parity: Parity
+
+
+class Manifest(Document, frozen=True, kw_only=True):
+    checkpoint: str  # fingerprint of the checkpoint that was exported
+    weights: str  # fingerprint of the weights, config and tokenizer
+    parameters: int
+    files: dict[str, str]  # name to SHA-256
+
+
+def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:
+    """Refuse files that are not the ones that the export wrote: those in `names`, or all."""
+    for name in names or hashes:
+        path = folder / name
+        if not path.is_file() or file_hash(path) != hashes.get(name):
+            state = "has changed" if path.exists() else "is missing"
+            raise InputError(f"The reader in {folder} is damaged: {name} {state}. Copy or export it again.")
+
+
+@dataclass(frozen=True)
+class ReaderFolder:
+    path: Path
+    card: Card
+    manifest: Manifest
+    graphs: Graphs
+
+    @classmethod
+    def open(cls, path: Path) -> "ReaderFolder":
+        if not (path / MANIFEST_FILE).is_file():
+            raise InputError(
+                f"{path} is not an exported reader: it has no {MANIFEST_FILE}. Make one with qaeval export "
+                "--checkpoint ID_OR_DIR --out DIR."
+            )
+        manifest = read_document(path / MANIFEST_FILE, Manifest)
+        card = read_document(path / CARD_FILE, Card)
+        verify(path, manifest.files, CARD_FILE, TOKENIZER_FILE, CONFIG_FILE, PROBES_FILE)
+        return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
+
+    @cached_property
+    def text(self) -> Text:
+        return Text((self.path / TOKENIZER_FILE).read_text(encoding="utf-8"))

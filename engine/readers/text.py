@@ -1,0 +1,67 @@
+"""A reader's tokenizer, set so that text stays text: nothing in it becomes a control token."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+
+@dataclass(frozen=True)
+class TokenizedContext:
+    text: str
+    ids: np.ndarray
+    encoding: Encoding
+    lead: int  # characters put before the text when it was tokenized
+    bare_token: int | None
+
+    def characters(self, first: int, last: int) -> tuple[int, int]:
+        """The slice of the text that tokens `first` to `last` stand for, without space at its ends."""
+        start = max(self.encoding.token_to_chars(first)[0] - self.lead, 0)
+        # SentencePiece's bare word-start piece carries the offsets of the character after it.
+        end = self.encoding.token_to_chars(last)[0 if self.ids[last] == self.bare_token else 1] - self.lead
+        while 0 < end < len(self.text) and unicodedata.category(self.text[end]) == "Mn":
+            end += 1  # a combining accent that the normaliser dropped
+        piece = self.text[start : max(start, end)]
+        start += len(piece) - len(piece.lstrip())
+        return start, start + len(piece.strip())
+
+
+class Text:
+    def __init__(self, tokenizer_json: str) -> None:
+        spec = json.loads(tokenizer_json) | {"truncation": None, "padding": None}
+        self._control = {token["id"] for token in spec["added_tokens"] if token["special"]}
+        if spec["model"].get("type") == "Unigram":
+            # Its vocabulary matches "</s>" by itself. No word holds a space, so these pieces can never match.
+            vocabulary = spec["model"]["vocab"]
+            for token in self._control & set(range(len(vocabulary))):
+                vocabulary[token][0] = " " + vocabulary[token][0]
+            spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] >= len(vocabulary)]
+        self._whole = _load(spec)
+        self._plain = _load(spec | {"post_processor": None})  # a post-processor would move offsets
+        self._bare_token = self._plain.token_to_id("▁")
+
+    def whole(self, segments: Sequence[str]) -> Encoding:
+        """One text or a pair, with the tokenizer's own special tokens around it."""
+        return self._whole.encode(*segments)
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._plain.encode_batch_fast(texts)]
+
+    def contexts(self, texts: Sequence[str], lead: str) -> list[TokenizedContext]:
+        encodings = self._plain.encode_batch([lead + text for text in texts])
+        return [
+            TokenizedContext(text, np.array(encoding.ids, np.int32), encoding, len(lead), self._bare_token)
+            for text, encoding in zip(texts, encodings, strict=True)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._plain.decode([token for token in ids if token not in self._control]).strip()
+
+
+def _load(spec: dict[str, object]) -> Tokenizer:
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    tokenizer.encode_special_tokens = True
+    return tokenizer

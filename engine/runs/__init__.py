@@ -1,0 +1,1 @@
+"""Questions in, records and results out."""

@@ -1,0 +1,126 @@
+"""One reader, at one length, over the question sets, into one run folder."""
+
+import platform
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from ..backends.choice import Runtime
+from ..backends.contract import Backend
+from ..data.sets import Data, QuestionSet
+from ..progress import Bar, log, progress_bar
+from ..readers.folder import GRAPH_VERSION, ReaderFolder
+from ..readers.settings import Length, Settings
+from ..readers.windows import WindowCutter
+from ..storage import fingerprint, read_document
+from .environment import answer_versions, describe_hardware
+from .folder import RESULTS_FILE, Job, RunFolder, claim
+from .pipeline import Pipeline
+from .results import Results, Tally, macro_averages, ratio
+from .shards import cut_shards
+
+
+def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data: Data) -> dict[str, str]:
+    return {
+        "weights": reader.manifest.weights,
+        "data": data.fingerprint,
+        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, GRAPH_VERSION),
+    }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    reader: ReaderFolder
+    length: Length  # as it was asked for
+    settings: Settings
+    cutter: WindowCutter
+    runtime: Runtime
+    data: Data
+    batch_size: int | None = None
+
+    @cached_property
+    def job(self) -> Job:
+        return Job(
+            fingerprints=fingerprints(self.reader, self.length, self.settings, self.data),
+            sets=tuple(source.name for source in self.data.sets),
+            runtime=self.runtime,
+            versions=answer_versions(self.runtime),
+        )
+
+
+def evaluate(task: Evaluation, open_backend: Callable[[], Backend], out: Path, fresh: bool) -> Results:
+    """Do whatever of `task` the folder `out` does not hold yet. The backend is opened only if there is work."""
+    with claim(out, task.job, fresh) as folder:
+        if folder.finished:
+            log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
+            stored = read_document(out / RESULTS_FILE, Results)
+            return msgspec.structs.replace(stored, missing_sets=task.data.missing)
+        began = time.perf_counter()
+        backend = open_backend()
+        loaded = time.perf_counter()
+        with closing(Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)) as pipeline:
+            pipeline.warm_up()
+            setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
+            tallies = _answer_sets(task, pipeline, folder)
+        results = _results(task, tallies, setup)
+        folder.finish(results)
+        return results
+
+
+def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder) -> dict[str, Tally]:
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    done: dict[str, set[str]] = defaultdict(set)
+    for record in folder.begin():
+        tallies[record.set].add([record])
+        done[record.set].add(record.id)
+    if done:
+        log.info("Resuming %s, which holds %d answers.", folder.path, sum(map(len, done.values())))
+    sets = task.data.sets
+    with progress_bar("", sum(s.size * (1 - len(done[s.name]) / s.count) for s in sets)) as bar:
+        for source in sets:
+            if len(done[source.name]) < source.count:
+                bar.label(f"{task.reader.card.name} on {source.name}")
+                _answer_set(source, done[source.name], pipeline, folder, tallies[source.name], bar)
+    return tallies
+
+
+def _answer_set(
+    source: QuestionSet, done: set[str], pipeline: Pipeline, folder: RunFolder, tally: Tally, bar: Bar
+) -> None:
+    """A set's last answer comes before the next set's first read, so each second belongs to one set."""
+    began = time.perf_counter()
+    shards = ([question for question in shard if question.id not in done] for shard in cut_shards(source.questions()))
+    for shard in pipeline.answer(filter(None, shards), bar.advance):
+        tally.add(folder.add(source.name, shard.questions, shard.answers))
+        tally.add_work(shard)
+    tally.seconds = source.scan_seconds + time.perf_counter() - began
+
+
+def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float]) -> Results:
+    card = task.reader.card
+    sets = {source.name: tallies[source.name].result(source) for source in task.data.sets}
+    return Results(
+        reader=card.name,
+        kind=card.kind,
+        source=card.source,
+        untrained=card.untrained,
+        length=task.length,
+        effective_length=task.settings.length,
+        **msgspec.structs.asdict(task.runtime),
+        batch_size=task.batch_size,
+        settings=task.settings,
+        fingerprints=task.job.fingerprints,
+        averages=macro_averages(sets),
+        sets=sets,
+        missing_sets=task.data.missing,
+        questions_per_s=ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
+        setup_seconds=setup,
+        versions=task.job.versions | {"python": platform.python_version()},
+        hardware=describe_hardware(task.runtime.device),
+    )

@@ -1,0 +1,142 @@
+"""Answers shards in order. The calling thread reads and tokenizes ahead while the backend's streams compute."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from ..backends.contract import Backend, Batch, require_finite
+from ..data.question import Question
+from ..readers.answers import Answer, blank_answer, generated_answer, span_answer
+from ..readers.card import Card
+from ..readers.greedy import generate
+from ..readers.settings import Settings
+from ..readers.windows import Prepared, Window, WindowCutter
+from .batching import Group, plan_jobs
+
+Advance = Callable[[float], None]  # told of characters answered
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the backend did for one shard or job."""
+
+    seconds: list[float]  # each job's time, from tokens in to answers out
+    tokens: int  # without padding
+    padded_tokens: int
+
+
+@dataclass(frozen=True)
+class AnsweredShard:
+    questions: list[Question]
+    answers: list[Answer]
+    computed: int  # the other questions repeat an earlier one's input
+    work: Work
+
+
+@dataclass(frozen=True)
+class _Submitted:
+    questions: list[Question]
+    distinct: list[int]  # for each question, its entry in `prepared`
+    prepared: list[Prepared]
+    windows: list[range]  # for each prepared question, its entries in `outputs`
+    outputs: list[Any]  # filled by the jobs
+    jobs: list[Future[Work]]
+
+
+class Pipeline:
+    def __init__(
+        self, card: Card, cutter: WindowCutter, settings: Settings, backend: Backend, batch_size: int | None
+    ) -> None:
+        self._card, self._cutter, self._settings, self._backend = card, cutter, settings, backend
+        self._batch_size = batch_size
+        self._streams = ThreadPoolExecutor(backend.limits.streams, "qaeval-stream")
+
+    def close(self) -> None:
+        self._streams.shutdown(cancel_futures=True)
+
+    def warm_up(self) -> None:
+        """Pay first-call costs before any clock runs."""
+        count = self._backend.limits.streams
+        for _ in self.answer([[Question("warm-up", "", f"It is {n}.") for n in range(count)]]):
+            pass
+
+    def answer(self, shards: Iterable[list[Question]], advance: Advance = lambda _: None) -> Iterator[AnsweredShard]:
+        pending: deque[_Submitted] = deque()
+        try:
+            for shard in shards:
+                pending.append(self._submit(shard, advance))
+                # Wait for the oldest shard only once the later ones can keep every stream busy.
+                while len(pending) > 1 and self._can_wait(pending):
+                    yield self._collect(pending[0])
+                    pending.popleft()
+            while pending:
+                yield self._collect(pending[0])
+                pending.popleft()
+        finally:
+            for submitted in pending:
+                for job in submitted.jobs:
+                    job.cancel()
+
+    def _can_wait(self, pending: deque[_Submitted]) -> bool:
+        later_jobs = sum(len(submitted.jobs) for submitted in pending) - len(pending[0].jobs)
+        return later_jobs >= self._backend.limits.streams or all(job.done() for job in pending[0].jobs)
+
+    def _submit(self, questions: list[Question], advance: Advance) -> _Submitted:
+        firsts: dict[tuple[str, str], tuple[int, Question]] = {}
+        distinct = [firsts.setdefault((q.text.strip(), q.context), (len(firsts), q))[0] for q in questions]
+        prepared = self._cutter.prepare([question for _, question in firsts.values()])
+        windows = [window for entry in prepared for window in entry.windows]
+        lengths = [len(window.ids) for window in windows]
+        owned = [range(*ends) for ends in pairwise(accumulate((len(p.windows) for p in prepared), initial=0))]
+        outputs: list[Any] = [None] * len(windows)
+        characters_per_token = sum(question.size for question in questions) / max(sum(lengths), 1)
+
+        def run(job: list[Group]) -> Work:
+            began, tokens, padded = time.perf_counter(), 0, 0
+            for group in job:
+                width = self._backend.limits.width(lengths[group[0]])
+                for index, output in zip(group, self._compute([windows[i] for i in group], width), strict=True):
+                    outputs[index] = output
+                tokens += sum(lengths[i] for i in group)
+                padded += width * len(group)
+            seconds = time.perf_counter() - began
+            advance(tokens * characters_per_token)
+            return Work([seconds], tokens, padded)
+
+        jobs = [
+            self._streams.submit(run, job) for job in plan_jobs(owned, lengths, self._backend.limits, self._batch_size)
+        ]
+        return _Submitted(questions, distinct, prepared, owned, outputs, jobs)
+
+    def _compute(self, windows: Sequence[Window], width: int) -> Sequence[Any]:
+        """One output for each window."""
+        batch, cap = Batch.of(windows, width, self._card.pad_token), self._settings.max_answer_tokens
+        if self._card.generative:
+            return generate(self._backend, batch, self._card, cap)
+        spans = self._backend.spans(batch, cap)
+        require_finite(spans.score, spans.margin, spans.log_probability)
+        return list(zip(*(column.tolist() for column in spans), strict=True))
+
+    def _collect(self, shard: _Submitted) -> AnsweredShard:
+        done = [job.result() for job in shard.jobs]
+        answers = [
+            self._answer(prepared, shard.outputs[owned.start : owned.stop])
+            for prepared, owned in zip(shard.prepared, shard.windows, strict=True)
+        ]
+        work = Work(
+            [seconds for job in done for seconds in job.seconds],
+            sum(job.tokens for job in done),
+            sum(job.padded_tokens for job in done),
+        )
+        return AnsweredShard(shard.questions, [answers[i] for i in shard.distinct], len(answers), work)
+
+    def _answer(self, prepared: Prepared, outputs: list[Any]) -> Answer:
+        if not outputs:
+            return blank_answer(prepared)
+        if self._settings.span_score is None:
+            return generated_answer(prepared, outputs[0], self._cutter.text)
+        return span_answer(prepared, outputs, self._settings.span_score, self._settings.max_answer_tokens)

@@ -1,0 +1,21 @@
+"""The shard is the unit of work: consecutive questions of one set, cut the same way on every machine."""
+
+from collections.abc import Iterable, Iterator
+
+from ..data.question import Question
+
+SHARD_QUESTIONS = 384
+SHARD_CHARACTERS = 1_000_000
+
+
+def cut_shards(questions: Iterable[Question]) -> Iterator[list[Question]]:
+    shard: list[Question] = []
+    size = 0
+    for question in questions:
+        shard.append(question)
+        size += question.size
+        if len(shard) == SHARD_QUESTIONS or size >= SHARD_CHARACTERS:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard

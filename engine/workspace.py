@@ -1,0 +1,76 @@
+"""The workspace through which the commands chain: `./.qaeval`, or `QAEVAL_HOME`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import filelock
+
+from .progress import log
+from .storage import Document, read_document, safe_name, write_document
+
+
+class Pointer(Document, frozen=True, kw_only=True):
+    """Names a folder, relative to the workspace where it lies inside."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """An export never changes once it is written. `readers/<name>.json` only points at the current one."""
+
+    home: Path = field(default_factory=lambda: Path(os.environ.get("QAEVAL_HOME") or ".qaeval").expanduser())
+
+    @property
+    def downloads(self) -> Path:
+        return self.home / "data"
+
+    @property
+    def exports(self) -> Path:
+        return self.home / "exports"
+
+    @property
+    def cache(self) -> Path:
+        return self.home / "cache"
+
+    @property
+    def runs(self) -> Path:
+        return self.home / "runs"
+
+    def readers(self) -> dict[str, Path]:
+        """The readers that `export` put here, by name."""
+        return {path.stem: self._follow(path) for path in sorted((self.home / "readers").glob("*.json"))}
+
+    def set_reader(self, name: str, folder: Path) -> None:
+        self._point(self.home / "readers" / f"{safe_name(name)}.json", folder)
+
+    def set_latest_run(self, folder: Path) -> None:
+        self._point(self.runs / "latest.json", folder)
+
+    def _follow(self, pointer: Path) -> Path:
+        return self.home / read_document(pointer, Pointer).folder
+
+    def _point(self, pointer: Path, folder: Path) -> None:
+        folder, home = folder.resolve(), self.home.resolve()
+        write_document(
+            pointer, Pointer(folder=str(folder.relative_to(home) if folder.is_relative_to(home) else folder))
+        )
+
+
+@contextmanager
+def building(path: Path) -> Iterator[None]:
+    """Hold the lock of one cache entry. A second process waits, and then finds the entry made."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        log.info("Waiting for another process that is making %s.", path)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

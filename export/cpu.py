@@ -1,0 +1,108 @@
+"""Graphs for the CPU. An encoder takes one unpadded input, so it needs no mask."""
+
+import numpy as np
+
+from ..engine.readers.card import Card
+from .architecture import Architecture
+from .graph import Graph, Value
+from .network import Attend, Network, Weights
+
+_OPSETS = {"": 23, "com.microsoft": 1}
+_ATTENTION = "com.microsoft.MultiHeadAttention"
+
+
+def encoder_graph(card: Card, model: Architecture, weights: Weights) -> Graph:
+    """Token ids to span logits, or to the encoder's states for a generative reader."""
+    g = Graph(_OPSETS)
+    ids = g.input("ids", np.int32, [1, "length"])
+    bounds = g.input("bounds", np.int32, [1, 4]) if model.segments else None
+    positions = g.positions(ids, 1)
+    net = Network(g, weights, model, model.encoder)
+    states = net.layers(net.embed(ids, positions, bounds), _self_attention(net, positions, causal=False))
+    if card.kind == "ed_ext":
+        assert model.decoder
+        net = Network(g, weights, model, model.decoder)
+        embedded = net.embed(net.shifted(ids, card.decoder_prefix[0]), positions)
+        states = net.layers(embedded, _self_attention(net, positions, causal=True), _cross_attention(net, states))
+    if card.generative:
+        g.output("states", states, np.float32, [1, "length", model.hidden])
+    else:
+        g.output("logits", net.span_logits(states), np.float32, [1, "length", 2])
+    # Scores and T5's bias for each head, and the bias's indices.
+    g.metadata["bytes_per_square"] = str(4 * model.encoder.heads * (3 if card.kind == "ed_ext" else 2) + 24)
+    return g
+
+
+def _self_attention(net: Network, positions: Value, causal: bool) -> Attend:
+    bias = net.position_bias(positions, positions, causal) if net.model.relative else None
+
+    def attend(x: Value, layer: int) -> Value:
+        qkv = net.g.split(net.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+        options = {"num_heads": net.stack.heads, "scale": net.attention_scale}
+        return net.g.op(_ATTENTION, *qkv, None, None, bias, unidirectional=int(causal and bias is None), **options)
+
+    return attend
+
+
+def _cross_attention(net: Network, memory: Value) -> Attend:
+    def attend(x: Value, layer: int) -> Value:
+        query = net.linear(x, layer, "cross_query")
+        key, value = (net.linear(memory, layer, role) for role in ("cross_key", "cross_value"))
+        return net.g.op(_ATTENTION, query, key, value, num_heads=net.stack.heads, scale=net.attention_scale)
+
+    return attend
+
+
+def decoder_graph(card: Card, model: Architecture, weights: Weights) -> Graph:
+    """One step of generation: a token a row and the KV cache in, logits and the grown cache out."""
+    assert model.decoder
+    g = Graph(_OPSETS)
+    net = Network(g, weights, model, model.decoder)
+    heads, size = net.stack.heads, net.stack.head_size
+    tokens = g.input("tokens", np.int32, ["rows", 1])
+    position = g.input("position", np.int64, [1])
+    memory = g.input("memory", np.float32, ["rows", "width", model.hidden])
+    mask = g.input("memory_mask", np.float32, ["rows", 1, "width"])
+    bias = None
+    if model.relative:
+        steps = g.op("Add", g.op("Squeeze", position), g.constant(1))
+        bias = net.position_bias(position, g.op("Range", g.constant(0), steps, g.constant(1)), causal=True)
+    caches: dict[str, Value] = {}
+
+    def attend_self(x: Value, layer: int) -> Value:
+        past = [g.input(f"past_{part}_{layer}", np.float32, ["rows", heads, "past", size]) for part in ("key", "value")]
+        qkv = g.split(net.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+        out, caches[f"key_{layer}"], caches[f"value_{layer}"] = g.many(
+            3, _ATTENTION, *qkv, None, None, bias, *past, num_heads=heads, scale=net.attention_scale
+        )
+        return out
+
+    states = net.layers(net.embed(tokens, position), attend_self, _attention_over_states(net, memory, mask))
+    g.output("logits", net.token_logits(states), np.float32, ["rows", 1, "vocabulary"])
+    for name, cache in caches.items():
+        g.output(name, cache, np.float32, ["rows", heads, "steps", size])
+    return g
+
+
+def _attention_over_states(net: Network, memory: Value, mask: Value) -> Attend:
+    """Cross-attention that never projects the context (EL-Attention, Yan et al., 2021).
+
+    Each head's query goes through that head's key matrix and attends over the encoder's states themselves; the
+    value matrix comes last. That is exact, and for short answers far less work. The key bias adds the same to all
+    of a head's scores, so it drops out. Each head has a plain 2-D product, whose weights the runtime packs once.
+    """
+    g, heads = net.g, net.stack.heads
+
+    def attend(x: Value, layer: int) -> Value:
+        keys, _ = net.joined([net.name("cross_key", layer)])
+        values, bias = net.joined([net.name("cross_value", layer)])
+        queries = g.split(net.linear(x, layer, "cross_query"), heads)
+        widened = [net.affine(q, k.T, None, np.float32) for q, k in zip(queries, np.hsplit(keys, heads), strict=True)]
+        query = g.op("Concat", *widened, axis=1)  # [rows, heads, hidden]
+        scores = g.op("com.microsoft.FusedMatMul", query, memory, transB=1, alpha=net.attention_scale)
+        mixed = g.split(g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask), axis=-1), memory), heads, axis=1)
+        narrowed = [net.affine(m, v, None, np.float32) for m, v in zip(mixed, np.hsplit(values, heads), strict=True)]
+        out = g.op("Concat", *narrowed, axis=-1)
+        return out if bias is None else g.op("Add", out, g.constant(bias, np.float32))
+
+    return attend

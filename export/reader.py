@@ -1,0 +1,47 @@
+"""Checkpoint in, reader folder out."""
+
+import gc
+from pathlib import Path
+
+from ..engine.backends.choice import choose_precision
+from ..engine.errors import InputError
+from ..engine.readers.checkpoint import Checkpoint, find_checkpoint
+from ..engine.readers.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, Precision, ReaderFolder, Target
+from ..engine.storage import read_document, whole_folder
+
+
+def export_reader(
+    checkpoint: str | Path, out: str | Path, *, target: Target = "cpu", precision: Precision | None = None
+) -> Path:
+    """Export a checkpoint from a folder or the Hub to the reader folder `out`, which is returned.
+
+    The graphs are checked against transformers. On a mismatch `RunError` is raised, and nothing is written.
+    """
+    return write_reader(find_checkpoint(checkpoint), Path(out), target, precision).path
+
+
+def write_reader(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
+    precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
+    _require_replaceable(out)
+    from .graphs import write_graphs
+    from .source import write_source
+
+    with whole_folder(out) as scratch:
+        write_source(checkpoint, scratch)
+        gc.collect()  # the PyTorch model goes before the graphs' copy of the weights comes
+        write_graphs(scratch, checkpoint.card, target, precision, scratch)
+    return ReaderFolder.open(out)
+
+
+def _require_replaceable(out: Path) -> None:
+    """`out` may be new, empty or an earlier export. Nothing else of the user's is ever replaced."""
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"--out {out} is a file. Give a new or empty folder.")
+    own = set()
+    if (out / MANIFEST_FILE).exists() and (out / GRAPHS_FILE).exists():
+        own = {MANIFEST_FILE, GRAPHS_FILE}
+        own |= {*read_document(out / MANIFEST_FILE, Manifest).files, *read_document(out / GRAPHS_FILE, Graphs).files}
+    if foreign := sorted({entry.name for entry in out.iterdir()} - own):
+        raise InputError(f"--out {out} holds {foreign[0]}, which no export wrote. Give a new or empty folder.")
