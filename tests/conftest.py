@@ -1,0 +1,92 @@
+import json
+import logging
+import os
+from dataclasses import dataclass
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from qaeval.cli import main
+from qaeval.engine.readers.checkpoint import find_backbone, find_checkpoint
+from qaeval.export.reader import write_reader
+from support import data  # noqa: F401  (it reads QAEVAL_DATA before `isolated` hides it)
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads, and tests run side by side
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+PRESET_BACKBONES = {
+    "t5_e_ext": "t5-gen",
+    "t5_large_e_ext": "flan-gen",
+    "t5_ed_ext": "t5-gen",
+    "t5_ed_gen": "t5-gen",
+    "bart_e_ext": "bart-gen",
+    "bart_ed_ext": "bart-gen",
+    "bart_ed_gen": "bart-gen",
+    "roberta": "roberta",
+    "electra": "electra",
+}
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, request):
+    """A workspace of its own, no way to the official hosts, and no GPU unless the test is about one."""
+    monkeypatch.setenv("QAEVAL_HOME", str(tmp_path / "workspace"))
+    monkeypatch.setenv("QAEVAL_MIRROR", "none://unset")
+    monkeypatch.delenv("QAEVAL_DATA", raising=False)
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    yield
+    logging.getLogger("qaeval").handlers = []
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """The folder of a tiny checkpoint, by its name in `tiny.MODELS`."""
+    from support import tiny
+
+    return cache(lambda name: tiny.save(tiny.build(name), tmp_path_factory.mktemp("checkpoint") / name))
+
+
+@pytest.fixture(scope="session")
+def reader(checkpoint, tmp_path_factory):
+    """The export of a tiny checkpoint, or with `preset:` before the name, of a preset on a tiny backbone."""
+
+    @cache
+    def export(name):
+        preset = name.removeprefix("preset:")
+        found = (
+            find_checkpoint(checkpoint(name))
+            if preset == name
+            else find_backbone(preset, checkpoint(PRESET_BACKBONES[preset]))
+        )
+        return write_reader(found, tmp_path_factory.mktemp("reader") / preset, "cpu", "fp32")
+
+    return export
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def qaeval(capsys):
+    """Run a command in this process, and require its exit code. Any other exception would be a traceback."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        assert outcome.code == code, outcome.err
+        return outcome
+
+    return run

@@ -1,0 +1,125 @@
+"""Tiny random checkpoints of every family and kind, with tokenizers trained on the bundled sample.
+
+They are saved by transformers itself, as users' checkpoints are, and need no network.
+"""
+
+import json
+from functools import cache
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from support.data import sample_questions
+
+VOCABULARY = 900
+
+
+def _wordpiece(texts):
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    # The WordPiece trainer breaks ties at random, so the vocabulary is counted here.
+    words = [w for t in texts for w, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(t))]
+    letters = sorted(set("".join(words)))
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    common = sorted(set(words), key=lambda word: (-words.count(word), word))
+    pieces = list(dict.fromkeys([*special, *letters, *(f"##{c}" for c in letters), *common]))[:VOCABULARY]
+    tokenizer.model = models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="[UNK]")
+    tokenizer.add_special_tokens(special)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer, "[PAD]"
+
+
+def _byte_level(texts):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    special, alphabet = ["<s>", "<pad>", "</s>", "<unk>"], pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+    return tokenizer, "<pad>"
+
+
+def _unigram(texts, special, single, pair):
+    words = " ".join(texts).split()
+    common = sorted(set(words), key=lambda word: (-words.count(word), word))
+    pieces = list(dict.fromkeys(["▁", *sorted(set("".join(words))), *(f"▁{word}" for word in common)]))
+    vocabulary = [(token, 0.0) for token in special] + [(piece, -5.0) for piece in pieces]
+    tokenizer = Tokenizer(models.Unigram(vocabulary[:VOCABULARY], special.index("<unk>")))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.add_special_tokens(special)
+    tokenizer.post_processor = processors.TemplateProcessing(single, pair, [(t, i) for i, t in enumerate(special)])
+    return tokenizer, "<pad>"
+
+
+@cache
+def tokenizer_for(family):
+    texts = list(dict.fromkeys(text for q in sample_questions() for text in (q.text, q.context)))
+    texts.append("question: context: " * 20)
+    if family in ("roberta", "bart"):
+        tokenizer, pad = _byte_level(texts)
+    elif family == "t5":
+        tokenizer, pad = _unigram(texts, ["<pad>", "</s>", "<unk>"], "$A </s>", "$A </s> $B </s>")
+    elif family == "xlm-roberta":
+        tokenizer, pad = _unigram(texts, ["<s>", "<pad>", "</s>", "<unk>"], "<s> $A </s>", "<s> $A </s> </s> $B </s>")
+    else:
+        tokenizer, pad = _wordpiece(texts)
+    names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (family in ("bert", "electra"))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=pad, model_input_names=names)
+
+
+_BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+_BERT["initializer_range"] = 0.2
+_ROBERTA = _BERT | {"max_position_embeddings": 514, "type_vocab_size": 1}
+_T5 = {"d_model": 24, "d_kv": 16, "d_ff": 48, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 0}
+_FLAN = _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 3}
+_BART = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
+_BART |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.2}
+
+# name: (model_type, config values, generative)
+MODELS = {
+    "bert": ("bert", _BERT, False),
+    "distilbert": ("distilbert", {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 48, "initializer_range": 0.2}, False),
+    "roberta": ("roberta", _ROBERTA, False),
+    "xlm-roberta": ("xlm-roberta", _ROBERTA, False),
+    "electra": ("electra", _BERT | {"embedding_size": 16}, False),
+    "t5-span": ("t5", _T5, False),
+    "t5-gen": ("t5", _T5, True),
+    "flan-span": ("t5", _FLAN, False),
+    "flan-gen": ("t5", _FLAN, True),
+    "bart-span": ("bart", _BART | {"scale_embedding": True}, False),
+    "bart-gen": ("bart", _BART, True),
+}
+
+
+def build(name, seed=0, **overrides):
+    family, values, generative = MODELS[name]
+    torch.manual_seed(seed)
+    config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **values | overrides)
+    auto = transformers.AutoModelForSeq2SeqLM if generative else transformers.AutoModelForQuestionAnswering
+    model = auto.from_config(config).eval()
+    if name == "flan-gen":
+        model.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(model.lm_head.weight))
+    with torch.no_grad():
+        if family == "t5":  # as it starts, a random T5 only repeats the token that it was given
+            model.shared.weight *= 0.3
+        for tensor in model.state_dict().values():
+            if tensor.is_floating_point() and (tensor.ndim == 1 or len(tensor) == 1):
+                tensor += 0.2 * torch.randn_like(tensor)  # biases of 0 and scales of 1 would hide mistakes
+    return model
+
+
+def save(model, folder):
+    model.save_pretrained(folder)
+    tokenizer_for(model.config.model_type).save_pretrained(folder)
+    return folder
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))

@@ -1,0 +1,81 @@
+"""Public checkpoints, on the bundled sample and, in the slow tests, on real data."""
+
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.plain import plain_reader
+from qaeval.engine import Reader
+from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.export import export_reader
+from support.data import pairs, real_file, sample_questions, write_mrqa
+
+DISTILBERT, T5, FLAN = "distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small", "google/flan-t5-small"
+
+
+@pytest.fixture(scope="module")
+def public(tmp_path_factory):
+    home = tmp_path_factory.mktemp("public")
+    return lambda name: home / name if (home / name).exists() else export_reader(name, home / name)
+
+
+@pytest.mark.parametrize("name", [DISTILBERT, T5, FLAN])
+def test_answers_equal_plain_transformers_on_the_sample(public, name):
+    questions = pairs(sample_questions("short")[::4] + sample_questions("accents")[::4] + sample_questions("long")[:1])
+    found = Reader.load(public(name)).answer_batch(questions)
+    assert [answer.text for answer in found] == plain_reader(name, name != DISTILBERT).answer(questions)
+    alone = Reader.load(public(name), batch_size=1)
+    assert [alone.answer(*question) for question in questions[:6]] == found[:6]
+
+
+def test_an_extractive_reader_returns_the_characters_that_t5_cannot_write(public):
+    pair = "Which city is the largest in Brazil?", "The largest city in Brazil is São Paulo, in the south-east."
+    assert Reader.load(public(DISTILBERT)).answer(*pair).text == "São Paulo"
+    assert Reader.load(public(T5)).answer(*pair).text == "So Paulo"
+
+
+def test_t5_finds_an_answer_at_token_900_only_at_full_length(public):
+    context = " ".join(sample_questions("long")[0].context.split()[:720]) + " The secret password is pineapple."
+    short, full = (Reader.load(public(T5), length=n).answer("What is the secret password?", context) for n in (512, "full"))
+    assert (full.text, full.truncated, full.tokens > 900) == ("pineapple", False, True)
+    assert (short.text != "pineapple", short.truncated, short.tokens) == (True, True, 512)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["deepset/roberta-base-squad2", T5, FLAN])
+def test_answers_equal_plain_transformers_on_real_data(public, name):
+    paths = [real_file(f"{set_name}.*jsonl*") for set_name in ("SQuAD", "NewsQA", "DuoRC")]
+    questions = pairs(q for s in load_data(DataRequest(paths, sample=100), None).sets for q in s.questions())
+    found = [answer.text for answer in Reader.load(public(name)).answer_batch(questions)]
+    expected = plain_reader(name, "t5" in name).answer(questions, batch_size=4)
+    differing = [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]]
+    print(f"{name}: {len(questions) - len(differing)} of {len(questions)} answers are equal", differing)
+    assert len(differing) <= 3
+
+
+@pytest.mark.slow
+def test_distilbert_gets_its_published_f1(public, qaeval):
+    results = qaeval("run", "--reader", public(DISTILBERT), "--data", real_file("squad-dev-v1.1.json*"), "--json").json
+    (entry,) = results["sets"].values()
+    print(f"EM {entry['em']:.3f}, F1 {entry['f1']:.3f}")
+    assert (entry["questions"], entry["f1"]) == (10_570, pytest.approx(87.00, abs=0.05))
+
+
+def peak_memory(*arguments):
+    """Of one qaeval command, in bytes. Linux's own counter starts anew at exec, which getrusage's does not."""
+    report = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
+    command = [sys.executable, "-c", f"{report}; from qaeval.cli import main; main()", *map(str, arguments)]
+    status = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [DISTILBERT, T5])
+def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name):
+    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000), None).sets
+    data = write_mrqa(tmp_path / "data.jsonl", [*sample_questions("long")[:2], *squad.questions()])
+    few, many = (peak_memory("run", "--reader", public(name), "--data", data, "--limit", n) for n in (100, 1000))
+    weights = (public(name) / "model.safetensors").stat().st_size
+    print(f"{name}: weights {weights / 1e6:.0f} MB, peak {few / 1e6:.0f} MB, and {many / 1e6:.0f} MB with ten times")
+    assert many < min(2 * weights + 1e9, 1.2 * few)

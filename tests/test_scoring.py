@@ -1,0 +1,91 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qaeval.engine.analysis.scoring import score_answer
+from qaeval.engine.data.question import Question
+from support.data import read_records, real_file, write_mrqa
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "em", "f1"),
+    [
+        ("The Eiffel Tower!", ["eiffel tower"], 100, 100),
+        ("theatre", ["atre"], 0, 0),  # an article goes only as a whole word
+        ("a-b", ["ab"], 100, 100),  # punctuation goes before articles do
+        ("1990–1995", ["1990-1995"], 0, 0),  # only ASCII punctuation goes
+        ("x–the–y", ["x– –y"], 100, 100),
+        ("new new york", ["new york"], 0, 80),  # words are a multiset
+        ("red", ["blue", "dark red", "red"], 100, 100),
+        ("", ["the"], 100, 0),
+        ("", ["Paris"], 0, 0),
+    ],
+)
+def test_scores_keep_the_official_quirks(prediction, answers, em, f1):
+    assert score_answer(prediction, answers) == pytest.approx((em, f1))
+
+
+@given(st.text("ab the,.–É", max_size=14), st.text("ab the,.–É", min_size=1, max_size=14))
+def test_scores_equal_the_squad_metric_of_transformers(prediction, gold):
+    from transformers.data.metrics import squad_metrics
+
+    em, f1 = score_answer(prediction, [gold])
+    assert em == 100 * squad_metrics.compute_exact(gold, prediction)
+    if squad_metrics.get_tokens(gold):  # SQuAD 2.0 gives two empty answers F1 1, and MRQA 0
+        assert f1 == pytest.approx(100 * squad_metrics.compute_f1(gold, prediction))
+
+
+@pytest.fixture
+def scored(tmp_path, qaeval):
+    def score(predictions, *options, code=0):
+        for name, golds in {"SQuAD": ["x", "y z", "the"], "NewsQA": ["x"], "DROP": ["x"], "Mine": ["x"]}.items():
+            questions = [Question(f"{name}{i}", "?", "x y z", (gold,)) for i, gold in enumerate(golds)]
+            write_mrqa(tmp_path / "data" / f"{name}.jsonl", questions, name)
+        (tmp_path / "p.json").write_text(json.dumps(predictions))
+        return qaeval("score", "--data", tmp_path / "data", "--predictions", tmp_path / "p.json", *options, code=code)
+
+    return score
+
+
+def test_a_missing_prediction_scores_zero_and_averages_are_macro(scored):
+    outcome = scored({"SQuAD0": "x", "SQuAD1": "y", "NewsQA0": "x", "Mine0": "x", "stranger": "x"}, "--json")
+    squad = outcome.json["sets"]["SQuAD"]
+    assert (squad["questions"], squad["missing"]) == (3, 1)
+    assert (squad["em"], squad["f1"]) == pytest.approx((100 / 3, 500 / 9))
+    assert outcome.json["averages"] == {
+        "in_domain": {"sets": 2, "em": pytest.approx(200 / 3), "f1": pytest.approx(700 / 9)},
+        "out_of_domain": {"sets": 1, "em": 0, "f1": 0},
+    }
+    assert "1 of the 5 predictions" in outcome.err
+
+
+def test_scores_can_be_kept_as_a_run_folder(scored, tmp_path):
+    for _ in range(2):
+        assert "2 of 6 sets" in scored({"SQuAD0": "x"}, "--out", tmp_path / "run").out
+    assert [record["prediction"] for record in read_records(tmp_path / "run")] == ["x"] + [None] * 5
+    assert json.loads((tmp_path / "run/predictions/DROP.json").read_text()) == {}
+    assert "another job" in scored({"SQuAD0": "y"}, "--out", tmp_path / "run", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("predictions", "message"),
+    [({"other": "x"}, "No id in"), ([{"id": "SQuAD0"}], "from question id to text"), ({"SQuAD0": 7}, "Expected `str`")],
+)
+def test_predictions_that_cannot_be_scored_are_refused(scored, predictions, message):
+    assert message in scored(predictions, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("predictions", "gold", "em", "f1"),
+    [
+        ("mrqa-adversarial-bert", "DROP.jsonl", "28.675981", "38.103330"),
+        ("mrqa-adversarial-bert", "DuoRC.ParaphraseRC.jsonl", "47.035310", "58.283220"),
+        ("mrqa-adversarial-bert", "RelationExtraction.jsonl", "72.659430", "83.953422"),
+        ("squad-bert-ensemble", "squad-dev-v1.1.json*", "86.206244", "92.195580"),
+    ],
+)
+def test_published_predictions_get_their_published_scores(qaeval, predictions, gold, em, f1):
+    outcome = qaeval("score", "--data", real_file(gold), "--predictions", real_file(f"predictions-{predictions}.json"))
+    assert outcome.out.splitlines()[2].split()[-2:] == [em, f1]
