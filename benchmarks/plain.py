@@ -61,7 +61,9 @@ class PlainGenerativeReader:
     @torch.inference_mode()
     def answer(self, pairs: Sequence[Pair], batch_size: int = 8) -> list[str]:
         texts = [f"question: {question.strip()} context: {context}" for question, context in pairs]
-        inputs = [{"input_ids": ids} for ids in self.tokenizer(texts, truncation=True, max_length=self.length).input_ids]
+        inputs = [
+            {"input_ids": ids} for ids in self.tokenizer(texts, truncation=True, max_length=self.length).input_ids
+        ]
         answers = [""] * len(pairs)
         for batch in _sorted_batches(inputs, batch_size):
             padded = self.tokenizer.pad([inputs[i] for i in batch], return_tensors="pt")

@@ -24,6 +24,7 @@ from ..engine.storage import to_json
 from ..engine.workspace import Workspace
 from . import exporting, running, tables
 from . import options as opt
+from .doctor import diagnose
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 data_app = typer.Typer(no_args_is_help=True, help="The official MRQA files.")
@@ -145,6 +146,12 @@ def score(
 def readers() -> None:
     """List the nine presets, and the readers in the workspace."""
     tables.print_readers(Workspace())
+
+
+@app.command()
+def doctor() -> None:
+    """Show versions, devices and usable backends, and what to install for the rest."""
+    diagnose()
 
 
 @data_app.command("list")

@@ -4,12 +4,14 @@ import shutil
 import time
 from pathlib import Path
 
-from ..engine.backends.choice import Runtime, choose_precision
+from ..engine.backends.choice import Runtime, choose_precision, runtime_for_folder
+from ..engine.backends.opening import open_backend
 from ..engine.errors import InputError
 from ..engine.progress import log
 from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
 from ..engine.readers.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
 from ..engine.readers.presets import PRESETS
+from ..engine.readers.settings import DEFAULT_LENGTH
 from ..engine.storage import safe_name, whole_folder
 from ..engine.workspace import Workspace, building
 from ..export.reader import write_reader
@@ -47,11 +49,26 @@ def export(
     workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None, out: Path | None
 ) -> ReaderFolder:
     """Export to `out`, or else into the workspace, where `run` finds it by name."""
-    if out is not None:
-        return _write(checkpoint, out, target, precision)
-    folder = cached_export(workspace, checkpoint, target, precision)
-    workspace.set_reader(checkpoint.card.name, folder.path)
+    if out is None:
+        folder = cached_export(workspace, checkpoint, target, precision)
+        workspace.set_reader(checkpoint.card.name, folder.path)
+    else:
+        folder = _write(checkpoint, out, target, precision)
+    if target != "cpu":
+        _try_on_gpu(workspace, folder)
     return folder
+
+
+def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
+    """Where this machine can run the graphs, build TensorRT's plans and replay the probes."""
+    try:
+        runtime = runtime_for_folder(folder, None, None)
+    except InputError as error:
+        later = "The plans will be built" if folder.graphs.target == "tensorrt" else "A GPU will check the graphs"
+        log.info("%s at the first run, as this machine cannot run them. (%s)", later, error)
+        return
+    open_backend(folder, folder.path, runtime, DEFAULT_LENGTH, False, workspace.cache)
+    log.info("On %s the graphs give the CPU's results.", runtime.device)
 
 
 def cached_export(

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ..engine.backends.choice import BackendName, Runtime, choose_runtime, open_backend
+import msgspec
+
+from ..engine.backends.choice import BackendName, Runtime, choose_runtime
 from ..engine.backends.contract import Backend
+from ..engine.backends.opening import open_backend
 from ..engine.data.sets import Data, DataRequest, load_data
 from ..engine.errors import InputError
 from ..engine.progress import log
@@ -107,11 +110,9 @@ def _plan(
 
 def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
     asked = (request.backend, request.device, request.precision)
-    if recorded and all(
-        wish in (None, had)
-        for wish, had in zip(asked, (recorded.backend, recorded.device, recorded.precision), strict=True)
-    ):
-        runtime, reason = recorded, "as its run folder records"
+    had = msgspec.structs.astuple(recorded) if recorded else ()
+    if had and all(wish in (None, value, value.removesuffix(":0")) for wish, value in zip(asked, had, strict=True)):
+        runtime, reason = choose_runtime(card, *had)[0], "as its run folder records"
     else:
         runtime, reason = choose_runtime(card, *asked)
     log.info("%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason)
@@ -120,4 +121,4 @@ def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runti
 
 def _open(workspace: Workspace, task: Evaluation) -> Backend:
     graphs = graphs_for(workspace, task.reader, task.runtime)
-    return open_backend(task.reader, graphs, task.runtime, task.settings, task.batch_size == 1, workspace.cache)
+    return open_backend(task.reader, graphs, task.runtime, task.settings.length, task.batch_size == 1, workspace.cache)

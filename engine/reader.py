@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from .backends.choice import BackendName, open_backend, runtime_for_folder
+from .backends.choice import BackendName, runtime_for_folder
+from .backends.opening import open_backend
 from .data.question import Question
 from .errors import InputError
 from .readers.answers import Answer
@@ -48,7 +49,7 @@ class Reader:
         settings = options.settle(reader.card)
         cutter = WindowCutter(reader.text, settings)
         runtime = runtime_for_folder(reader, backend, device)
-        opened = open_backend(reader, reader.path, runtime, settings, batch_size == 1, Workspace().cache)
+        opened = open_backend(reader, reader.path, runtime, settings.length, batch_size == 1, Workspace().cache)
         return cls(Pipeline(reader.card, cutter, settings, opened, batch_size))
 
     def answer(self, question: str, context: str) -> Answer:

@@ -37,7 +37,7 @@ def _self_attention(net: Network, positions: Value, causal: bool) -> Attend:
     bias = net.position_bias(positions, positions, causal) if net.model.relative else None
 
     def attend(x: Value, layer: int) -> Value:
-        qkv = net.g.split(net.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+        qkv = net.query_key_value(x, layer)
         options = {"num_heads": net.stack.heads, "scale": net.attention_scale}
         return net.g.op(_ATTENTION, *qkv, None, None, bias, unidirectional=int(causal and bias is None), **options)
 
@@ -71,7 +71,7 @@ def decoder_graph(card: Card, model: Architecture, weights: Weights) -> Graph:
 
     def attend_self(x: Value, layer: int) -> Value:
         past = [g.input(f"past_{part}_{layer}", np.float32, ["rows", heads, "past", size]) for part in ("key", "value")]
-        qkv = g.split(net.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+        qkv = net.query_key_value(x, layer)
         out, caches[f"key_{layer}"], caches[f"value_{layer}"] = g.many(
             3, _ATTENTION, *qkv, None, None, bias, *past, num_heads=heads, scale=net.attention_scale
         )

@@ -2,23 +2,30 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from ..engine.backends.contract import Backend
+from ..engine.backends.gpu.rehearsal import rehearsal_backend
 from ..engine.backends.onnx_cpu import OnnxCpuBackend
-from ..engine.backends.probes import Probes, check_probes
+from ..engine.backends.probes import check_probes
 from ..engine.readers.card import Card
 from ..engine.readers.folder import (
     CONFIG_FILE,
+    DECODER_GRAPH,
     GRAPH_VERSION,
     GRAPHS_FILE,
-    PROBES_FILE,
     WEIGHTS_FILE,
+    Geometry,
     Graphs,
+    Parity,
     Precision,
     Target,
+    encoder_graph_name,
 )
-from ..engine.storage import file_hash, read_document, write_document
+from ..engine.storage import file_hash, write_document
 from . import cpu
 from .architecture import read_architecture
+from .gpu import GpuGraphs, attention_form
 from .network import Weights
 
 
@@ -26,12 +33,34 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
     """Put the graphs of the reader in `source` into `out`. A mismatch with transformers raises `RunError`."""
     model = read_architecture(json.loads((source / CONFIG_FILE).read_text()))
     weights = Weights(source / WEIGHTS_FILE)
-    cpu.encoder_graph(card, model, weights).save(out / ("encoder.onnx" if card.generative else "reader.onnx"))
-    if card.generative:
-        cpu.decoder_graph(card, model, weights).save(out / "decoder.onnx")
-    probes = read_document(source / PROBES_FILE, Probes).probes
-    parity = check_probes(OnnxCpuBackend(out, card, streams=1), card, probes, "fp32", "The export")
+
+    def check(backend: Backend) -> Parity:
+        return check_probes(backend, card, source, "fp32", "The export")
+
+    def write_for_gpu(written: Precision, folder: Path) -> Geometry:
+        builder = GpuGraphs(card, model, weights, written, attention_form(target, precision))
+        builder.encoder().save(folder / encoder_graph_name(card))
+        if card.generative:
+            builder.decoder().save(folder / DECODER_GRAPH)
+        return builder.geometry()
+
+    geometry = None
+    if target == "cpu":
+        cpu.encoder_graph(card, model, weights).save(out / encoder_graph_name(card))
+        if card.generative:
+            cpu.decoder_graph(card, model, weights).save(out / DECODER_GRAPH)
+        parity = check(OnnxCpuBackend(out, card, streams=1))
+    elif precision == "fp32":
+        geometry = write_for_gpu(precision, out)
+        parity = check(rehearsal_backend(out, card, geometry))
+    else:
+        # A CPU cannot judge half precision, so it checks an fp32 twin. The GPU checks these when it loads them.
+        with TemporaryDirectory(dir=out) as twin:
+            parity = check(rehearsal_backend(Path(twin), card, write_for_gpu("fp32", Path(twin))))
+        geometry = write_for_gpu(precision, out)
     files = {file.name: file_hash(file) for file in sorted(out.glob("*.onnx*"))}
-    graphs = Graphs(target=target, precision=precision, version=GRAPH_VERSION, files=files, parity=parity)
+    graphs = Graphs(
+        target=target, precision=precision, version=GRAPH_VERSION, files=files, parity=parity, geometry=geometry
+    )
     write_document(out / GRAPHS_FILE, graphs)
     return graphs

@@ -72,6 +72,9 @@ class Network:
         """One product for all of `roles`."""
         return self.affine(x, *self.joined([self.name(role, layer) for role in roles]), self.dtype)
 
+    def query_key_value(self, x: Value, layer: int) -> Sequence[Value]:
+        return self.g.split(self.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+
     def norm(self, x: Value, role: str, layer: int = 0) -> Value:
         """From the stream's type to `dtype`."""
         name = self.name(role, layer)

@@ -11,22 +11,11 @@ from qaeval.cli import main
 from qaeval.engine.readers.checkpoint import find_backbone, find_checkpoint
 from qaeval.export.reader import write_reader
 from support import data  # noqa: F401  (it reads QAEVAL_DATA before `isolated` hides it)
+from support.readers import PRESET_BACKBONES
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads, and tests run side by side
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-PRESET_BACKBONES = {
-    "t5_e_ext": "t5-gen",
-    "t5_large_e_ext": "flan-gen",
-    "t5_ed_ext": "t5-gen",
-    "t5_ed_gen": "t5-gen",
-    "bart_e_ext": "bart-gen",
-    "bart_ed_ext": "bart-gen",
-    "bart_ed_gen": "bart-gen",
-    "roberta": "roberta",
-    "electra": "electra",
-}
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,11 @@ SQUAD = {
                 {
                     "context": q.context,
                     "qas": [
-                        {"id": q.id, "question": q.text, "answers": [{"text": q.answers[0], "answer_start": q.spans[0][0]}]}
+                        {
+                            "id": q.id,
+                            "question": q.text,
+                            "answers": [{"text": q.answers[0], "answer_start": q.spans[0][0]}],
+                        }
                     ],
                 }
                 for q in QUESTIONS
@@ -74,7 +78,7 @@ def test_every_form_of_a_file_gives_the_same_questions(tmp_path, content):
         (MRQA.replace('"qid": "2"', '"qid": "1"'), "line 3: the id 1 was already used at line 2"),
         (MRQA.replace('"qid": "2", ', ""), "line 3: a question has no id"),
         (MRQA.replace("Agent", "\\ud83d"), "line 3"),
-        (MRQA.replace("\u2028", " ").encode("cp1252"), "line 2: not UTF-8"),
+        (MRQA.replace("\u2028", " ").encode("cp1252"), "line 2: .*UTF-8"),
         (gzip.compress(MRQA.encode())[:-12], "cut off"),
         (json.dumps(SQUAD, indent=1)[:-9], r"line \d+: not valid JSON"),
         (json.dumps(SQUAD).replace('"id": "2"', '"is_impossible": true, "id": "2"'), "2 is unanswerable"),

@@ -51,7 +51,9 @@ def test_pickled_and_remote_code_never_runs(checkpoint, tmp_path):
         export_reader(as_bin(checkpoint("bert"), tmp_path / "bin", {"x": Payload()}), tmp_path / "out")
     source = shutil.copytree(checkpoint("bert"), tmp_path / "remote")
     (source / "custom.py").write_text(f"import os; os.mkdir({str(marker)!r})")
-    tiny.edit_json(source / "config.json", auto_map={"AutoConfig": "custom.C", "AutoModelForQuestionAnswering": "custom.M"})
+    tiny.edit_json(
+        source / "config.json", auto_map={"AutoConfig": "custom.C", "AutoModelForQuestionAnswering": "custom.M"}
+    )
     export_reader(source, tmp_path / "out")
     assert not marker.exists()
 
@@ -110,7 +112,9 @@ def test_weights_are_external_and_the_folder_can_be_moved(checkpoint, reader, tm
     assert [a.text for a in answers(moved, backend="torch")] == [a.text for a in answers(moved)]
     for path in moved.glob("*.onnx"):
         onnx.checker.check_model(path)
-        assert max(len(tensor.raw_data) for tensor in onnx.load(path, load_external_data=False).graph.initializer) <= 256
+        assert (
+            max(len(tensor.raw_data) for tensor in onnx.load(path, load_external_data=False).graph.initializer) <= 256
+        )
 
 
 @pytest.mark.parametrize("name", ["reader.onnx.data", "tokenizer.json"])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from conftest import PRESET_BACKBONES
 from safetensors.torch import load_file
 
 from benchmarks.plain import plain_reader
@@ -17,6 +16,7 @@ from qaeval.engine.readers.windows import WindowCutter
 from qaeval.export.network import relative_buckets
 from support import tiny
 from support.data import mixed_questions, pairs, sample_questions
+from support.readers import PRESET_BACKBONES
 
 SPAN_MODELS = [name for name, (*_, generative) in tiny.MODELS.items() if not generative]
 SPAN_PRESETS = [f"preset:{name}" for name, preset in PRESETS.items() if preset.kind != "ed_gen"]

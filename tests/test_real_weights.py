@@ -37,7 +37,9 @@ def test_an_extractive_reader_returns_the_characters_that_t5_cannot_write(public
 
 def test_t5_finds_an_answer_at_token_900_only_at_full_length(public):
     context = " ".join(sample_questions("long")[0].context.split()[:720]) + " The secret password is pineapple."
-    short, full = (Reader.load(public(T5), length=n).answer("What is the secret password?", context) for n in (512, "full"))
+    short, full = (
+        Reader.load(public(T5), length=n).answer("What is the secret password?", context) for n in (512, "full")
+    )
     assert (full.text, full.truncated, full.tokens > 900) == ("pineapple", False, True)
     assert (short.text != "pineapple", short.truncated, short.tokens) == (True, True, 512)
 

@@ -22,7 +22,9 @@ def data(tmp_path):
 @pytest.fixture
 def run(qaeval, reader, data, tmp_path):
     def call(*options, name="bert", code=0):
-        return qaeval("run", "--reader", reader(name).path, "--data", data, "--out", tmp_path / "run", *options, code=code)
+        return qaeval(
+            "run", "--reader", reader(name).path, "--data", data, "--out", tmp_path / "run", *options, code=code
+        )
 
     return call
 
@@ -41,12 +43,20 @@ def test_the_run_folder_holds_what_the_reader_answered(run, qaeval, reader, data
         assert (record["id"], texts[record["context"]]) == (question.id, question.context)
         assert 0 < record["confidence"] == answer.confidence <= 1
     entry = results["sets"]["Mine"]
-    assert entry["f1"] == qaeval("score", "--data", data, "--predictions", predictions, "--json").json["sets"]["Mine"]["f1"]
+    assert (
+        entry["f1"]
+        == qaeval("score", "--data", data, "--predictions", predictions, "--json").json["sets"]["Mine"]["f1"]
+    )
     assert (entry["questions"], entry["computed"], entry["reused"]) == (len(questions), len(questions), 0)
     assert entry["tokens_per_s"] * entry["seconds"] == pytest.approx(sum(answer.tokens for answer in expected))
     assert 0 < entry["latency_ms"]["p50"] <= entry["latency_ms"]["p95"] <= entry["latency_ms"]["p99"]
     assert (entry["windowed"], entry["truncated"]) == ((2, 0) if name == "bert" else (0, 2))
-    assert (results["format"], results["backend"], results["device"], results["precision"]) == (1, "onnx", "cpu", "fp32")
+    assert (results["format"], results["backend"], results["device"], results["precision"]) == (
+        1,
+        "onnx",
+        "cpu",
+        "fp32",
+    )
 
 
 @pytest.mark.parametrize("name", ["roberta", "bart-span", "t5-gen"])
@@ -141,10 +151,17 @@ def test_run_takes_every_exported_reader_and_no_other(qaeval, checkpoint, data, 
     qaeval("export", "--checkpoint", checkpoint("bert"), "--reader", "mine")
     qaeval("export", "--checkpoint", checkpoint("t5-gen"))
     assert "mine" in qaeval("readers").out
-    results = qaeval("run", "--data", data, "--length", 300, "--length", "full", "--out", tmp_path / "all", "--json").json
+    results = qaeval(
+        "run", "--data", data, "--length", 300, "--length", "full", "--out", tmp_path / "all", "--json"
+    ).json
     expected = [("mine", 300), ("mine", 512), ("t5-gen", 300), ("t5-gen", 8192)]
     assert [(entry["reader"], entry["effective_length"]) for entry in results] == expected
-    assert sorted(path.name for path in (tmp_path / "all").iterdir()) == ["mine-300", "mine-full", "t5-gen-300", "t5-gen-full"]
+    assert sorted(path.name for path in (tmp_path / "all").iterdir()) == [
+        "mine-300",
+        "mine-full",
+        "t5-gen-300",
+        "t5-gen-full",
+    ]
 
 
 def test_a_changed_checkpoint_is_never_scored_through_its_old_export(qaeval, data, tmp_path, monkeypatch):
@@ -195,7 +212,9 @@ def test_a_run_needs_no_data_files_later(run, data, tmp_path):
     run()
     data.unlink()
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
-    assert [(r["question"], tuple(r["answers"])) for r in read_records(moved)] == [(q.text, q.answers) for q in mixed_questions()]
+    assert [(r["question"], tuple(r["answers"])) for r in read_records(moved)] == [
+        (q.text, q.answers) for q in mixed_questions()
+    ]
 
 
 def test_the_python_reader_refuses_what_is_not_text(reader):

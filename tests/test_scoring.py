@@ -1,4 +1,7 @@
+import itertools
 import json
+import statistics
+import string
 
 import pytest
 from hypothesis import given
@@ -27,14 +30,20 @@ def test_scores_keep_the_official_quirks(prediction, answers, em, f1):
     assert score_answer(prediction, answers) == pytest.approx((em, f1))
 
 
-@given(st.text("ab the,.–É", max_size=14), st.text("ab the,.–É", min_size=1, max_size=14))
-def test_scores_equal_the_squad_metric_of_transformers(prediction, gold):
-    from transformers.data.metrics import squad_metrics
+PHRASES = st.lists(st.sampled_from(["a", "An", "the", "x", "É", " ", " ", ",", "-", "–"]), max_size=9).map("".join)
 
-    em, f1 = score_answer(prediction, [gold])
-    assert em == 100 * squad_metrics.compute_exact(gold, prediction)
-    if squad_metrics.get_tokens(gold):  # SQuAD 2.0 gives two empty answers F1 1, and MRQA 0
-        assert f1 == pytest.approx(100 * squad_metrics.compute_f1(gold, prediction))
+
+@given(PHRASES, PHRASES)
+def test_scores_follow_their_definition_step_by_step(prediction, gold):
+    def words(text):
+        kept = "".join(c for c in text.lower() if c not in string.punctuation)
+        runs = ("".join(run) for _, run in itertools.groupby(kept, str.isalnum))
+        return "".join(" " if run in ("a", "an", "the") else run for run in runs).split()
+
+    said, wanted = words(prediction), words(gold)
+    shared = sum(min(said.count(word), wanted.count(word)) for word in set(said))
+    f1 = statistics.harmonic_mean([shared / len(said), shared / len(wanted)]) if shared else 0
+    assert score_answer(prediction, [gold]) == pytest.approx((100 * (said == wanted), 100 * f1))
 
 
 @pytest.fixture

@@ -70,7 +70,11 @@ def test_the_greedy_loop_feeds_the_prefix_drops_ended_rows_and_counts_the_cap():
     backend = Scripted([2, 2], [2, 7, 8, 2], [2, 9, 5, 6, 7])
     outputs = generate(backend, Batch(np.zeros((3, 4)), np.zeros((3, 4))), card, cap=3)
     assert backend.fed == [[2, 2, 2], [0, 0, 0], [FINISHED, 7, 9], [FINISHED, 8, 5]]
-    assert [(o.tokens, o.hit_cap, o.margin) for o in outputs] == [([], False, 2), ([7, 8], False, 2), ([9, 5, 6], True, 5)]
+    assert [(o.tokens, o.hit_cap, o.margin) for o in outputs] == [
+        ([], False, 2),
+        ([7, 8], False, 2),
+        ([9, 5, 6], True, 5),
+    ]
     assert [math.exp(o.log_probability) for o in outputs] == pytest.approx([0.5, 0.125, 0.125])
 
 

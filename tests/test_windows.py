@@ -19,7 +19,13 @@ from qaeval.engine.readers.windows import WindowCutter
 from support.data import sample_questions
 
 T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
-NAMES = [T5, BART, "FacebookAI/roberta-base", "google-bert/bert-base-uncased", "distilbert/distilbert-base-cased-distilled-squad"]
+NAMES = [
+    T5,
+    BART,
+    "FacebookAI/roberta-base",
+    "google-bert/bert-base-uncased",
+    "distilbert/distilbert-base-cased-distilled-squad",
+]
 every_tokenizer = pytest.mark.parametrize("name", NAMES)
 
 
@@ -70,7 +76,9 @@ def test_control_tokens_in_text_stay_text(name):
     literal = "one </s> two<pad> <s> [SEP] [CLS] [PAD] [PAR] [MASK] <mask> <extra_id_0> three"
     (window,) = prepare(name, literal, literal).windows
     control = set(reference.all_special_ids) - {reference.unk_token_id}
-    assert [t for t in window.ids.tolist() if t in control] == [t for t in reference("a", "b").input_ids if t in control]
+    assert [t for t in window.ids.tolist() if t in control] == [
+        t for t in reference("a", "b").input_ids if t in control
+    ]
 
 
 @given(words=st.integers(1, 700), room=st.integers(1, 200), overlap=st.integers(0, 60))
@@ -133,7 +141,8 @@ def test_gold_positions_return_the_gold_text(name, template):
         assert context[answer.start : answer.end] == answer.text
     for question in sample_questions("long"):
         prepared = prepare(name, question.text, question.context, length=256, template=template)
-        assert answer_from_gold_positions(prepared, *question.spans[0]).text == question.answers[0]
+        text = answer_from_gold_positions(prepared, *question.spans[0]).text
+        assert text in (question.answers[0], question.answers[0] + ",")  # T5 has tokens such as "3,"
 
 
 def test_a_span_that_ends_on_a_bare_word_start_takes_nothing_of_the_next_word():

@@ -1,60 +1,129 @@
-"""Chooses the backend, device and precision, and opens that backend. Nothing ever falls back."""
+"""Chooses the backend, device and precision, and says why. What was asked for and is missing is an error."""
 
-from pathlib import Path
-from typing import Literal
+import importlib.util
+import re
+from typing import Literal, get_args
 
 import msgspec
 
-from ..errors import InputError
+from ..errors import InputError, QaevalError
 from ..readers.card import Card
-from ..readers.checkpoint import find_checkpoint
-from ..readers.folder import GRAPHS_FILE, WEIGHTS_FILE, Graphs, Precision, ReaderFolder, Target, verify
-from ..readers.settings import Settings
-from ..storage import read_document
-from . import hardware
-from .contract import Backend
+from ..readers.folder import Precision, ReaderFolder, Target
+from .gpu.discovery import Gpu, find_gpus
 
 BackendName = Literal["onnx", "tensorrt", "torch"]
 
 
 class Runtime(msgspec.Struct, frozen=True):
     backend: BackendName
-    device: str
+    device: str  # cpu, or cuda:N
     precision: Precision
 
     @property
     def target(self) -> Target | None:
         """The graphs that it runs. PyTorch needs none."""
-        return None if self.backend == "torch" else "cpu"
+        if self.backend == "onnx":
+            return "cpu" if self.device == "cpu" else "cuda"
+        return "tensorrt" if self.backend == "tensorrt" else None
 
 
 def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Precision:
+    if asked not in (None, *get_args(Precision)):
+        raise InputError(f"--precision {asked} is unknown. Give one of {', '.join(get_args(Precision))}.")
+    if on_gpu:
+        return asked or ("bf16" if card.family == "t5" else "fp16")
     if asked not in (None, "fp32"):
         raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32.")
     return "fp32"
 
 
+def find_gpu(device: str | None) -> Gpu | None:
+    """The GPU that `device` names. With no `device`, the first one, if there is any."""
+    if device == "cpu":
+        return None
+    match = re.fullmatch(r"cuda(?::(\d+))?", device or "cuda")
+    if not match:
+        raise InputError(f"--device {device} is unknown. Give cpu, cuda or cuda:N.")
+    gpus, index = find_gpus(), int(match[1] or 0)
+    if index < len(gpus):
+        return gpus[index]
+    if device is None:
+        return None
+    seen = f"only {len(gpus)} NVIDIA GPUs are visible, counted from cuda:0" if gpus else "no NVIDIA GPU is visible"
+    raise InputError(f"--device {device}: {seen}. Check the driver and CUDA_VISIBLE_DEVICES, or give --device cpu.")
+
+
 def choose_runtime(
     card: Card, backend: BackendName | None, device: str | None, precision: Precision | None
 ) -> tuple[Runtime, str]:
-    return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, False)), "no GPU"
-
-
-def open_backend(
-    reader: ReaderFolder, graphs: Path | None, runtime: Runtime, settings: Settings, one_at_a_time: bool, cache: Path
-) -> Backend:
-    if runtime.backend == "torch":
-        from ..models.weights import load_module
-        from .pytorch import TorchCpuBackend
-
-        verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
-        return TorchCpuBackend(load_module(find_checkpoint(reader.path)))
-    from .onnx_cpu import OnnxCpuBackend
-
-    assert graphs
-    verify(graphs, read_document(graphs / GRAPHS_FILE, Graphs).files)
-    return OnnxCpuBackend(graphs, reader.card, 1 if one_at_a_time else hardware.cores())
+    """TensorRT, then CUDA, and the CPU where there is no GPU."""
+    if backend not in (None, *get_args(BackendName)):
+        raise InputError(f"--backend {backend} is unknown. Give one of {', '.join(get_args(BackendName))}.")
+    gpu = find_gpu(device)
+    if gpu is None:
+        reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
+        if backend == "tensorrt":
+            raise InputError(f"--backend tensorrt needs a GPU, but {reason}. Give --backend onnx for the CPU.")
+        return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
+    reason = f"{gpu.name} is there"
+    if backend is None:
+        backend = "tensorrt" if _installed("tensorrt") else "onnx"
+        reason += f", and TensorRT is {'' if backend == 'tensorrt' else 'not '}installed"
+    if problem := gpu_problem(backend, gpu):
+        way_out = "" if "--device cpu" in problem else " Or give --device cpu."
+        raise InputError(f"{gpu.name} cannot be used with {backend}. {problem}{way_out}")
+    chosen = choose_precision(precision, card, on_gpu=True)
+    if chosen == "bf16" and not gpu.has_bf16:
+        if precision:
+            raise InputError(f"{gpu.name} has no bf16. Give --precision fp16 or fp32.")
+        chosen, reason = "fp32" if backend == "torch" else "fp16", f"{reason}; it has no bf16"
+    if (backend, card.family, chosen) == ("torch", "t5", "fp16"):
+        raise InputError("T5 overflows in fp16 under PyTorch. Give --precision bf16 or fp32, or another --backend.")
+    return Runtime(backend, f"cuda:{gpu.index}", chosen), reason
 
 
 def runtime_for_folder(reader: ReaderFolder, backend: BackendName | None, device: str | None) -> Runtime:
-    return choose_runtime(reader.card, backend, device, reader.graphs.precision)[0]
+    """The runtime of the folder's own graphs, or PyTorch on its source weights."""
+    own = reader.graphs
+    device = device or ("cpu" if own.target == "cpu" else "cuda")
+    if backend == "torch":
+        return choose_runtime(reader.card, backend, device, None)[0]
+    backend = backend or ("tensorrt" if own.target == "tensorrt" else "onnx")
+    wanted = Runtime(backend, device, own.precision).target
+    if wanted and wanted != own.target:
+        raise InputError(
+            f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
+            f"{wanted} --out DIR, and load that."
+        )
+    return choose_runtime(reader.card, backend, device, own.precision)[0]
+
+
+def gpu_problem(backend: BackendName, gpu: Gpu) -> str | None:
+    """What keeps `backend` from running on `gpu`, with its fix."""
+    extra = "tensorrt" if backend == "tensorrt" else "cuda"
+    install = f"Install qaeval's {extra} extra: pip install '.[{extra}]' in its folder, or run make."
+    try:
+        if backend == "torch":
+            import torch
+
+            return (
+                None if torch.cuda.is_available() else f"PyTorch {torch.__version__} sees no GPU. Install a CUDA build."
+            )
+        gpu.require_cuda_13()
+        importlib.import_module("cuda.bindings.driver")
+        if backend == "onnx":
+            from .gpu.onnx_program import cuda_provider_loads
+
+            return (
+                None if cuda_provider_loads(gpu.index) else f"ONNX Runtime cannot load CUDA 13 and cuDNN 9. {install}"
+            )
+        version = importlib.import_module("tensorrt").__version__
+        return None if int(version.partition(".")[0]) >= 11 else f"TensorRT is {version}, and 11 is needed. {install}"
+    except (ImportError, OSError) as error:
+        return f"{error}. {install}"
+    except QaevalError as error:
+        return str(error)
+
+
+def _installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None

@@ -1,6 +1,7 @@
 """What the engine asks of a backend. It is about answers, not tensors, so logits and caches can stay on a GPU."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ from ..readers.windows import Window
 
 FINISHED = -1  # in place of a token: this row needs no more steps
 MAX_MARGIN = 1e4  # the margin of a choice that has no rival
+MAX_HALVINGS = 4  # of the batch, after running out of memory
 
 LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batch.bounds`
 
@@ -37,6 +39,10 @@ class Batch:
     @property
     def rows(self) -> int:
         return len(self.ids)
+
+    @property
+    def width(self) -> int:
+        return self.ids.shape[1]
 
     def unpadded(self) -> list["Batch"]:
         """Each row as a batch of its own."""
@@ -70,7 +76,7 @@ class Tokens(NamedTuple):
 class Limits:
     """How a backend wants its work cut."""
 
-    streams: int  # threads that may call it at once
+    streams: int  # batches that it works on at once
     width: Callable[[int], int]  # the padded width for an input's length
     rows: Callable[[int], int]  # the most rows at a width, within its budget of tokens and attention squares
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
@@ -79,11 +85,12 @@ class Limits:
 class Backend(Protocol):
     """An extractive reader needs `spans`, and a generative one `begin` and `step`.
 
-    Calls block until the answers are on the host. The engine makes them from threads of its own, and prepares
-    the next batches meanwhile. A thread ends one generation before it begins the next.
+    Calls block until the answers are on the host. The engine submits them ahead to `threads`, and prepares the
+    next batches meanwhile. A thread ends one generation before it begins the next.
     """
 
     limits: Limits
+    threads: Executor  # one for each stream. They are the backend's, since a CUDA graph belongs to one thread.
 
     def spans(self, batch: Batch, cap: int) -> Spans:
         """The best span of at most `cap` tokens in each window."""

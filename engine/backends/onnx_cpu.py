@@ -1,11 +1,13 @@
 """The tuned CPU backend: ONNX Runtime, one unpadded input a call, and one single-threaded stream for each core."""
 
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..readers.card import Card
+from ..readers.folder import DECODER_GRAPH, encoder_graph_name
 from ..readers.search import best_spans, best_tokens
 from . import hardware
 from .contract import FINISHED, LENGTH, Batch, Limits, Spans, Tokens, round_up
@@ -31,11 +33,12 @@ class _Generation:
 
 class OnnxCpuBackend:
     def __init__(self, graphs: Path, card: Card, streams: int) -> None:
+        self.threads: Executor = ThreadPoolExecutor(streams)
         threads = max(1, hardware.cores() // streams)
-        self._encoder = _session(graphs / ("encoder.onnx" if card.generative else "reader.onnx"), threads)
+        self._encoder = _session(graphs / encoder_graph_name(card), threads)
         self._inputs = [value.name for value in self._encoder.get_inputs()]
         if card.generative:
-            self._decoder = _session(graphs / "decoder.onnx", threads)
+            self._decoder = _session(graphs / DECODER_GRAPH, threads)
             self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
             self.limits = Limits(
                 streams, _decoder_width, lambda width: max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width)), None
@@ -48,7 +51,7 @@ class OnnxCpuBackend:
 
     def forward(self, row: Batch) -> np.ndarray:
         """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one unpadded row."""
-        length = row.ids.shape[1]
+        length = row.width
         feeds = {name: getattr(row, name) for name in self._inputs}
         with self._budget.room_for(length):
             return self._encoder.run(None, feeds, self._shrink if length > _LONG else None)[0][0]
@@ -58,7 +61,7 @@ class OnnxCpuBackend:
 
     def begin(self, batch: Batch) -> _Generation:
         encoded = [self.forward(row) for row in batch.unpadded()]
-        width = batch.ids.shape[1]
+        width = batch.width
         memory = np.zeros((batch.rows, width, encoded[0].shape[1]), np.float32)
         for row, states in zip(memory, encoded, strict=True):
             row[: len(states)] = states

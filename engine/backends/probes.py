@@ -1,14 +1,17 @@
 """Stored inputs with transformers' results. Replayed on a backend, they show that it computes the same model."""
 
+from functools import partial
+from pathlib import Path
+
 import msgspec
 import numpy as np
 
 from ..errors import RunError
 from ..readers.card import Card
-from ..readers.folder import Parity, Precision
+from ..readers.folder import PROBES_FILE, Parity, Precision
 from ..readers.settings import SPAN_TOKENS
 from ..readers.windows import Window
-from ..storage import Document
+from ..storage import Document, read_document
 from .contract import FINISHED, Backend, Batch
 
 # The error allowed in a score, margin or log probability, in logits. A wrong mask or weight moves them by whole
@@ -43,7 +46,8 @@ def run_probes(backend: Backend, card: Card, probes: list[Probe]) -> list[Probe]
         count = min(backend.limits.rows(width), max(1, 1024 // width))
         group, waiting = waiting[:count], waiting[count:]
         batch = Batch.of([Window(np.array(p.ids), *p.bounds) for p in group], width, card.pad_token)
-        results += _generations(backend, batch, group, card) if card.generative else _spans(backend, batch, group)
+        work = partial(_generations, card=card) if card.generative else _spans
+        results += backend.threads.submit(work, backend, batch, group).result()
     return results
 
 
@@ -73,8 +77,15 @@ def _generations(backend: Backend, batch: Batch, probes: list[Probe], card: Card
     return results
 
 
-def check_probes(backend: Backend, card: Card, probes: list[Probe], precision: Precision, what: str) -> Parity:
-    """Replay `probes`, and refuse scores that differ, or another choice where the margin is clear."""
+def check_probes(
+    backend: Backend, card: Card, folder: Path, precision: Precision, what: str, length: int | None = None
+) -> Parity:
+    """Replay a reader folder's probes, and refuse scores that differ, or another choice where the margin is clear.
+
+    A probe that is longer than `length` and 512 tokens is left out, as a small GPU may have no room for it.
+    """
+    longest = max(length or card.max_length, 512)
+    probes = [probe for probe in read_document(folder / PROBES_FILE, Probes).probes if len(probe.ids) <= longest]
     tolerance, worst = TOLERANCES[precision], 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
     for result in run_probes(backend, card, probes):
@@ -90,9 +101,8 @@ def check_probes(backend: Backend, card: Card, probes: list[Probe], precision: P
         else:
             worst = max(worst, error)
             continue
-        advice = "Use --backend torch" if precision == "fp32" else "Use --precision fp32"
         raise RunError(
             f"{what} of {card.name} does not match transformers: on an input of {len(probe.ids)} tokens {fault}. "
-            f"{advice}, and please report this."
+            + ("Please report this." if precision == "fp32" else "Give --precision fp32.")
         )
     return Parity(len(probes), worst, tolerance)

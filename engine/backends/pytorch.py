@@ -1,5 +1,6 @@
 """The PyTorch backend: transformers' own layers, and the reference that exports are checked against."""
 
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,13 +26,14 @@ class TorchCpuBackend:
     def __init__(self, module: ReaderModule) -> None:
         self._module = module.eval()
         self._budget = AttentionBudget(16 * module.heads)  # bias, scores and probabilities, and one temporary
+        self.threads: Executor = ThreadPoolExecutor(1)
         self.limits = Limits(1, lambda length: length, lambda width: 1, None)
 
     @torch.inference_mode()
     def forward(self, row: Batch) -> torch.Tensor:
         """The logits [1, length, 2], or a generative reader's encoder states, of one unpadded row."""
         run = self._module.encode if self._module.card.generative else self._module.span_logits
-        with self._budget.room_for(row.ids.shape[1]):
+        with self._budget.room_for(row.width):
             return run(torch.tensor(row.ids, dtype=torch.long), torch.tensor(row.bounds))
 
     def spans(self, batch: Batch, cap: int) -> Spans:

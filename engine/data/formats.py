@@ -130,10 +130,9 @@ def _lines(file: IO[bytes], path: Path, has_header: bool) -> Iterator[tuple[str,
     for number, line in lines:
         try:
             yield f"line {number}", decoder.decode(line)
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path}, line {number}: not UTF-8 text. Save the file as UTF-8.") from error
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"{path}, line {number}: {error}. {_MRQA_SHAPE}") from error
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            fix = "Save the file as UTF-8." if "utf-8" in str(error).lower() else _MRQA_SHAPE
+            raise InputError(f"{path}, line {number}: {error}. {fix}") from error
 
 
 def _question(entry: _Entry, context: str, path: Path, place: str) -> Question:

@@ -19,16 +19,20 @@ def open_utf8(path: Path) -> Iterator[IO[bytes]]:
     try:
         with ExitStack() as stack:
             file: IO[bytes] = stack.enter_context(path.open("rb"))
-            magic = _peek(file)
-            if magic.startswith(b"\x1f\x8b"):
-                file = stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 18))
-            elif magic == b"PK\x03\x04":
+            if _peek(file) == b"PK\x03\x04":
                 file = stack.enter_context(_only_member(path, stack.enter_context(zipfile.ZipFile(file))))
+            if _peek(file).startswith(b"\x1f\x8b"):
+                file = stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 18))
             mark = _peek(file)
             if mark.startswith(codecs.BOM_UTF8):
                 file.read(len(codecs.BOM_UTF8))
             elif mark.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 file = io.BytesIO(file.read().decode("utf-16").encode())
+            start = file.tell()
+            first_line = file.readline(1 << 24)
+            file.seek(start)
+            if b"\r" in first_line.rstrip():  # lines that end in a bare carriage return
+                file = io.BytesIO(file.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
             yield file
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, UnicodeDecodeError) as error:
         raise InputError(f"{path} is cut off or damaged ({error}). Copy or download it again.") from error

@@ -21,6 +21,7 @@ PROBES_FILE = "probes.json"
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
+DECODER_GRAPH = "decoder.onnx"
 
 # Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
 # folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
@@ -35,6 +36,17 @@ class Parity(msgspec.Struct, frozen=True):
     tolerance: float
 
 
+class Geometry(msgspec.Struct, frozen=True):
+    """What a GPU backend needs to size its buffers and batches."""
+
+    layers: int  # these three are the generative decoder's, and 0 for an extractive reader
+    heads: int
+    head_size: int
+    bytes_per_row: int
+    bytes_per_token: int
+    bytes_per_square: int  # for each pair of one row's tokens
+
+
 class Graphs(Document, frozen=True, kw_only=True):
     """One set of graphs, as `graphs.json` describes it in a reader folder or in the cache."""
 
@@ -43,6 +55,7 @@ class Graphs(Document, frozen=True, kw_only=True):
     version: int
     files: dict[str, str]  # name to SHA-256
     parity: Parity
+    geometry: Geometry | None = None  # None for the CPU
 
 
 class Manifest(Document, frozen=True, kw_only=True):
@@ -50,6 +63,10 @@ class Manifest(Document, frozen=True, kw_only=True):
     weights: str  # fingerprint of the weights, config and tokenizer
     parameters: int
     files: dict[str, str]  # name to SHA-256
+
+
+def encoder_graph_name(card: Card) -> str:
+    return "encoder.onnx" if card.generative else "reader.onnx"
 
 
 def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import psutil
 
 from ..backends import hardware
-from ..backends.choice import Runtime
+from ..backends.choice import Runtime, find_gpu
 
 _RUNTIME_PACKAGES = {
     "onnx": ("onnxruntime", "onnxruntime-gpu"),
@@ -27,9 +27,10 @@ def answer_versions(runtime: Runtime) -> dict[str, str]:
 
 
 def describe_hardware(device: str) -> dict[str, Any]:
+    gpu = find_gpu(device)
     return {
         "cpu": hardware.cpu_name(),
         "cores": hardware.cores(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9),
         "system": f"{platform.system()} {platform.machine()}",
-    }
+    } | ({"gpu": gpu.name, "gpu_memory_gb": round(gpu.memory / 1e9), "cuda_driver": gpu.cuda_version} if gpu else {})

@@ -1,10 +1,11 @@
 """One reader, at one length, over the question sets, into one run folder."""
 
 import platform
+import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -64,13 +65,25 @@ def evaluate(task: Evaluation, open_backend: Callable[[], Backend], out: Path, f
         began = time.perf_counter()
         backend = open_backend()
         loaded = time.perf_counter()
-        with closing(Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)) as pipeline:
-            pipeline.warm_up()
-            setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
+        pipeline = Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)
+        pipeline.warm_up()
+        setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
+        with _quick_thread_switches():
             tallies = _answer_sets(task, pipeline, folder)
         results = _results(task, tallies, setup)
         folder.finish(results)
         return results
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """By default a stream waits up to 5 ms for the interpreter after each device call, which outlasts a GPU's step."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder) -> dict[str, Tally]:
@@ -96,9 +109,10 @@ def _answer_set(
     """A set's last answer comes before the next set's first read, so each second belongs to one set."""
     began = time.perf_counter()
     shards = ([question for question in shard if question.id not in done] for shard in cut_shards(source.questions()))
-    for shard in pipeline.answer(filter(None, shards), bar.advance):
-        tally.add(folder.add(source.name, shard.questions, shard.answers))
-        tally.add_work(shard)
+    with closing(pipeline.answer(filter(None, shards), bar.advance)) as answered:
+        for shard in answered:
+            tally.add(folder.add(source.name, shard.questions, shard.answers))
+            tally.add_work(shard)
     tally.seconds = source.scan_seconds + time.perf_counter() - began
 
 

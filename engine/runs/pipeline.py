@@ -1,15 +1,17 @@
 """Answers shards in order. The calling thread reads and tokenizes ahead while the backend's streams compute."""
 
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ..backends.contract import Backend, Batch, require_finite
+from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, require_finite
 from ..data.question import Question
+from ..progress import log
 from ..readers.answers import Answer, blank_answer, generated_answer, span_answer
 from ..readers.card import Card
 from ..readers.greedy import generate
@@ -53,10 +55,7 @@ class Pipeline:
     ) -> None:
         self._card, self._cutter, self._settings, self._backend = card, cutter, settings, backend
         self._batch_size = batch_size
-        self._streams = ThreadPoolExecutor(backend.limits.streams, "qaeval-stream")
-
-    def close(self) -> None:
-        self._streams.shutdown(cancel_futures=True)
+        self._most_tokens, self._halvings = sys.maxsize, 0
 
     def warm_up(self) -> None:
         """Pay first-call costs before any clock runs."""
@@ -64,7 +63,10 @@ class Pipeline:
         for _ in self.answer([[Question("warm-up", "", f"It is {n}.") for n in range(count)]]):
             pass
 
-    def answer(self, shards: Iterable[list[Question]], advance: Advance = lambda _: None) -> Iterator[AnsweredShard]:
+    def answer(
+        self, shards: Iterable[list[Question]], advance: Advance = lambda _: None
+    ) -> Generator[AnsweredShard, None, None]:
+        """Closing the generator cancels the work that it has submitted ahead."""
         pending: deque[_Submitted] = deque()
         try:
             for shard in shards:
@@ -108,12 +110,32 @@ class Pipeline:
             return Work([seconds], tokens, padded)
 
         jobs = [
-            self._streams.submit(run, job) for job in plan_jobs(owned, lengths, self._backend.limits, self._batch_size)
+            self._backend.threads.submit(run, job)
+            for job in plan_jobs(owned, lengths, self._backend.limits, self._batch_size)
         ]
         return _Submitted(questions, distinct, prepared, owned, outputs, jobs)
 
     def _compute(self, windows: Sequence[Window], width: int) -> Sequence[Any]:
-        """One output for each window."""
+        """One output for each window. Running out of memory halves this batch and all later ones."""
+        while True:
+            rows = max(1, min(len(windows), self._most_tokens // width))
+            try:
+                parts = (windows[at : at + rows] for at in range(0, len(windows), rows))
+                return [output for part in parts for output in self._call(part, width)]
+            except OutOfMemoryError as error:
+                if rows == 1 or self._halvings == MAX_HALVINGS:
+                    raise OutOfMemoryError(
+                        f"{error} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
+                        "--length, or give --device cpu."
+                    ) from None
+            self._halvings += 1
+            self._most_tokens = rows // 2 * width
+            log.warning(
+                "Out of memory, so batches are halved to %d tokens (%d of %d times).",
+                *(self._most_tokens, self._halvings, MAX_HALVINGS),
+            )
+
+    def _call(self, windows: Sequence[Window], width: int) -> Sequence[Any]:
         batch, cap = Batch.of(windows, width, self._card.pad_token), self._settings.max_answer_tokens
         if self._card.generative:
             return generate(self._backend, batch, self._card, cap)

@@ -1,1 +1,5 @@
+"""Helpers for the tests."""
 
+import pytest
+
+pytest.register_assert_rewrite("support.readers", "support.spans")

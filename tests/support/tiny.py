@@ -21,7 +21,9 @@ def _wordpiece(texts):
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.decoder = decoders.WordPiece()
     # The WordPiece trainer breaks ties at random, so the vocabulary is counted here.
-    words = [w for t in texts for w, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(t))]
+    words = [
+        w for t in texts for w, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(t))
+    ]
     letters = sorted(set("".join(words)))
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     common = sorted(set(words), key=lambda word: (-words.count(word), word))
@@ -78,14 +80,23 @@ _BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "i
 _BERT["initializer_range"] = 0.2
 _ROBERTA = _BERT | {"max_position_embeddings": 514, "type_vocab_size": 1}
 _T5 = {"d_model": 24, "d_kv": 16, "d_ff": 48, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 0}
-_FLAN = _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 3}
+_FLAN = _T5 | {
+    "feed_forward_proj": "gated-gelu",
+    "tie_word_embeddings": False,
+    "num_layers": 3,
+    "num_decoder_layers": 2,
+}
 _BART = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
 _BART |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.2}
 
 # name: (model_type, config values, generative)
 MODELS = {
     "bert": ("bert", _BERT, False),
-    "distilbert": ("distilbert", {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 48, "initializer_range": 0.2}, False),
+    "distilbert": (
+        "distilbert",
+        {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 48, "initializer_range": 0.2},
+        False,
+    ),
     "roberta": ("roberta", _ROBERTA, False),
     "xlm-roberta": ("xlm-roberta", _ROBERTA, False),
     "electra": ("electra", _BERT | {"embedding_size": 16}, False),

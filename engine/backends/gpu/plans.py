@@ -1,0 +1,109 @@
+"""Builds TensorRT plans from ONNX graphs, and caches them. `trt` is the module, so TensorRT-RTX can stand in."""
+
+import importlib
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...errors import RunError
+from ...progress import log
+from ...readers.folder import Graphs, Precision
+from ...storage import fingerprint, whole_file
+from ...workspace import building
+from ..contract import OutOfMemoryError
+from .discovery import Gpu
+from .shapes import ALIGNMENT, Budget
+
+Profile = dict[str, tuple[int, int, int]]  # a named axis, and its least, usual and greatest size
+
+
+def profiles_for(budget: Budget) -> list[Profile]:
+    """One for each length bucket. They never depend on the data."""
+    lows = [ALIGNMENT, *(bucket + 1 for bucket in budget.rows)]
+    return [
+        {"rows": (1, rows, rows), "width": (low, max(low, bucket * 3 // 4), bucket), "slots": (bucket,) * 3}
+        for (bucket, rows), low in zip(budget.rows.items(), lows, strict=False)
+    ]
+
+
+class Session:
+    """TensorRT with its logger. It reports failure as False or None, and gives the reason only in the log."""
+
+    def __init__(self, trt: Any, keep_all: bool = False) -> None:
+        messages: list[str] = []
+
+        class Logger(trt.ILogger):
+            def log(self, severity: Any, message: str) -> None:
+                if keep_all or int(severity) <= int(trt.ILogger.Severity.ERROR):
+                    messages.append(message)
+
+        self.trt, self.logger, self.messages, self._detailed = trt, Logger(), messages, keep_all
+
+    def require(self, result: Any, action: str) -> Any:
+        if result is not None and result is not False:
+            return result
+        cause = " ".join(" ".join(self.messages[:2]).split())[:500] or "it gave no reason"
+        memory = any("outofmemory" in message.lower().replace(" ", "") for message in self.messages)
+        self.messages.clear()
+        if memory:
+            raise OutOfMemoryError(f"The GPU is out of memory: TensorRT could not {action}.")
+        raise RunError(f"TensorRT could not {action} ({cause}). Run qaeval doctor, or give --backend onnx.")
+
+    def build(self, graph: Path, profiles: list[Profile], precision: Precision, timings: Path) -> memoryview:
+        trt, require = self.trt, self.require
+        builder = require(trt.Builder(self.logger), "make a builder")
+        network = require(builder.create_network(0), "make a network")  # strongly typed: the graph sets precision
+        parser = trt.OnnxParser(network, self.logger)
+        parsed = parser.parse_from_file(str(graph))
+        self.messages[:0] = [parser.get_error(i).desc() for i in range(parser.num_errors)]
+        require(parsed, f"parse {graph}")
+        config = require(builder.create_builder_config(), "make a builder configuration")
+        if precision == "fp32":
+            config.clear_flag(trt.BuilderFlag.TF32)
+        if self._detailed:
+            config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+        for profile in profiles:
+            ranges = require(builder.create_optimization_profile(), "make a profile")
+            for tensor in map(network.get_input, range(network.num_inputs)):
+                if -1 in tuple(tensor.shape):
+                    ranges.set_shape(tensor.name, *_shape_range(tensor, profile))
+            require(config.add_optimization_profile(ranges) >= 0, f"add the profile {profile}")
+        stored = timings.read_bytes() if timings.exists() else b""
+        timed = require(config.create_timing_cache(stored), f"read the timing cache {timings}, which can be deleted")
+        require(config.set_timing_cache(timed, False), f"use the timing cache {timings}, which can be deleted")
+        plan = require(builder.build_serialized_network(network, config), f"build {graph}")
+        with whole_file(timings) as file:
+            file.write(memoryview(require(timed.serialize(), "save the timing cache")))
+        return memoryview(plan)
+
+
+@cache
+def tensorrt_session() -> Session:
+    """One for the process: TensorRT keeps the first logger that it is given."""
+    return Session(importlib.import_module("tensorrt"))
+
+
+def _shape_range(tensor: Any, profile: Profile) -> list[tuple[int, ...]]:
+    """The least, usual and greatest shape. TensorRT takes a range that is out of order without a word."""
+    axes = [profile[tensor.get_dimension_name(i)] if size < 0 else (size,) * 3 for i, size in enumerate(tensor.shape)]
+    if any(not 1 <= low <= usual <= high for low, usual, high in axes):
+        raise ValueError(f"The profile of {tensor.name} is out of order: {axes}")
+    return list(zip(*axes, strict=True))
+
+
+def cached_plan(session: Session, graph: Path, graphs: Graphs, budget: Budget, gpu: Gpu, folder: Path) -> Path:
+    """The plan of one graph, keyed by its content, the profiles, TensorRT's version and the GPU."""
+    machine = fingerprint(session.trt.__version__, gpu.name, gpu.capability)
+    profiles = profiles_for(budget)
+    content = [graphs.files[name] for name in sorted(graphs.files) if name.startswith(graph.name)]
+    path = folder / "plans" / f"{graph.stem}-{fingerprint(content, profiles, machine)}.plan"
+    with building(path):
+        if not path.exists():
+            log.info("Building the TensorRT plan of %s for %s. It is built once, and not timed.", graph.name, gpu.name)
+            began = time.perf_counter()
+            plan = session.build(graph, profiles, graphs.precision, path.with_name(f"{machine}.timings"))
+            with whole_file(path) as file:
+                file.write(plan)
+            log.info("Built %s in %.0f s.", path, time.perf_counter() - began)
+    return path

@@ -1,0 +1,51 @@
+"""Opens the backend of a runtime. Each runtime's libraries are imported only here, when it is chosen."""
+
+from pathlib import Path
+
+from ..readers.checkpoint import find_checkpoint
+from ..readers.folder import GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
+from ..storage import read_document
+from . import hardware
+from .choice import Runtime, find_gpu
+from .contract import Backend
+from .probes import check_probes
+
+
+def open_backend(
+    reader: ReaderFolder, graphs: Path | None, runtime: Runtime, length: int, one_at_a_time: bool, cache: Path
+) -> Backend:
+    """`graphs` is the folder of the runtime's graphs. A GPU must first repeat the CPU's results on the probes."""
+    gpu = find_gpu(runtime.device)
+    backend: Backend
+    if runtime.backend == "torch":
+        backend = _open_torch(reader, runtime)
+    else:
+        assert graphs
+        described = read_document(graphs / GRAPHS_FILE, Graphs)
+        verify(graphs, described.files)
+        if gpu:
+            from .gpu.opening import open_gpu_backend
+
+            backend = open_gpu_backend(graphs, described, reader.card, gpu, length, cache)
+        else:
+            from .onnx_cpu import OnnxCpuBackend
+
+            backend = OnnxCpuBackend(graphs, reader.card, 1 if one_at_a_time else hardware.cores())
+    if gpu:
+        what = f"On {gpu.name}, the {runtime.backend} {runtime.precision} form"
+        check_probes(backend, reader.card, reader.path, runtime.precision, what, length)
+    return backend
+
+
+def _open_torch(reader: ReaderFolder, runtime: Runtime) -> Backend:
+    import torch
+
+    from ..models.weights import load_module
+    from .gpu.torch_backend import TorchGpuBackend
+    from .pytorch import TorchCpuBackend
+
+    verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
+    module = load_module(find_checkpoint(reader.path))
+    if runtime.device == "cpu":
+        return TorchCpuBackend(module)
+    return TorchGpuBackend(module, runtime.device, runtime.precision, torch.cuda.mem_get_info(runtime.device)[0])

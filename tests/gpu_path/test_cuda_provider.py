@@ -1,0 +1,71 @@
+"""ONNX Runtime's real CUDA provider and NVIDIA's real driver bindings, over libraries that do nothing."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import idle_cuda
+from support.data import ROOT
+from support.readers import EVERY_SHAPE
+
+CASES = [(name, precision) for name in EVERY_SHAPE for precision in ("fp32", "fp16", "bf16")]
+
+
+@pytest.fixture(scope="module")
+def on_idle_gpu(nvidia_wheels, tmp_path_factory):
+    libraries = idle_cuda.build_cuda(tmp_path_factory.mktemp("libraries"))
+
+    def run(*arguments, **variables):
+        # Preloaded, or the real libraries in NVIDIA's wheels would come first.
+        preload = {"LD_PRELOAD": " ".join(str(path) for path in libraries.glob("lib*.so.*[0-9]"))}
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "0"} | (variables or preload)
+        return subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
+
+    run.libraries = libraries
+    return run
+
+
+@pytest.fixture(scope="module")
+def dry_runs(on_idle_gpu, reader, graphs):
+    folders = [(str(reader(name).path), str(graphs(name, "cuda", precision)[0])) for name, precision in CASES]
+    done = on_idle_gpu(ROOT / "tests/support/cuda_dry_run.py", json.dumps(folders))
+    assert done.returncode == 0, done.stderr[-3000:]
+    return dict(zip(CASES, json.loads(done.stdout.splitlines()[-1]), strict=True))
+
+
+@pytest.mark.parametrize(("name", "precision"), CASES)
+def test_no_compute_node_is_placed_on_the_cpu_and_the_bindings_are_accepted(dry_runs, name, precision):
+    found = dry_runs[name, precision]
+    on_gpu, on_cpu = (found["placed"].get(f"{place}ExecutionProvider", []) for place in ("CUDA", "CPU"))
+    assert found["device"] == "cuda:0"
+    assert "Attention" in on_gpu
+    assert on_cpu == ["Gather"] * (1 + name.endswith("gen"))  # each graph picks one size out of a shape
+    assert not [operator for operator in on_gpu if operator.startswith("Memcpy")]
+    assert found["late_captures"] == 0
+    assert (found["replays"] >= 3) == name.endswith("gen")
+
+
+def test_garbage_from_the_gpu_is_refused_and_leaves_no_result(on_idle_gpu, reader, tmp_path):
+    arguments = ["--reader", reader("bert").path, "--data", "sample", "--out", tmp_path / "run", "--backend", "onnx"]
+    done = on_idle_gpu("-m", "qaeval.cli", "run", *arguments)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "On Idle GPU, the onnx fp16 form of bert does not match" in done.stderr
+    assert not list((tmp_path / "run").glob("*.json*"))
+
+
+def test_a_gpu_without_its_libraries_is_an_error_and_never_a_cpu_run(on_idle_gpu, reader, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(on_idle_gpu.libraries / "libcuda.so.1")  # the driver alone
+    if subprocess.run([sys.executable, "-c", "import nvidia.cudnn"], capture_output=True).returncode == 0:
+        pytest.skip("the real CUDA libraries are installed")
+    arguments = ["--reader", reader("bert").path, "--data", "sample", "--out", tmp_path / "run"]
+    done = on_idle_gpu("-m", "qaeval.cli", "run", *arguments, LD_LIBRARY_PATH=str(tmp_path))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "'.[cuda]'" in done.stderr
+    assert "--device cpu" in done.stderr
+    assert not (tmp_path / "run").exists()
+    doctor = on_idle_gpu("-m", "qaeval.cli", "doctor", LD_LIBRARY_PATH=str(tmp_path))
+    assert doctor.returncode == 1
+    assert "GPU cuda:0: Idle GPU, 4 GB, compute capability 8.0, driver for CUDA 13.0" in doctor.stdout

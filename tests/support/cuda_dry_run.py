@@ -1,0 +1,53 @@
+"""Run as a script over the idle CUDA libraries: opens each reader folder on the product's CUDA backend, and
+prints where ONNX Runtime placed the nodes and how it used CUDA graphs."""
+
+import ctypes
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from qaeval.engine.backends.choice import choose_runtime
+from qaeval.engine.backends.contract import Batch
+from qaeval.engine.backends.gpu import onnx_program
+from qaeval.engine.backends.gpu.discovery import find_gpus
+from qaeval.engine.backends.gpu.opening import open_gpu_backend
+from qaeval.engine.readers.card import CARD_FILE, Card
+from qaeval.engine.readers.folder import GRAPHS_FILE, Graphs
+from qaeval.engine.readers.greedy import generate
+from qaeval.engine.storage import read_document
+
+plain_options = onnx_program.session_options
+
+
+def recording_options():
+    options = plain_options()
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    return options
+
+
+def counters():
+    return np.array([ctypes.c_int.in_dll(ctypes.CDLL("libcudart.so.13"), n).value for n in ("captures", "replays")])
+
+
+def dry_run(source, folder):
+    card, graphs = read_document(source / CARD_FILE, Card), read_document(folder / GRAPHS_FILE, Graphs)
+    runtime, _ = choose_runtime(card, "onnx", None, graphs.precision)
+    backend = open_gpu_backend(folder, graphs, card, find_gpus()[0], 256, folder)
+    warm = counters()
+    for rows, width in ((3, 40), (9, 200), (3, 48)):
+        batch = Batch(np.zeros((rows, width), np.int32), np.tile(np.int32([width, 2, width - 1, 2]), (rows, 1)))
+        call = (generate, backend, batch, card, 4) if card.generative else (backend.spans, batch, 30)
+        backend.threads.submit(*call).result()
+    placed = {}
+    for program in filter(None, (backend._encoder, backend._decoder)):
+        for part in program.session.get_provider_graph_assignment_info():
+            placed.setdefault(part.ep_name, []).extend(node.op_type for node in part.get_nodes())
+    captures, replays = (counters() - warm).tolist()
+    return {"device": runtime.device, "placed": placed, "late_captures": captures, "replays": replays}
+
+
+if __name__ == "__main__":
+    onnx_program.session_options = recording_options
+    print(json.dumps([dry_run(Path(source), Path(folder)) for source, folder in json.loads(sys.argv[1])]))

@@ -1,0 +1,66 @@
+// The few CUDA functions that need a body for ONNX Runtime and NVIDIA's bindings to believe in an A100.
+// Device memory is host memory, and no kernel ever runs. Test code only: see idle_cuda.py.
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MEMORY ((size_t)4 << 30)
+#define HANDLE(name) int name(void **handle) { *handle = calloc(1, 64); return 0; }
+#define ALLOCATOR(name) int name(void **address, size_t size) { return posix_memalign(address, 256, size + 1); }
+#define COPY(name) int name(void *to, void *from, size_t size) { memmove(to, from, size); return 0; }
+#define VALUE(name, type, value) int name(type *out) { *out = value; return 0; }
+#define MEMORY_INFO(name) int name(size_t *free, size_t *total) { *free = *total = MEMORY; return 0; }
+#define ATTRIBUTE(name) int name(int *out, int which) { *out = which == 75 ? 8 : which == 76 ? 0 : 1024; return 0; }
+
+#ifdef cudart
+#define __HOST_DEFINES_H__
+#include "driver_types.h"
+int captures, replays;
+HANDLE(cudaStreamCreate) HANDLE(cudaStreamCreateWithFlags) HANDLE(cudaEventCreate) HANDLE(cudaEventCreateWithFlags)
+HANDLE(cudaGraphInstantiate)
+ALLOCATOR(cudaMalloc) ALLOCATOR(cudaMallocHost) ALLOCATOR(cudaHostAlloc)
+COPY(cudaMemcpy) COPY(cudaMemcpyAsync)
+VALUE(cudaGetDeviceCount, int, 1) VALUE(cudaGetDevice, int, 0)
+VALUE(cudaDriverGetVersion, int, 13000) VALUE(cudaRuntimeGetVersion, int, 13000)
+MEMORY_INFO(cudaMemGetInfo) ATTRIBUTE(cudaDeviceGetAttribute)
+const char *cudaGetErrorString(int error) { return "idle"; }
+const char *cudaGetErrorName(int error) { return "idle"; }
+int cudaStreamIsCapturing(void *stream, int *status) { *status = 0; return 0; }
+int cudaStreamEndCapture(void *stream, void **graph) { captures++; *graph = calloc(1, 64); return 0; }
+int cudaGraphLaunch(void *graph, void *stream) { replays++; return 0; }
+int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks) { *blocks = 1; return 0; }
+int cudaGetDeviceProperties(struct cudaDeviceProp *p, int device) {
+  *p = (struct cudaDeviceProp){
+      .name = "Idle GPU", .major = 8, .totalGlobalMem = MEMORY, .warpSize = 32, .multiProcessorCount = 108,
+      .maxThreadsPerBlock = 1024, .maxThreadsPerMultiProcessor = 2048, .maxThreadsDim = {1024, 1024, 64},
+      .maxGridSize = {2147483647, 65535, 65535}, .sharedMemPerBlock = 49152, .sharedMemPerBlockOptin = 166912,
+      .sharedMemPerMultiprocessor = 167936};
+  return 0;
+}
+#endif
+
+#ifdef cublas
+HANDLE(cublasCreate_v2)
+#endif
+
+#ifdef cublasLt
+HANDLE(cublasLtCreate)
+#endif
+
+#ifdef cuda
+HANDLE(cuDevicePrimaryCtxRetain) HANDLE(cuStreamCreate)
+ALLOCATOR(cuMemAlloc) ALLOCATOR(cuMemHostAlloc)
+COPY(cuMemcpyHtoDAsync) COPY(cuMemcpyDtoHAsync)
+VALUE(cuDeviceGetCount, int, 1) VALUE(cuDeviceGet, int, 0) VALUE(cuDriverGetVersion, int, 13000)
+VALUE(cuDeviceTotalMem_v2, size_t, MEMORY) MEMORY_INFO(cuMemGetInfo) MEMORY_INFO(cuMemGetInfo_v2)
+ATTRIBUTE(cuDeviceGetAttribute)
+int cuMemsetD8Async(void *address, unsigned char value, size_t size) { memset(address, value, size); return 0; }
+int cuDeviceGetName(char *name, int size) { snprintf(name, size, "Idle GPU"); return 0; }
+static int nothing(void) { return 0; }
+int cuGetProcAddress_v2(const char *name, void **function) {
+  void *found = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  *function = found ? found : (void *)nothing;
+  return 0;
+}
+#endif
