@@ -7,10 +7,15 @@ SPAN_READER := distilbert/distilbert-base-cased-distilled-squad
 GENERATIVE_READER := google-t5/t5-small
 DEMO := $(or $(QAEVAL_HOME),.qaeval)/demo
 
-.DEFAULT_GOAL := install
-.PHONY: install demo test test-slow lint bench
+# The NVIDIA driver's release, where there is a GPU. `make GPU=` installs for the CPU alone.
+GPU ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -m1 -Eo '^[0-9]+' \
+	|| { test -e /dev/nvidia0 && echo 0; })
+INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
 
-install: $(VENV)/.installed
+.DEFAULT_GOAL := install
+.PHONY: install demo test test-slow test-gpu lint bench
+
+install: $(INSTALLED)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qaeval needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -18,7 +23,14 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
+$(VENV)/.gpu: $(VENV)/.installed
+	@test "$(GPU)" -ge 580 || { echo "CUDA 13 needs NVIDIA driver 580 or later, and nvidia-smi reports $(GPU)." \
+		"Upgrade the driver, or run make GPU= and give --device cpu." >&2; exit 1; }
+	$(PIP) --editable '.[cuda,tensorrt]'
+	$(BIN)/qaeval doctor
+	touch $@
+
+$(VENV)/.dev: $(INSTALLED)
 	$(PIP) --editable '.[dev]'
 	touch $@
 
@@ -33,13 +45,19 @@ test: $(VENV)/.dev
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow --capture no
 
+test-gpu: SHELL := /bin/bash
+test-gpu: $(VENV)/.dev
+	@test -n "$(GPU)" || { echo "make test-gpu needs an NVIDIA GPU, and nvidia-smi shows none." >&2; exit 1; }
+	set -o pipefail; { nvidia-smi; $(BIN)/qaeval doctor; $(BIN)/python -m pytest -m gpu -v --tb short; } 2>&1 \
+		| tee gpu-report.txt; status=$$?; echo "Attach gpu-report.txt to a bug report."; exit $$status
+
 # mypy needs the folders under their installed name, so it looks at them through a link.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/qaeval" && cd "$$scratch" && \
 	$(BIN)/mypy --config-file qaeval/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" --explicit-package-bases \
-		-p qaeval.engine -p qaeval.export -p qaeval.cli -p qaeval.benchmarks
+		-p qaeval.engine -p qaeval.export -p qaeval.train -p qaeval.cli -p qaeval.benchmarks
 
 bench: install
 	$(BIN)/python -m benchmarks.versus_transformers $(BENCH_OPTIONS)

@@ -18,10 +18,11 @@ from ..engine.data.sets import DataRequest
 from ..engine.data.sources import choose_sets
 from ..engine.errors import QaevalError, RunError
 from ..engine.progress import log, stderr
-from ..engine.readers.folder import Target
+from ..engine.readers.folder import Precision, Target
 from ..engine.readers.settings import DEFAULT_LENGTH, Options, SpanScore
 from ..engine.storage import to_json
 from ..engine.workspace import Workspace
+from ..train import recipe, train_reader
 from . import exporting, running, tables
 from . import options as opt
 from .doctor import diagnose
@@ -44,6 +45,62 @@ def _root(
     ] = False,
 ) -> None:
     """Train, export and evaluate question-answering readers on the MRQA sets."""
+
+
+@app.command()
+def train(
+    reader: Annotated[str | None, Option(metavar="PRESET", help="One of the nine that qaeval readers lists.")] = None,
+    backbone: opt.Backbone = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="CHECKPOINT", help="Continue from a checkpoint, or a trained reader.")
+    ] = None,
+    name: Annotated[str | None, Option(help="The trained reader's name. Default: the preset's.")] = None,
+    data: opt.DataPaths = None,
+    sets: opt.Sets = None,
+    limit: opt.Limit = None,
+    sample: opt.Sample = None,
+    dev: Annotated[list[str] | None, Option(metavar="PATH", help="Data for an F1 after each epoch.")] = None,
+    epochs: Annotated[int, Option(metavar="N", help="Passes over the data.")] = recipe.EPOCHS,
+    lr: Annotated[float, Option(metavar="X", help="The peak learning rate.")] = recipe.LEARNING_RATE,
+    batch_size: Annotated[
+        int, Option(metavar="N", help="Inputs in one update, over all devices. It needs no more memory when larger.")
+    ] = recipe.BATCH_SIZE,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the new head, the order and dropout.")] = recipe.SEED,
+    template: opt.TemplateText = None,
+    keep: Annotated[recipe.Keep, Option(help="The epoch with the best dev F1, or the last.")] = "best",
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the GPU, where there is one.")] = None,
+    precision: Annotated[Precision | None, Option(help="Default: mixed, where the hardware has it.")] = None,
+    gradient_checkpointing: Annotated[
+        bool, Option("--gradient-checkpointing", help="Recompute activations. Default: only where memory is short.")
+    ] = False,
+    out: opt.Out = None,
+    fresh: opt.Fresh = False,
+) -> None:
+    """Train a reader. The same command resumes a training that was stopped."""
+    folder = train_reader(
+        reader,
+        backbone=backbone,
+        start_from=start_from,
+        name=name,
+        data=data or (),
+        sets=opt.split_sets(sets),
+        limit=limit,
+        sample=sample,
+        dev=dev or (),
+        epochs=epochs,
+        lr=lr,
+        batch_size=batch_size,
+        seed=seed,
+        template=template,
+        keep=keep,
+        device=device,
+        precision=precision,
+        gradient_checkpointing=gradient_checkpointing,
+        out=out,
+        fresh=fresh,
+    )
+    if log.isEnabledFor(logging.INFO):
+        tables.print_training(folder)
 
 
 @app.command()

@@ -12,8 +12,8 @@ from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoi
 from ..engine.readers.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
 from ..engine.readers.presets import PRESETS
 from ..engine.readers.settings import DEFAULT_LENGTH
-from ..engine.storage import safe_name, whole_folder
-from ..engine.workspace import Workspace, building
+from ..engine.storage import whole_folder
+from ..engine.workspace import Workspace, building, require_name
 from ..export.reader import write_reader
 
 
@@ -22,12 +22,12 @@ def choose_checkpoint(
 ) -> Checkpoint:
     if backbone and (checkpoint or not reader):
         raise InputError("--backbone goes with --reader PRESET. For a trained model, give --checkpoint alone.")
-    if reader and safe_name(reader) != reader:
-        raise InputError(f"--reader {reader} is not a name. Use letters, digits, '.', '_' and '-'.")
+    if reader:
+        require_name("--reader", reader)
     if checkpoint:
         found = find_checkpoint(checkpoint, reader)
         preset = PRESETS.get(reader or "")
-        if preset and (preset.kind, preset.family) != (found.card.kind, found.card.family.removeprefix("xlm-")):
+        if preset and not preset.describes(found.card):
             raise InputError(
                 f"{checkpoint} is a {found.card.family} {found.card.kind} reader, which {reader} is not. Give "
                 "another name with --reader, or none."
@@ -35,6 +35,11 @@ def choose_checkpoint(
         return found
     if not reader:
         raise InputError("Nothing to export. Give --reader NAME or --checkpoint ID_OR_DIR.")
+    trained = workspace.trained()
+    if reader in trained and not backbone:
+        return find_checkpoint(trained[reader], reader)
+    if reader not in PRESETS:
+        raise InputError(f"--reader {reader} is not a preset or a trained reader: {', '.join(PRESETS | trained)}.")
     found = find_backbone(reader, backbone)
     log.warning(
         "Exporting the backbone %s, marked untrained: good for timing, not for scores. To train it: "
@@ -57,6 +62,17 @@ def export(
     if target != "cpu":
         _try_on_gpu(workspace, folder)
     return folder
+
+
+def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
+    """The export of the latest training of `name`, for the target that the reader had."""
+    exported = ReaderFolder.open(workspace.readers()[name]) if name in workspace.readers() else None
+    checkpoint = find_checkpoint(workspace.trained()[name], name)
+    if exported and exported.manifest.checkpoint == checkpoint.fingerprint:
+        return exported
+    log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
+    target, precision = (exported.graphs.target, exported.graphs.precision) if exported else ("cpu", None)
+    return export(workspace, checkpoint, target, precision, None)
 
 
 def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:

@@ -1,9 +1,10 @@
 """The workflow of `run`: check everything that can be checked, export what is needed, then evaluate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,7 +15,7 @@ from ..engine.data.sets import Data, DataRequest, load_data
 from ..engine.errors import InputError
 from ..engine.progress import log
 from ..engine.readers.card import Card
-from ..engine.readers.checkpoint import Checkpoint, find_checkpoint
+from ..engine.readers.checkpoint import find_checkpoint
 from ..engine.readers.folder import Precision, ReaderFolder
 from ..engine.readers.presets import PRESETS
 from ..engine.readers.settings import Options, Settings
@@ -25,7 +26,7 @@ from ..engine.runs.folder import stored_job
 from ..engine.runs.results import Results
 from ..engine.storage import fingerprint
 from ..engine.workspace import Workspace
-from .exporting import cached_export, graphs_for
+from .exporting import cached_export, export_latest, graphs_for
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,13 @@ class RunRequest:
     fresh: bool = False
 
 
+class _Model(NamedTuple):
+    """A reader whose card is known, and whose export can wait until the options and the data have been checked."""
+
+    card: Card
+    export: Callable[[], ReaderFolder]
+
+
 def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Results]]:
     """Each reader at each length, with its run folder."""
     check_batch_size(request.batch_size)
@@ -54,7 +62,7 @@ def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Resul
     several = len(models) * len(request.options) > 1
     plan = []
     for model, settled in zip(models, settings, strict=True):
-        reader = model if isinstance(model, ReaderFolder) else cached_export(workspace, model, "cpu", "fp32")
+        reader = model.export()
         if reader.card.untrained:
             log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
         for options, setting in zip(request.options, settled, strict=True):
@@ -67,12 +75,12 @@ def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Resul
         yield out, results
 
 
-def _find_readers(workspace: Workspace, request: RunRequest) -> list[ReaderFolder | Checkpoint]:
-    exported = workspace.readers()
-    names = list(dict.fromkeys(request.readers or ([] if request.checkpoint else exported)))
-    models: list[ReaderFolder | Checkpoint] = [_find_reader(name, exported) for name in names]
+def _find_readers(workspace: Workspace, request: RunRequest) -> list[_Model]:
+    names = dict.fromkeys(request.readers or ([] if request.checkpoint else workspace.readers()))
+    models = [_find_reader(workspace, name) for name in names]
     if request.checkpoint:
-        models.append(find_checkpoint(request.checkpoint))
+        checkpoint = find_checkpoint(request.checkpoint)
+        models.append(_Model(checkpoint.card, partial(cached_export, workspace, checkpoint, "cpu", "fp32")))
     if not models:
         raise InputError(
             f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."
@@ -83,11 +91,14 @@ def _find_readers(workspace: Workspace, request: RunRequest) -> list[ReaderFolde
     return models
 
 
-def _find_reader(name: str, exported: dict[str, Path]) -> ReaderFolder:
-    if name in exported:
-        return ReaderFolder.open(exported[name])
-    if Path(name).expanduser().is_dir():
-        return ReaderFolder.open(Path(name).expanduser())
+def _find_reader(workspace: Workspace, name: str) -> _Model:
+    if workspace.trained_since_export(name):
+        return _Model(find_checkpoint(workspace.trained()[name], name).card, partial(export_latest, workspace, name))
+    exported = workspace.readers()
+    path = exported.get(name, Path(name).expanduser())
+    if name in exported or path.is_dir():
+        folder = ReaderFolder.open(path)
+        return _Model(folder.card, lambda: folder)
     if name in PRESETS:
         raise InputError(f"{name} has not been exported yet. Run qaeval export --reader {name}")
     raise InputError(

@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.table import Table
 
 from ..engine.data.catalog import OFFICIAL_FILES
+from ..engine.readers.card import CARD_FILE, Card
 from ..engine.readers.folder import ReaderFolder
 from ..engine.readers.presets import PRESETS
 from ..engine.runs.results import Averages, Results, Scores, SetScores
+from ..engine.storage import read_document
 from ..engine.workspace import Workspace
 
 _COUNTS = {
@@ -89,6 +91,10 @@ def print_results(results: Results, folder: Path) -> None:
     header = ["Set", "Questions", "EM", "F1", "Q/s", "p50 ms", "p95 ms", "p99 ms", "Batch"]
     print_table(header, rows, _average_rows(results.averages, 2))
     _print_set_notes(results.sets)
+    for set_name, entry in results.sets.items():
+        for count, use in ((entry.seen_in_training, "train"), (entry.seen_in_dev, "choose the checkpoint of")):
+            if count:
+                print(f"! {set_name}: {count:,} questions were used to {use} this reader, so its scores read high.")
     totals = {text: sum(getattr(entry, count) for entry in results.sets.values()) for count, text in _COUNTS.items()}
     if any(totals.values()):
         print("Questions: " + "; ".join(f"{total:,} {text}" for text, total in totals.items() if total) + ".")
@@ -107,12 +113,27 @@ def print_export(folder: ReaderFolder) -> None:
     )
 
 
+def print_training(folder: Path) -> None:
+    card = read_document(folder / CARD_FILE, Card)
+    assert card.training
+    record = card.training
+    f1 = "" if record.dev_f1 is None else f", dev F1 {record.dev_f1:.2f}"
+    print(
+        f"{card.name}: {sum(record.sets.values()):,} questions of {', '.join(record.sets)}; kept epoch "
+        f"{record.kept_epoch} of {record.epochs}, after {record.updates:,} updates{f1}\n"
+        f"Checkpoint: {folder}\nNext: qaeval export --reader {card.name}"
+    )
+
+
 def print_readers(workspace: Workspace) -> None:
     print_table(
         ["Preset", "Kind", "Backbone", "Parameters (M)", "Longest input"],
         [[name, p.kind, p.backbone, p.million_parameters, f"{p.max_length:,}"] for name, p in PRESETS.items()],
         text_columns=3,
     )
+    if trained := workspace.trained():
+        print(f"\nTrained in {workspace.home}:")
+        print_table(["Reader", "Checkpoint"], trained.items(), text_columns=2)
     folders = [ReaderFolder.open(path) for path in workspace.readers().values()]
     print(f"\nExported in {workspace.home}:" + ("" if folders else " none. Run qaeval export."))
     if folders:

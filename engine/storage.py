@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+import filelock
 import msgspec
 
 from .errors import InputError
@@ -58,6 +59,20 @@ def whole_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Make an output folder, and hold its lock. A second process fails at once, and a lock dies with its process."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder} is a file. Give a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise InputError(f"Another process is writing to {folder}. Wait for it, or give another --out.") from error
+    with held:
+        yield
 
 
 def to_json(value: object) -> bytes:

@@ -1,6 +1,7 @@
 """The workspace through which the commands chain: `./.qaeval`, or `QAEVAL_HOME`."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import filelock
 
+from .errors import InputError
 from .progress import log
 from .storage import Document, read_document, safe_name, write_document
 
@@ -16,6 +18,7 @@ class Pointer(Document, frozen=True, kw_only=True):
     """Names a folder, relative to the workspace where it lies inside."""
 
     folder: str
+    time: float  # when it was set, in seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -40,24 +43,44 @@ class Workspace:
     def runs(self) -> Path:
         return self.home / "runs"
 
+    @property
+    def trainings(self) -> Path:
+        return self.home / "trainings"
+
     def readers(self) -> dict[str, Path]:
         """The readers that `export` put here, by name."""
-        return {path.stem: self._follow(path) for path in sorted((self.home / "readers").glob("*.json"))}
+        return {name: self.home / pointer.folder for name, pointer in self._pointers("readers").items()}
+
+    def trained(self) -> dict[str, Path]:
+        """The checkpoint of the latest finished training of each name."""
+        return {name: self.home / pointer.folder for name, pointer in self._pointers("trained").items()}
+
+    def trained_since_export(self, name: str) -> bool:
+        trained, exported = (self._pointers(group).get(name) for group in ("trained", "readers"))
+        return trained is not None and (exported is None or trained.time > exported.time)
 
     def set_reader(self, name: str, folder: Path) -> None:
         self._point(self.home / "readers" / f"{safe_name(name)}.json", folder)
 
+    def set_trained(self, name: str, folder: Path) -> None:
+        self._point(self.home / "trained" / f"{safe_name(name)}.json", folder)
+
     def set_latest_run(self, folder: Path) -> None:
         self._point(self.runs / "latest.json", folder)
 
-    def _follow(self, pointer: Path) -> Path:
-        return self.home / read_document(pointer, Pointer).folder
+    def _pointers(self, group: str) -> dict[str, Pointer]:
+        return {path.stem: read_document(path, Pointer) for path in sorted((self.home / group).glob("*.json"))}
 
     def _point(self, pointer: Path, folder: Path) -> None:
         folder, home = folder.resolve(), self.home.resolve()
-        write_document(
-            pointer, Pointer(folder=str(folder.relative_to(home) if folder.is_relative_to(home) else folder))
-        )
+        stored = folder.relative_to(home) if folder.is_relative_to(home) else folder
+        write_document(pointer, Pointer(folder=str(stored), time=time.time()))
+
+
+def require_name(option: str, name: str) -> str:
+    if safe_name(name) != name:
+        raise InputError(f"{option} '{name}' is not a name. Use letters, digits, '.', '_' and '-'.")
+    return name
 
 
 @contextmanager

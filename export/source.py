@@ -10,6 +10,7 @@ from ..engine.models.weights import load_module, load_tokenizer, save_module
 from ..engine.readers.card import Card
 from ..engine.readers.checkpoint import Checkpoint
 from ..engine.readers.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
+from ..engine.readers.seen import Seen
 from ..engine.readers.settings import Settings
 from ..engine.readers.text import Text
 from ..engine.readers.windows import WindowCutter
@@ -21,6 +22,7 @@ _LONGEST_PROBE = 1024
 def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = load_module(checkpoint)
     save_module(module, load_tokenizer(checkpoint), out)
+    Seen.load(checkpoint.folder).save(out)
     probes = _probes(checkpoint.card, Text((out / TOKENIZER_FILE).read_text(encoding="utf-8")))
     write_document(out / PROBES_FILE, Probes(probes=run_probes(TorchCpuBackend(module), checkpoint.card, probes)))
     files = {file.name: file_hash(file) for file in sorted(out.iterdir()) if file.is_file()}

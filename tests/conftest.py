@@ -79,3 +79,10 @@ def qaeval(capsys):
         return outcome
 
     return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    """What passing tests measured, for the report of make test-gpu."""
+    for report in terminalreporter.stats.get("passed", []):
+        for _, value in report.user_properties:
+            terminalreporter.write_line(f"{report.head_line}: {value}")

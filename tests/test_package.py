@@ -10,7 +10,7 @@ import pytest
 
 from support.data import ROOT
 
-PARTS = {"engine": set(), "export": {"engine"}, "cli": {"engine", "export"}}
+PARTS = {"engine": set(), "export": {"engine"}, "train": {"engine"}, "cli": {"engine", "export", "train"}}
 
 
 def imported_by(code):

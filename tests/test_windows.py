@@ -1,7 +1,5 @@
 """Tokens, windows and offsets, with the real tokenizers of each type."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,11 +12,10 @@ from qaeval.engine.readers.answers import span_answer
 from qaeval.engine.readers.card import PUBLIC_TEMPLATE, SPAN_TEMPLATE, TRAINED_TEMPLATE
 from qaeval.engine.readers.search import best_spans
 from qaeval.engine.readers.settings import Settings
-from qaeval.engine.readers.text import Text
 from qaeval.engine.readers.windows import WindowCutter
 from support.data import sample_questions
+from support.real_tokenizers import BART, T5, tokenizers_of
 
-T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
 NAMES = [
     T5,
     BART,
@@ -27,14 +24,6 @@ NAMES = [
     "distilbert/distilbert-base-cased-distilled-squad",
 ]
 every_tokenizer = pytest.mark.parametrize("name", NAMES)
-
-
-@cache
-def tokenizers_of(name):
-    from transformers import AutoTokenizer
-
-    reference = AutoTokenizer.from_pretrained(name)
-    return reference, Text(reference.backend_tokenizer.to_str())
 
 
 def cutter(name, length=8192, overlap=128, template=SPAN_TEMPLATE):

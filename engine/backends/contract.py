@@ -17,6 +17,10 @@ MAX_HALVINGS = 4  # of the batch, after running out of memory
 LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batch.bounds`
 
 
+class NotFiniteError(RunError):
+    """A score, a loss or a gradient is NaN or infinite."""
+
+
 class OutOfMemoryError(RunError):
     """A batch did not fit. A smaller one may."""
 
@@ -104,7 +108,7 @@ class Backend(Protocol):
 
 def require_finite(*values: np.ndarray) -> None:
     if not all(np.isfinite(array).all() for array in values):
-        raise RunError(
+        raise NotFiniteError(
             "The model gave scores that are not finite, so its answers cannot be trusted. In half precision, try "
             "--precision fp32. In fp32, the weights are damaged."
         )

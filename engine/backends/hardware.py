@@ -29,8 +29,16 @@ def free_memory() -> int:
     return min([psutil.virtual_memory().available, *(limit - used for limit in _cgroup_numbers("memory.max"))])
 
 
-def cpu_name() -> str:
+def _cpu_facts(key: str) -> list[str]:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor() or platform.machine()
+    return [line.partition(":")[2].strip() for line in lines if line.startswith(key)]
+
+
+def cpu_name() -> str:
+    return next(iter(_cpu_facts("model name")), platform.processor() or platform.machine())
+
+
+def cpu_has_bf16() -> bool:
+    """In hardware. Elsewhere PyTorch emulates it, far slower than fp32."""
+    return bool({"avx512_bf16", "amx_bf16"} & {flag for flags in _cpu_facts("flags")[:1] for flag in flags.split()})

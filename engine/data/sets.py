@@ -3,11 +3,11 @@
 import hashlib
 import os
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from ..errors import InputError
@@ -15,10 +15,8 @@ from ..progress import log
 from ..storage import file_hash, fingerprint
 from .catalog import official_files
 from .formats import read_questions
-from .question import Question, text_key
+from .question import Digester, Question, sample_rank
 from .sources import Source, find_sources
-
-SAMPLE_SEED = 1234
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,13 @@ class QuestionSet:
     scan_seconds: float
     chosen: np.ndarray = field(repr=False)  # one flag for each question of the file
     digests: np.ndarray = field(repr=False)
+    inputs: np.ndarray = field(repr=False)  # `Digester.input` of each chosen question
 
     def questions(self) -> Iterator[Question]:
-        digest, stream = _Digester(), read_questions(self.path)
+        digest, stream = Digester(), read_questions(self.path)
         for row in range(int(np.flatnonzero(self.chosen)[-1]) + 1):
             _, question = next(stream, ("", None))
-            if question is None or (self.chosen[row] and digest(question) != self.digests[row]):
+            if question is None or (self.chosen[row] and digest.whole(question) != self.digests[row]):
                 raise InputError(f"{self.path} changed while it was being evaluated. Run the command again.")
             if self.chosen[row]:
                 yield question
@@ -88,26 +87,11 @@ def load_data(request: DataRequest, downloads: Path) -> Data:
     return Data([_scan(source, request) for source in sources], missing)
 
 
-class _Digester:
-    """64-bit hashes of questions. A context is hashed once for all of its questions."""
-
-    _context, _key = "", text_key("")
-
-    def __call__(self, question: Question) -> int:
-        if question.context is not self._context:
-            self._context, self._key = question.context, text_key(question.context)
-        return _hash64(msgspec.json.encode((question.id, question.text, self._key, question.answers)))
-
-
-def _hash64(raw: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(raw).digest()[:8], "little")
-
-
 def _scan(source: Source, request: DataRequest) -> QuestionSet:
     began = time.perf_counter()
-    digest = _Digester()
+    digest = Digester()
     places: dict[str, str] = {}
-    rows, without_gold = [], 0
+    rows, without_gold = array("Q"), 0
     for place, question in read_questions(source.path):
         if question.id in places:
             raise InputError(
@@ -115,14 +99,14 @@ def _scan(source: Source, request: DataRequest) -> QuestionSet:
                 "Give each question its own id."
             )
         places[question.id] = place
-        rows.append((digest(question), question.size))
+        rows.extend((digest.whole(question), digest.input(question), sample_rank(question), question.size))
         without_gold += not question.answers
     if not rows:
         raise InputError(f"{source.path} holds no questions. Pass MRQA JSON Lines or SQuAD JSON.")
     if without_gold:
         log.warning("%s: %d questions have no gold answers, and get no score.", source.path, without_gold)
-    digests, sizes = np.array(rows, "<u8").T
-    chosen = _choose(list(places), request)
+    digests, inputs, ranks, sizes = np.array(rows, "<u8").reshape(-1, 4).T
+    chosen = choose_questions(ranks, request)
     count = int(chosen.sum())
     listed = official_files("dev").get(source.name)
     official = bool(
@@ -141,16 +125,15 @@ def _scan(source: Source, request: DataRequest) -> QuestionSet:
         partial=not official and (not chosen.all() or bool(listed and count < listed.questions)),
         scan_seconds=time.perf_counter() - began,
         chosen=chosen,
-        digests=digests,
+        digests=digests.copy(),
+        inputs=inputs[chosen],
     )
 
 
-def _choose(ids: list[str], request: DataRequest) -> np.ndarray:
-    chosen = np.zeros(len(ids), bool)
-    if request.sample is None:
-        chosen[: request.limit] = True
-    else:
-        # Ranked by a hash of the id: the draw ignores order and library versions, and a larger one holds a smaller.
-        ranks = np.array([_hash64(f"{SAMPLE_SEED}:{id_}".encode()) for id_ in ids], np.uint64)
-        chosen[np.argsort(ranks, kind="stable")[: request.sample]] = True
+def choose_questions(ranks: np.ndarray, request: DataRequest) -> np.ndarray:
+    """A flag for each question, given its `sample_rank`."""
+    chosen = np.zeros(len(ranks), bool)
+    chosen[slice(request.limit) if request.sample is None else np.argsort(ranks, kind="stable")[: request.sample]] = (
+        True
+    )
     return chosen

@@ -12,12 +12,13 @@ from ..errors import InputError
 from ..storage import file_hash, fingerprint, read_document, safe_name
 from .card import CARD_FILE, PUBLIC_TEMPLATE, SPAN_TEMPLATE, T5_FULL_LENGTH, TRAINED_TEMPLATE, Card, Kind
 from .presets import get_preset
+from .seen import SEEN_FILE
 
 ENCODER_FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
 SEQ2SEQ_FAMILIES = ("bart", "t5")
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of a T5 or BART without its decoder
 
-_SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, "tokenizer.json", "*tokens*.json", "vocab.*", "merges.txt")
+_SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, SEEN_FILE, "*tokens*.json", "vocab.*", "merges.txt")
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 

@@ -10,6 +10,7 @@ import msgspec
 from ..errors import InputError
 from ..storage import Document, file_hash, read_document
 from .card import CARD_FILE, Card
+from .seen import SEEN_FILE
 from .text import Text
 
 Target = Literal["cpu", "cuda", "tensorrt"]
@@ -94,7 +95,15 @@ class ReaderFolder:
             )
         manifest = read_document(path / MANIFEST_FILE, Manifest)
         card = read_document(path / CARD_FILE, Card)
-        verify(path, manifest.files, CARD_FILE, TOKENIZER_FILE, CONFIG_FILE, PROBES_FILE)
+        verify(
+            path,
+            manifest.files,
+            CARD_FILE,
+            TOKENIZER_FILE,
+            CONFIG_FILE,
+            PROBES_FILE,
+            *manifest.files.keys() & {SEEN_FILE},
+        )
         return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
 
     @cached_property

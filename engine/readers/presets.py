@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import InputError
-from .card import T5_FULL_LENGTH, Kind
+from .card import T5_FULL_LENGTH, Card, Kind
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class Preset:
     kind: Kind
     million_parameters: int
     max_length: int
+
+    def describes(self, card: Card) -> bool:
+        return (self.kind, self.family) == (card.kind, card.family.removeprefix("xlm-"))
 
 
 PRESETS = {

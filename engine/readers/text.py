@@ -41,6 +41,7 @@ class Text:
             spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] >= len(vocabulary)]
         self._whole = _load(spec)
         self._plain = _load(spec | {"post_processor": None})  # a post-processor would move offsets
+        self.framing = set(self.whole(("", "")).ids)  # the special tokens around a pair
         self._bare_token = self._plain.token_to_id("▁")
 
     def whole(self, segments: Sequence[str]) -> Encoding:

@@ -17,6 +17,7 @@ from ..backends.contract import Backend
 from ..data.sets import Data, QuestionSet
 from ..progress import Bar, log, progress_bar
 from ..readers.folder import GRAPH_VERSION, ReaderFolder
+from ..readers.seen import Seen
 from ..readers.settings import Length, Settings
 from ..readers.windows import WindowCutter
 from ..storage import fingerprint, read_document
@@ -117,8 +118,8 @@ def _answer_set(
 
 
 def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float]) -> Results:
-    card = task.reader.card
-    sets = {source.name: tallies[source.name].result(source) for source in task.data.sets}
+    card, seen = task.reader.card, Seen.load(task.reader.path)
+    sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
     return Results(
         reader=card.name,
         kind=card.kind,

@@ -6,14 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import filelock
 import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
 from ..errors import InputError
 from ..readers.answers import Answer
-from ..storage import Document, read_document, whole_file, write_document
+from ..storage import Document, read_document, sole_writer, whole_file, write_document
 from .records import Record, make_record
 from .results import Scores
 
@@ -47,14 +46,7 @@ def stored_job(path: Path) -> Job | None:
 @contextmanager
 def claim(path: Path, job: Job, fresh: bool) -> Iterator["RunFolder"]:
     """Take `path` for `job`, alone. Nothing in it changes before `RunFolder.begin`."""
-    if path.exists() and not path.is_dir():
-        raise InputError(f"--out {path} is a file. Give a folder.")
-    path.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(path / ".lock", timeout=0))
-        except filelock.Timeout as error:
-            raise InputError(f"Another process is writing to {path}. Wait for it, or give another --out.") from error
+    with sole_writer(path):
         yield RunFolder(path, job, fresh)
 
 

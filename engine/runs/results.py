@@ -11,6 +11,7 @@ import numpy as np
 from ..data.catalog import DOMAINS, Domain
 from ..data.sets import QuestionSet
 from ..readers.card import Kind
+from ..readers.seen import Seen
 from ..readers.settings import Length, Settings
 from ..storage import Document
 from .pipeline import AnsweredShard
@@ -48,6 +49,8 @@ class SetResult(SetScores, frozen=True, kw_only=True):
     questions_cut: int
     blank_contexts: int
     hit_cap: int
+    seen_in_training: int
+    seen_in_dev: int  # helped to choose the checkpoint
 
 
 class Average(msgspec.Struct, frozen=True):
@@ -142,7 +145,8 @@ class Tally:
             fingerprint=source.fingerprint,
         )
 
-    def result(self, source: QuestionSet) -> SetResult:
+    def result(self, source: QuestionSet, seen: Seen) -> SetResult:
+        in_training, in_dev = seen.count(source.inputs)
         percentiles = (1000 * np.percentile(self.latencies, (50, 95, 99))).tolist() if self.latencies else [None] * 3
         return SetResult(
             **msgspec.structs.asdict(self.scores(source)),
@@ -159,6 +163,8 @@ class Tally:
             questions_cut=self.questions_cut,
             blank_contexts=self.blank_contexts,
             hit_cap=self.hit_cap,
+            seen_in_training=in_training,
+            seen_in_dev=in_dev,
         )
 
 

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from onnx.reference import ReferenceEvaluator
 
+from benchmarks.host_path import InstantBackend, run_host_path
 from qaeval.engine import Reader, RunError
 from qaeval.engine.backends.contract import Spans
 from qaeval.engine.backends.gpu.rehearsal import rehearsal_backend
@@ -16,6 +17,7 @@ from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.gpu.torch_backend import TorchGpuBackend
 from qaeval.engine.backends.ort import ort
 from qaeval.engine.backends.probes import check_probes
+from qaeval.engine.data.sets import DataRequest
 from qaeval.engine.models.weights import load_module
 from qaeval.engine.readers.checkpoint import find_checkpoint
 from qaeval.engine.readers.folder import Geometry
@@ -23,7 +25,7 @@ from qaeval.export import export_reader
 from qaeval.export.graph import Graph
 from qaeval.export.selection import add_span_search
 from support import tiny
-from support.data import mixed_questions, pairs, sample_questions
+from support.data import mixed_questions, pairs, real_file, sample_questions
 from support.readers import EVERY_SHAPE, assert_same_answers, reader_on
 from support.spans import assert_equals_brute_force, span_cases
 
@@ -129,3 +131,11 @@ def test_the_budget_follows_memory_and_attentions_square():
     assert Budget.fit(geometry, 8192, 50 << 30) == large
     with pytest.raises(RunError, match="--length 2048 or less"):
         small.limits.rows(2056)
+
+
+def test_a_gpus_batches_of_real_data_hold_little_padding(reader):
+    backend = InstantBackend(1024)
+    results = run_host_path(reader("bart-span"), DataRequest([real_file("DROP.jsonl*")]), backend)
+    assert results.sets["DROP"].mean_batch_size > 16
+    assert results.sets["DROP"].padding == pytest.approx(1 - backend.tokens / backend.padded, abs=1e-3)
+    assert results.sets["DROP"].padding < 0.1

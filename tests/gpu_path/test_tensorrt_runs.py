@@ -15,6 +15,7 @@ from qaeval.engine.runs.pipeline import Pipeline
 from qaeval.export import export_reader
 from support import fake_tensorrt
 from support.data import mixed_questions, pairs, read_records, write_mrqa
+from support.on_gpu import check_against_cpu
 from support.readers import assert_same_answers
 
 
@@ -176,3 +177,10 @@ def test_buffers_that_do_not_fit_halve_the_budget_a_bounded_number_of_times(run,
     fake_gpu.failing, fake_gpu.reason = "deserialize_cuda_engine", "Error Code 2: OutOfMemory"
     error = run(code=1, out="other").err
     assert (error.count("batches are halved"), "--device cpu" in error) == (4, True)
+
+
+@pytest.mark.parametrize(("name", "precision"), [("roberta", "fp16"), ("bart-gen", "fp32"), ("bert", "bf16")])
+def test_the_check_of_make_test_gpu_works(qaeval, reader, fake_gpu, tmp_path, name, precision):
+    fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], capability=(7, 5))
+    measured = check_against_cpu(qaeval, reader(name).path, "tensorrt", precision, tmp_path)
+    assert ("refused" if precision == "bf16" else "of 36 answers changed") in measured

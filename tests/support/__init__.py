@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.readers", "support.spans")
+pytest.register_assert_rewrite("support.on_gpu", "support.readers", "support.spans")

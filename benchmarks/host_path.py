@@ -1,0 +1,90 @@
+"""The host's share of a GPU run, beside the rate at which the same tokenizer merely encodes the pairs.
+
+The run is whole: checking and reading the files, tokenizing, windows, an H100's batch sizes, scoring and the run
+folder. Only the backend is replaced, by one that answers at once with each window's first three tokens.
+"""
+
+import argparse
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from qaeval.engine.backends.choice import Runtime
+from qaeval.engine.backends.contract import CONTEXT_END, CONTEXT_START, Batch, Spans
+from qaeval.engine.backends.gpu.shapes import Budget
+from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.readers.folder import TOKENIZER_FILE, Geometry, ReaderFolder
+from qaeval.engine.readers.settings import Options
+from qaeval.engine.readers.windows import WindowCutter
+from qaeval.engine.runs.evaluate import Evaluation, evaluate
+from qaeval.engine.runs.results import Results
+from qaeval.engine.workspace import Workspace
+
+from .common import launch, timed
+
+_PAIRS_AT_ONCE = 1024
+
+
+class InstantBackend:
+    def __init__(self, max_length: int) -> None:
+        self.limits = Budget.fit(Geometry(0, 0, 0, 0, 1, 0), max_length, 1 << 40).limits  # memory is no limit
+        self.threads: Executor = ThreadPoolExecutor(1)
+        self.tokens = self.padded = 0
+
+    def spans(self, batch: Batch, cap: int) -> Spans:
+        self.tokens += int(batch.bounds[:, 0].sum())
+        self.padded += batch.ids.size
+        start, zeros = batch.bounds[:, CONTEXT_START], np.zeros(batch.rows, np.float32)
+        return Spans(start, np.minimum(start + 2, batch.bounds[:, CONTEXT_END] - 1), zeros, zeros, zeros)
+
+    def begin(self, *_: object) -> NoReturn:
+        raise TypeError("This benchmark takes an extractive reader.")
+
+    step = begin
+
+
+def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Results:
+    settings = Options("full").settle(reader.card)
+    data = load_data(request, Workspace().downloads)
+    task = Evaluation(
+        reader, "full", settings, WindowCutter(reader.text, settings), Runtime("onnx", "cpu", "fp32"), data
+    )
+    with TemporaryDirectory() as scratch:
+        return evaluate(task, lambda: backend, Path(scratch), fresh=False)
+
+
+def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:
+    for at in range(0, len(pairs), _PAIRS_AT_ONCE):
+        tokenizer.encode_batch(pairs[at : at + _PAIRS_AT_ONCE])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="an extractive reader's folder")
+    parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
+    parser.add_argument("--passes", type=int, default=3)
+    options = parser.parse_args()
+    reader, request = ReaderFolder.open(options.folder), DataRequest(options.data)
+    pairs = [
+        (q.text, q.context) for source in load_data(request, Workspace().downloads).sets for q in source.questions()
+    ]
+    tokenizer = Tokenizer.from_file(str(reader.path / TOKENIZER_FILE))
+    backend = InstantBackend(reader.card.max_length)
+    host, encoding = [], []
+    for _ in range(options.passes):
+        results, seconds = timed(run_host_path, reader, request, backend)
+        host.append(sum(entry.computed for entry in results.sets.values()) / seconds)
+        encoding.append(len(pairs) / timed(encode_pairs, tokenizer, pairs)[1])
+    for name, rates in (("host path, without repeated questions", host), ("encoding the pairs", encoding)):
+        print(f"{name}: {median(rates):,.0f} questions/s ({min(rates):,.0f} to {max(rates):,.0f})")
+    print(f"{len(pairs):,} questions: {median(host) / median(encoding):.2f} times the rate")
+    print(f"padding: {100 * (1 - backend.tokens / backend.padded):.1f}% of the tokens sent")
+
+
+if __name__ == "__main__":
+    launch(main)

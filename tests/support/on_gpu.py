@@ -1,0 +1,39 @@
+"""The checks of `make test-gpu`. The ordinary tests run them too, on stand-ins, so that they stay in working order."""
+
+from qaeval.engine.backends.choice import find_gpu
+from qaeval.engine.backends.probes import TOLERANCES
+from qaeval.engine.readers.folder import ReaderFolder
+from support.data import read_records
+
+_DATA = ("--data", "sample", "--sample", 12)
+
+
+def check_against_cpu(qaeval, folder, backend, precision, scratch):
+    command = ("run", "--reader", folder, *_DATA, "--length", "full", "--json", "--out")
+    on_gpu = (*command, scratch / "gpu", "--device", "cuda", "--backend", backend, "--precision", precision)
+    overflows = (backend, precision, ReaderFolder.open(folder).card.family) == ("torch", "fp16", "t5")
+    if overflows or (precision == "bf16" and not find_gpu("cuda").has_bf16):
+        assert precision in qaeval(*on_gpu, code=2).err
+        return "refused, as it should be"
+    results = qaeval(*on_gpu).json
+    assert (results["backend"], results["device"], results["precision"]) == (backend, "cuda:0", precision)
+    qaeval(*command, scratch / "cpu", "--device", "cpu")
+    both = list(zip(read_records(scratch / "gpu"), read_records(scratch / "cpu"), strict=True))
+    changed = [cpu for gpu, cpu in both if gpu["prediction"] != cpu["prediction"]]
+    assert [cpu["id"] for cpu in changed if cpu["margin"] > 2 * TOLERANCES[precision]] == []
+    error = max(abs(gpu["margin"] - cpu["margin"]) for gpu, cpu in both if cpu not in changed)
+    assert error <= TOLERANCES[precision]
+    return f"{len(changed)} of {len(both)} answers changed, margins within {error:.2g}"
+
+
+def check_training(qaeval, preset, backbone, device, rate, epochs=40):
+    """A few questions, learned by heart on the device, are answered after export on the default backend."""
+    data = ("--data", "sample", "--sets", "SampleShort", "--limit", 8)
+    recipe = ("--epochs", epochs, "--batch-size", 8, "--lr", rate, "--device", device)
+    qaeval("train", "--reader", preset, "--backbone", backbone, *data, *recipe)
+    qaeval("export", "--reader", preset)
+    results = qaeval("run", *data, "--json").json
+    entry = results["sets"]["SampleShort"]
+    assert (results["untrained"], entry["seen_in_training"]) == (False, 8)
+    assert entry["f1"] > 85
+    return f"F1 {entry['f1']:.1f} with {results['backend']} on {results['device']}"

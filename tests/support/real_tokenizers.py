@@ -1,0 +1,15 @@
+"""Real tokenizers, as transformers and as qaeval hold them."""
+
+from functools import cache
+
+from transformers import AutoTokenizer
+
+from qaeval.engine.readers.text import Text
+
+T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
+
+
+@cache
+def tokenizers_of(name):
+    reference = AutoTokenizer.from_pretrained(name)
+    return reference, Text(reference.backend_tokenizer.to_str())

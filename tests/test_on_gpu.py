@@ -1,0 +1,35 @@
+"""`make test-gpu`: every backend, kind and precision on a real GPU, against the CPU. Nothing here is skipped."""
+
+import pytest
+
+from qaeval.export import export_reader
+from support.on_gpu import check_against_cpu, check_training
+
+pytestmark = pytest.mark.gpu
+
+READERS = ["bert", "roberta", "preset:t5_e_ext", "preset:bart_e_ext", "flan-span", "bart-span", "t5-gen", "bart-gen"]
+PUBLIC = ["distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small", "google/flan-t5-small"]
+
+
+@pytest.fixture(scope="module")
+def folder(reader, tmp_path_factory):
+    public = tmp_path_factory.mktemp("public")
+
+    def find(name):
+        if name not in PUBLIC:
+            return reader(name).path
+        return public / name if (public / name).exists() else export_reader(name, public / name)
+
+    return find
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("backend", ["tensorrt", "onnx", "torch"])
+@pytest.mark.parametrize("name", READERS + PUBLIC)
+def test_the_gpu_gives_the_cpus_answers(qaeval, folder, tmp_path, record_property, name, backend, precision):
+    record_property("measured", check_against_cpu(qaeval, folder(name), backend, precision, tmp_path))
+
+
+@pytest.mark.parametrize("preset", ["t5_e_ext", "t5_ed_ext", "t5_ed_gen"])
+def test_train_export_and_run(qaeval, record_property, preset):
+    record_property("measured", check_training(qaeval, preset, "google-t5/t5-small", "cuda", "1e-3"))

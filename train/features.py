@@ -1,0 +1,88 @@
+"""Labelled windows, cached on disk. Only their index, 28 bytes a window, is held in memory."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.errors import InputError
+from ..engine.progress import log, progress_bar
+from ..engine.readers.card import Card
+from ..engine.readers.settings import Options, Settings
+from ..engine.readers.text import Text
+from ..engine.readers.windows import Window, WindowCutter
+from ..engine.runs.shards import cut_shards
+from ..engine.storage import Document, fingerprint, read_document, whole_folder, write_document
+from ..engine.workspace import building
+from .examples import Examples
+from .labels import NOTES, Labeller
+from .recipe import LENGTH
+
+_VERSION = 1  # of the labelling; raise it when that changes
+_FIELDS = ("length", "labels", "context_start", "context_end", "first_segment")
+
+
+class _Summary(Document, frozen=True, kw_only=True):
+    questions: int
+    notes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Features:
+    path: Path  # tokens.bin holds each window's ids and then its labels, as int32
+    index: np.ndarray  # [windows, fields]
+    offsets: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.index[:, 0]
+
+    def read(self, rows: Sequence[int]) -> tuple[list[Window], list[np.ndarray]]:
+        windows, labels = [], []
+        with (self.path / "tokens.bin").open("rb") as file:
+            for row in rows:
+                length, count, start, end, first_segment = self.index[row].tolist()
+                file.seek(4 * int(self.offsets[row]))
+                stored = np.frombuffer(file.read(4 * (length + count)), "<i4")
+                windows.append(Window(stored[:length], start, end, first_segment))
+                labels.append(stored[length:])
+        return windows, labels
+
+
+def training_settings(card: Card) -> Settings:
+    return Options(min(LENGTH, card.max_length)).settle(card)
+
+
+def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Path) -> Features:
+    settings = training_settings(card)
+    key = fingerprint(_VERSION, examples.fingerprint, settings, card.generative, card.end_tokens, tokenizer_json)
+    path = cache / "features" / key
+    with building(path):
+        if not path.exists():
+            with whole_folder(path) as scratch:
+                _write(examples, card, Text(tokenizer_json), settings, scratch)
+    summary, index = read_document(path / "summary.json", _Summary), np.load(path / "index.npy")
+    for note, count in summary.notes.items():
+        if count:
+            log.warning("%d of %d training questions %s.", count, summary.questions, NOTES[note])
+    if not len(index):
+        raise InputError("No training question has an answer that its context holds. Check the data, or use ed_gen.")
+    sizes = index[:, 0].astype(np.int64) + index[:, 1]
+    return Features(path, index, np.cumsum(sizes) - sizes)
+
+
+def _write(examples: Examples, card: Card, text: Text, settings: Settings, folder: Path) -> None:
+    cutter, labeller = WindowCutter(text, settings), Labeller(card, text)
+    index, number = array("i"), 0
+    with (folder / "tokens.bin").open("wb") as file, progress_bar("Tokenizing", len(examples.inputs)) as bar:
+        for shard in cut_shards(examples.questions()):
+            for question, prepared in zip(shard, cutter.prepare(shard), strict=True):
+                for w, labels in labeller.label(question, prepared):
+                    file.write(np.concatenate((w.ids, labels)).astype("<i4").tobytes())
+                    index.extend((len(w.ids), len(labels), w.context_start, w.context_end, w.first_segment))
+                number += 1
+            bar.advance(len(shard))
+    np.save(folder / "index.npy", np.array(index, np.int32).reshape(-1, len(_FIELDS)))
+    write_document(folder / "summary.json", _Summary(questions=number, notes=dict(labeller.counts)))

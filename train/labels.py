@@ -1,0 +1,109 @@
+"""Gold answers as token labels, on the engine's own windows."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+
+from ..engine.analysis.scoring import normalise
+from ..engine.data.question import Question
+from ..engine.errors import InputError
+from ..engine.readers.card import Card
+from ..engine.readers.settings import MAX_GENERATED_TOKENS
+from ..engine.readers.text import Text, TokenizedContext
+from ..engine.readers.windows import Prepared, Window
+
+# What can be said of a question, and how the report says it.
+NOTES = {
+    "searched": "had no usable gold position, so their answer was looked up in the context",
+    "inexact": "have a label that does not decode back to the gold text, and are trained on the nearest tokens",
+    "not_found": "are left out, as no window holds their answer",
+    "blank": "are left out, as their context is blank",
+    "answer_cut": f"have an answer that is cut at {MAX_GENERATED_TOKENS} tokens",
+    "truncated": "lose the end of their context",
+    "question_cut": "are cut at 128 tokens",
+}
+
+
+class Labeller:
+    def __init__(self, card: Card, text: Text) -> None:
+        self._card, self._text = card, text
+        self.counts = Counter[str]()
+
+    def label(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
+        """Each window with its start and end position, or with the tokens to generate."""
+        notes = {"truncated": prepared.truncated, "question_cut": prepared.question_cut, "blank": not prepared.windows}
+        self.counts.update(note for note, holds in notes.items() if holds)
+        if not prepared.windows:
+            return []
+        if self._card.generative:
+            return [(prepared.windows[0], self._target(question))]
+        return self._positions(question, prepared)
+
+    def _target(self, question: Question) -> list[int]:
+        """Of several gold answers, the first that the context spells out."""
+        in_context = [normalise(question.context[start:end]) for start, end in question.spans]
+        answer = next((a for a in question.answers if normalise(a) in in_context), question.answers[0]).strip()
+        tokens = self._text.ids([" " + answer])[0]  # after a space, BART's tokens are the ones that the context has
+        self.counts["inexact"] += self._text.decode(tokens) != answer
+        self.counts["answer_cut"] += len(tokens) > MAX_GENERATED_TOKENS
+        return [*tokens, self._card.end_tokens[0]][:MAX_GENERATED_TOKENS]
+
+    def _positions(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
+        given = list(dict.fromkeys(span for span in question.spans if _plausible(span, question)))
+        found = list(token_spans(prepared.context, given or _search(question)))
+        found.sort(key=lambda span: not span[2])  # the first exact one wins, and else the first
+        labelled, used = [], []
+        for window in prepared.windows:
+            shift = window.context_start - window.offset
+            inside = [s for s in found if window.context_start <= s[0] + shift and s[1] + shift < window.context_end]
+            used += inside[:1]
+            labels = [inside[0][0] + shift, inside[0][1] + shift] if inside else [self._no_answer(window)] * 2
+            labelled.append((window, labels))
+        if not used:
+            self.counts["not_found"] += 1
+            return []
+        self.counts["searched"] += not given
+        self.counts["inexact"] += not all(exact for *_, exact in used)
+        return labelled
+
+    def _no_answer(self, window: Window) -> int:
+        """The first special token: [CLS] or <s>, and for T5, which has neither, the </s> after the question."""
+        for position, token in enumerate(window.ids.tolist()):
+            if token in self._text.framing:
+                return position
+        raise InputError("This tokenizer adds no special token, which a window with no answer needs as its label.")
+
+
+def token_spans(context: TokenizedContext, spans: list[tuple[int, int]]) -> Iterator[tuple[int, int, bool]]:
+    """For each slice of the text: its first and last token, and whether those decode back to just that slice."""
+    offsets = context.encoding.offsets if spans else []
+    for start, end in spans:
+        gold = context.text[start:end]
+        start += len(gold) - len(gold.lstrip())
+        end = start + len(gold.strip())
+        first = bisect_right(offsets, start + context.lead, key=lambda offset: offset[1])
+        last = bisect_left(offsets, end + context.lead, key=lambda offset: offset[0]) - 1
+        if start < end and first <= last:
+            yield first, last, context.characters(first, last) == (start, end)
+
+
+def _plausible(span: tuple[int, int], question: Question) -> bool:
+    """MRQA's spans differ from their answers in case, articles and punctuation. A shifted span differs in letters."""
+    if not 0 <= span[0] < span[1] <= len(question.context):
+        return False
+    letters = _letters(question.context[span[0] : span[1]])
+    return any(letters == _letters(answer) for answer in question.answers)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, "".join(normalise(re.sub(r"[\W_]+", " ", text)))))
+
+
+def _search(question: Question) -> list[tuple[int, int]]:
+    """Every place of a gold answer: as whole words, then in any case, then inside words."""
+    answers = [re.escape(answer.strip()) for answer in dict.fromkeys(question.answers) if answer.strip()]
+    for pattern in (r"(?<!\w){}(?!\w)", r"(?i)(?<!\w){}(?!\w)", "(?i){}"):
+        if found := [m.span() for answer in answers for m in re.finditer(pattern.format(answer), question.context)]:
+            return found
+    return []

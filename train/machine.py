@@ -1,0 +1,74 @@
+"""What a training takes from the hardware: the device, mixed precision, and the size of a micro-batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+
+from ..engine.backends import hardware
+from ..engine.backends.choice import find_gpu, gpu_problem
+from ..engine.errors import InputError
+from ..engine.models.modules import ReaderModule
+from ..engine.readers.card import Card
+from ..engine.readers.folder import Precision
+from .recipe import LENGTH
+
+_CPU_TOKENS = 1024  # larger pieces only fall out of the cache
+_GPU_TOKENS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Machine:
+    accelerator: Any
+    precision: Precision
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.accelerator.device.type == "cuda"
+
+    def free_memory(self) -> int:
+        if not self.on_gpu:
+            return hardware.free_memory() // self.accelerator.num_processes
+        device = self.accelerator.device
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + reusable
+
+    def fit(self, module: ReaderModule, checkpointing: bool) -> tuple[int, bool]:
+        """Tokens in a micro-batch, and whether to recompute activations: as asked, or where one input would not fit."""
+        weights = sum(parameter.numel() for parameter in module.parameters())
+        room = 0.7 * (self.free_memory() - 16 * weights)  # the weights, their gradients and Adam's two averages
+        # An upper estimate: a token keeps a few copies of each product's output, and each attention's scores.
+        widths = [
+            layer.out_features
+            for name, layer in module.named_modules()
+            if isinstance(layer, torch.nn.Linear) and "lm_head" not in name
+        ]
+        per_token = 12 * sum(widths) + 2 * len(widths) * module.heads * LENGTH
+        checkpointing = checkpointing or room < per_token * LENGTH
+        fits = int(room / (per_token / 5 if checkpointing else per_token))
+        return max(LENGTH, min(fits, _GPU_TOKENS if self.on_gpu else _CPU_TOKENS)), checkpointing
+
+
+def open_machine(card: Card, device: str | None, precision: Precision | None) -> Machine:
+    if device not in (None, "cpu", "cuda"):
+        raise InputError(f"--device {device}: give cpu or cuda. CUDA_VISIBLE_DEVICES chooses among several GPUs.")
+    gpu = find_gpu(device)
+    if gpu and (problem := gpu_problem("torch", gpu)):
+        raise InputError(f"{gpu.name} cannot be used for training. {problem} Or give --device cpu.")
+    usable: list[Precision] = ["fp32"]  # the last is the default
+    if gpu and card.family != "t5":  # T5 overflows in fp16
+        usable.append("fp16")
+    if gpu.has_bf16 if gpu else hardware.cpu_has_bf16():
+        usable.append("bf16")
+    if precision not in (None, *usable):
+        raise InputError(
+            f"--precision {precision} cannot train {card.name} on this device. Give {' or '.join(usable)}."
+        )
+    precision = precision or usable[-1]
+    accelerator = Accelerator(
+        cpu=gpu is None,
+        mixed_precision="no" if precision == "fp32" else precision,
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],  # LayerDrop skips some
+    )
+    return Machine(accelerator, precision)
