@@ -71,8 +71,9 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
     if exported and exported.manifest.checkpoint == checkpoint.fingerprint:
         return exported
     log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
-    target, precision = (exported.graphs.target, exported.graphs.precision) if exported else ("cpu", None)
-    return export(workspace, checkpoint, target, precision, None)
+    if exported:
+        return export(workspace, checkpoint, exported.graphs.target, exported.graphs.precision, None)
+    return export(workspace, checkpoint, "cpu", None, None)
 
 
 def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:

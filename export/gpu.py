@@ -9,7 +9,7 @@ from ..engine.backends.gpu.shapes import CACHE_LENGTH, DTYPES, cache_names, memo
 from ..engine.readers.card import Card
 from ..engine.readers.folder import Geometry, Precision, Target
 from .architecture import Architecture, Stack
-from .graph import Graph, Value
+from .graph import Graph, Shape, Value
 from .network import Attend, Network, Weights, masked
 from .selection import add_span_search, add_token_choice
 
@@ -50,7 +50,7 @@ class GpuGraphs:
         if self._card.generative:
             # The decoder runs at a few fixed widths. `slots` picks the states for each of their positions.
             states = g.op("Gather", states, g.input("slots", np.int32, ["slots"]), axis=1)
-            shape = ["rows", net.stack.heads, "slots", net.stack.head_size]
+            shape: Shape = ["rows", net.stack.heads, "slots", net.stack.head_size]
             for layer in range(net.stack.layers):
                 for name, role in zip(memory_names(layer), ("cross_key", "cross_value"), strict=True):
                     g.output(name, _split_heads(net, net.linear(states, layer, role)), self._dtype, shape)
@@ -82,7 +82,7 @@ class GpuGraphs:
 
         def attend_self(x: Value, layer: int) -> Value:
             query, *new = (_split_heads(net, part) for part in net.query_key_value(x, layer))
-            shape = ["rows", heads, CACHE_LENGTH, size]
+            shape: Shape = ["rows", heads, CACHE_LENGTH, size]
             caches = []
             for name, update in zip(cache_names(layer), new, strict=True):
                 caches.append(g.op("TensorScatter", g.input(name, self._dtype, shape), update, written_at, axis=-2))

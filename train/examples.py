@@ -36,7 +36,8 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
     sources, missing = find_sources(request.data, request.sets, "train", downloads)
     if missing:
         raise RunError(explain(missing))
-    files, inputs, sets, content = [], [], Counter[str](), hashlib.sha256()
+    files: list[tuple[Source, np.ndarray]] = []
+    inputs, sets, content = [], Counter[str](), hashlib.sha256()
     with progress_bar("Checking the training data", len(sources)) as bar:
         for name in dict.fromkeys(source.name for source in sources):
             members = [source for source in sources if source.name == name]

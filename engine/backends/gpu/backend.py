@@ -51,7 +51,7 @@ class GpuBackend:
         for bucket, most in self._budget.rows.items():
             width = min(bucket, self._budget.width(length))
             for rows in self._budget.decoder_rows(bucket) if self._decoder else [most]:
-                batch = Batch(np.zeros((rows, width), np.int32), np.tile(np.int32([width, 0, width, 0]), (rows, 1)))
+                batch = Batch(np.zeros((rows, width), np.int32), np.array([[width, 0, width, 0]] * rows, np.int32))
                 if self._decoder:
                     self.step(self.begin(batch), np.zeros(rows, np.int32))
                 else:
