@@ -26,7 +26,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(VENV)/.gpu: $(VENV)/.installed
 	@test "$(GPU)" -ge 580 || { echo "CUDA 13 needs NVIDIA driver 580 or later, and nvidia-smi reports $(GPU)." \
 		"Upgrade the driver, or run make GPU= and give --device cpu." >&2; exit 1; }
-	$(PIP) --editable '.[cuda,tensorrt]'
+	$(PIP) --editable '.[cuda]'
+	$(PIP) --editable '.[tensorrt]' || echo "Warning: TensorRT did not install, so qaeval will run on CUDA. It comes" \
+		"from NVIDIA's own index. To try again, delete $@ and run make." >&2
 	$(BIN)/qaeval doctor
 	touch $@
 
@@ -46,10 +48,11 @@ test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow --capture no
 
 test-gpu: SHELL := /bin/bash
-test-gpu: $(VENV)/.dev
+test-gpu:
 	@test -n "$(GPU)" || { echo "make test-gpu needs an NVIDIA GPU, and nvidia-smi shows none." >&2; exit 1; }
-	set -o pipefail; { nvidia-smi; $(BIN)/qaeval doctor; $(BIN)/python -m pytest -m gpu -v --tb short; } 2>&1 \
-		| tee gpu-report.txt; status=$$?; echo "Attach gpu-report.txt to a bug report."; exit $$status
+	set -o pipefail; { nvidia-smi; $(MAKE) $(VENV)/.dev && { $(BIN)/qaeval doctor; \
+		$(BIN)/python -m pytest -m gpu -v --tb short; }; } 2>&1 | tee gpu-report.txt; \
+		status=$$?; echo "Attach gpu-report.txt to a bug report."; exit $$status
 
 # mypy needs the folders under their installed name, so it looks at them through a link.
 lint: $(VENV)/.dev

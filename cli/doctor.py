@@ -3,7 +3,7 @@
 import importlib
 import platform
 
-from ..engine.backends.choice import BackendName, gpu_problem
+from ..engine.backends.choice import BackendName, default_gpu_backend, gpu_problem
 from ..engine.backends.gpu.discovery import Gpu, find_gpus
 from ..engine.errors import InputError, RunError
 from ..engine.runs.environment import describe_hardware, installed
@@ -51,8 +51,8 @@ def diagnose() -> None:
     for name, problem in problems.items():
         print(f"  {name} on cuda: {problem or 'usable'}")
     print(f"\n{_GPU_STATUS}")
-    if gpus and problems["tensorrt"] and problems["onnx"]:
-        faults.append("A GPU is there, but neither TensorRT nor CUDA can use it. Mend that, or give --device cpu.")
+    if gpus and problems[default := default_gpu_backend()]:
+        faults.append(f"qaeval run would take {default} on cuda, which is not usable. Mend that, or give --device cpu.")
     if faults:
         raise RunError(" ".join(faults))
 

@@ -55,8 +55,9 @@ def export(
 ) -> ReaderFolder:
     """Export to `out`, or else into the workspace, where `run` finds it by name."""
     if out is None:
+        began = time.time()
         folder = cached_export(workspace, checkpoint, target, precision)
-        workspace.set_reader(checkpoint.card.name, folder.path)
+        workspace.set_reader(checkpoint.card.name, folder.path, began)
     else:
         folder = _write(checkpoint, out, target, precision)
     if target != "cpu":

@@ -18,7 +18,7 @@ class Pointer(Document, frozen=True, kw_only=True):
     """Names a folder, relative to the workspace where it lies inside."""
 
     folder: str
-    time: float  # when it was set, in seconds since 1970
+    time: float  # in seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -59,22 +59,26 @@ class Workspace:
         trained, exported = (self._pointers(group).get(name) for group in ("trained", "readers"))
         return trained is not None and (exported is None or trained.time > exported.time)
 
-    def set_reader(self, name: str, folder: Path) -> None:
-        self._point(self.home / "readers" / f"{safe_name(name)}.json", folder)
+    def set_reader(self, name: str, folder: Path, began: float) -> None:
+        """`began` is when the export did, so that a training which finished meanwhile counts as newer."""
+        self._point(self.home / "readers" / f"{safe_name(name)}.json", folder, began)
 
     def set_trained(self, name: str, folder: Path) -> None:
-        self._point(self.home / "trained" / f"{safe_name(name)}.json", folder)
+        for other, held in self.trained().items():
+            if other != name and held.resolve() == folder.resolve():  # --fresh has replaced that reader
+                (self.home / "trained" / f"{other}.json").unlink()
+        self._point(self.home / "trained" / f"{safe_name(name)}.json", folder, time.time())
 
     def set_latest_run(self, folder: Path) -> None:
-        self._point(self.runs / "latest.json", folder)
+        self._point(self.runs / "latest.json", folder, time.time())
 
     def _pointers(self, group: str) -> dict[str, Pointer]:
         return {path.stem: read_document(path, Pointer) for path in sorted((self.home / group).glob("*.json"))}
 
-    def _point(self, pointer: Path, folder: Path) -> None:
+    def _point(self, pointer: Path, folder: Path, when: float) -> None:
         folder, home = folder.resolve(), self.home.resolve()
         stored = folder.relative_to(home) if folder.is_relative_to(home) else folder
-        write_document(pointer, Pointer(folder=str(stored), time=time.time()))
+        write_document(pointer, Pointer(folder=str(stored), time=when))
 
 
 def require_name(option: str, name: str) -> str:

@@ -39,6 +39,10 @@ def _require_replaceable(out: Path) -> None:
         return
     if not out.is_dir():
         raise InputError(f"--out {out} is a file. Give a new or empty folder.")
+    if out.samefile(Path.cwd()) or out.resolve().is_mount():
+        raise InputError(
+            f"--out {out} is the working folder or a mount, which cannot be replaced. Give {out / 'reader'}."
+        )
     own = set()
     if (out / MANIFEST_FILE).exists() and (out / GRAPHS_FILE).exists():
         own = {MANIFEST_FILE, GRAPHS_FILE}

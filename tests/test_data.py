@@ -57,9 +57,22 @@ def load(*paths, **options):
         MRQA.rstrip("\n").encode(),
         mrqa_lines(QUESTIONS, name=None).encode(),
         json.dumps(SQUAD).encode(),
+        json.dumps(SQUAD).replace("[{", "[\n{", 1).encode(),
         json.dumps(SQUAD, indent=2, ensure_ascii=False).encode("utf-8-sig"),
     ],
-    ids=["plain", "gzip", "bom", "utf-16", "crlf", "cr", "unended", "no-header", "squad", "squad-indented"],
+    ids=[
+        "plain",
+        "gzip",
+        "bom",
+        "utf-16",
+        "crlf",
+        "cr",
+        "unended",
+        "no-header",
+        "squad",
+        "squad-lines",
+        "squad-indented",
+    ],
 )
 def test_every_form_of_a_file_gives_the_same_questions(tmp_path, content):
     (tmp_path / "data.txt").write_bytes(content)
@@ -113,6 +126,7 @@ def test_damage_ends_in_questions_or_a_clear_error(tmp_path_factory, data, clean
         ("DuoRC.ParaphraseRC.jsonl", None, "DuoRC"),
         ("RACE.dev-subset.jsonl", None, "RACE"),
         ("my questions.v2.jsonl", None, "my_questions.v2"),
+        ("re.jsonl", "RealEstate", "RealEstate"),
         ("a.jsonl", "../../up", "_.._up"),
     ],
 )

@@ -161,3 +161,15 @@ def test_presets_have_the_sizes_of_the_paper():
             model = transformers.AutoModelForQuestionAnswering.from_config(configs[preset.backbone])
         kept = [p for name, p in model.named_parameters() if preset.kind != "e_ext" or "decoder" not in name]
         assert round(sum(p.numel() for p in kept) / 1e6) == preset.million_parameters
+
+
+def test_the_working_folder_is_never_replaced(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="working folder"):
+        export_reader(checkpoint("bert"), ".")
+
+
+def test_a_tokenizer_without_offsets_is_refused(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", lambda *_, **__: object())
+    with pytest.raises(InputError, match="fast tokenizer"):
+        export_reader(checkpoint("bert"), tmp_path / "out")

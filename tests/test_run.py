@@ -7,9 +7,14 @@ import filelock
 import msgspec
 import pytest
 
+from qaeval.cli import running
 from qaeval.engine import InputError, Reader
 from qaeval.engine.data.question import Question
+from qaeval.engine.data.sets import DataRequest
+from qaeval.engine.readers.settings import Options
 from qaeval.engine.runs import shards
+from qaeval.engine.workspace import Workspace
+from qaeval.export import export_reader
 from support import tiny
 from support.data import mixed_questions, pairs, read_records, write_mrqa
 
@@ -225,3 +230,13 @@ def test_the_python_reader_refuses_what_is_not_text(reader):
             loaded.answer_batch([("Who?", "Me."), pair])
     with pytest.raises(InputError, match="at most 64"):
         Reader.load(reader("t5-gen").path, max_answer_tokens=65)
+
+
+def test_a_reader_folder_that_is_replaced_under_a_run_is_noticed(checkpoint, data, tmp_path):
+    folder = export_reader(checkpoint("bert"), tmp_path / "reader")
+    request = running.RunRequest(DataRequest([data]), [str(folder)], options=[Options(300), Options(512)])
+    runs = running.run(Workspace(), request)
+    next(runs)
+    export_reader(checkpoint("electra"), folder)
+    with pytest.raises(InputError, match="has changed"):
+        next(runs)

@@ -98,3 +98,11 @@ def test_predictions_that_cannot_be_scored_are_refused(scored, predictions, mess
 def test_published_predictions_get_their_published_scores(qaeval, predictions, gold, em, f1):
     outcome = qaeval("score", "--data", real_file(gold), "--predictions", real_file(f"predictions-{predictions}.json"))
     assert outcome.out.splitlines()[2].split()[-2:] == [em, f1]
+
+
+def test_what_lowers_a_score_other_than_wrong_answers_is_named(qaeval, tmp_path):
+    (tmp_path / "p.json").write_text(json.dumps({"1": "Zoe\u0308"}))
+    one, two = (write_mrqa(tmp_path / name, [Question("1", "?", "Zoë", ("Zoë",))], name) for name in "AB")
+    command = ("score", "--predictions", tmp_path / "p.json", "--data", one)
+    assert "Normalise both files" in qaeval(*command).err
+    assert "A and B both have the id 1" in qaeval(*command, "--data", two, code=2).err

@@ -216,6 +216,7 @@ def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(trai
     monkeypatch.setattr(Objective, "forward", diverging)
     good = tmp_path / "out/unfinished/update-000000003"
     assert f"The last good checkpoint is {good}" in train(code=1).err
+    assert "holds the checkpoint" in train("--from", good, "--fresh", code=2).err
     assert "Trained in" not in qaeval("readers").out
     assert "roberta" in qaeval("export", "--checkpoint", good).out
 
@@ -315,3 +316,9 @@ def test_a_folder_with_other_files_is_never_used(train, tmp_path):
     (tmp_path / "out/config.json").write_text("mine")
     assert "no training wrote" in train("--fresh", code=2).err
     assert (tmp_path / "out/config.json").read_text() == "mine"
+
+
+def test_a_reader_whose_folder_was_given_to_another_is_gone(train, qaeval):
+    train("--name", "first")
+    train("--name", "second", "--fresh")
+    assert "not a preset or a trained reader" in qaeval("export", "--reader", "first", code=2).err

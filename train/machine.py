@@ -8,6 +8,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from ..engine.backends import hardware
 from ..engine.backends.choice import find_gpu, gpu_problem
+from ..engine.backends.gpu.torch_backend import avoid_attention_plans, free_gpu_memory
 from ..engine.errors import InputError
 from ..engine.models.modules import ReaderModule
 from ..engine.readers.card import Card
@@ -30,9 +31,7 @@ class Machine:
     def free_memory(self) -> int:
         if not self.on_gpu:
             return hardware.free_memory() // self.accelerator.num_processes
-        device = self.accelerator.device
-        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + reusable
+        return free_gpu_memory(str(self.accelerator.device))
 
     def fit(self, module: ReaderModule, checkpointing: bool) -> tuple[int, bool]:
         """Tokens in a micro-batch, and whether to recompute activations: as asked, or where one input would not fit."""
@@ -66,6 +65,7 @@ def open_machine(card: Card, device: str | None, precision: Precision | None) ->
             f"--precision {precision} cannot train {card.name} on this device. Give {' or '.join(usable)}."
         )
     precision = precision or usable[-1]
+    avoid_attention_plans()
     accelerator = Accelerator(
         cpu=gpu is None,
         mixed_precision="no" if precision == "fp32" else precision,

@@ -74,8 +74,8 @@ def train_reader(
         "settings": fingerprint(recipe),
     }
     path = Path(out) if out else workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
-    if path.resolve() == start.folder.resolve():
-        raise InputError(f"--out {path} is the checkpoint that this training starts from. Give another folder.")
+    if start.folder.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"--out {path} holds the checkpoint that this training starts from. Give another folder.")
     folder, main = TrainingFolder(path, fingerprints), machine.accelerator.is_main_process
     with ExitStack() as stack:
         if main:

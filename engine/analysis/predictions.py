@@ -1,11 +1,12 @@
 """Scores a prediction file that was made elsewhere."""
 
+import unicodedata
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..data.formats import decode_document
-from ..data.sets import DataRequest, load_data
+from ..data.sets import Data, DataRequest, load_data
 from ..data.text_files import open_utf8
 from ..errors import InputError
 from ..progress import log
@@ -27,11 +28,7 @@ def score_predictions(
     """A missing prediction scores 0. With `out`, the result is kept there as a run folder."""
     predictions = read_predictions(path)
     data = load_data(request, downloads)
-    known = {q.id for source in data.sets for q in source.questions() if q.id in predictions}
-    if not known:
-        raise InputError(f"No id in {path} is a question of this data. Check that --data is what was predicted.")
-    if unknown := len(predictions) - len(known):
-        log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
+    _check_match(predictions, path, data)
     job = Job(
         fingerprints={"predictions": fingerprint(predictions), "data": data.fingerprint},
         sets=tuple(source.name for source in data.sets),
@@ -54,3 +51,29 @@ def score_predictions(
         )
         folder.finish(scores)
     return scores
+
+
+def _check_match(predictions: dict[str, str], path: Path, data: Data) -> None:
+    """Name what would lower a score for a reason other than wrong answers."""
+    owners: dict[str, str] = {}
+    other_form = 0
+    for source in data.sets:
+        for question in (question for question in source.questions() if question.id in predictions):
+            if owners.setdefault(question.id, source.name) != source.name:
+                raise InputError(
+                    f"{owners[question.id]} and {source.name} both have the id {question.id}, so {path} cannot tell "
+                    "them apart. Score one at a time with --sets."
+                )
+            text, *golds = texts = [predictions[question.id], *question.answers]
+            composed, *composed_golds = (unicodedata.normalize("NFC", each) for each in texts)
+            other_form += text not in golds and composed in composed_golds
+    if not owners:
+        raise InputError(f"No id in {path} is a question of this data. Check that --data is what was predicted.")
+    if unknown := len(predictions) - len(owners):
+        log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
+    if other_form:
+        log.warning(
+            "%d predictions spell a gold answer with its accents composed another way, which the official scorer "
+            "counts as wrong. Normalise both files to NFC.",
+            other_form,
+        )

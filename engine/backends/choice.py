@@ -67,10 +67,12 @@ def choose_runtime(
         return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
     reason = f"{gpu.name} is there"
     if backend is None:
-        backend = "tensorrt" if _installed("tensorrt") else "onnx"
+        backend = default_gpu_backend()
         reason += f", and TensorRT is {'' if backend == 'tensorrt' else 'not '}installed"
     if problem := gpu_problem(backend, gpu):
-        way_out = "" if "--device cpu" in problem else " Or give --device cpu."
+        way_out = (
+            "" if "--device cpu" in problem else f" Or give {'--backend onnx or ' * (backend != 'onnx')}--device cpu."
+        )
         raise InputError(f"{gpu.name} cannot be used with {backend}. {problem}{way_out}")
     chosen = choose_precision(precision, card, on_gpu=True)
     if chosen == "bf16" and not gpu.has_bf16:
@@ -125,5 +127,5 @@ def gpu_problem(backend: BackendName, gpu: Gpu) -> str | None:
         return str(error)
 
 
-def _installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+def default_gpu_backend() -> BackendName:
+    return "tensorrt" if importlib.util.find_spec("tensorrt") else "onnx"

@@ -84,6 +84,7 @@ class Limits:
     width: Callable[[int], int]  # the padded width for an input's length
     rows: Callable[[int], int]  # the most rows at a width, within its budget of tokens and attention squares
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
+    buckets: tuple[int, ...] = ()  # the widths up to which it has kernels of their own
 
 
 class Backend(Protocol):

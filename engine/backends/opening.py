@@ -1,5 +1,6 @@
 """Opens the backend of a runtime. Each runtime's libraries are imported only here, when it is chosen."""
 
+import gc
 from pathlib import Path
 
 from ..readers.checkpoint import find_checkpoint
@@ -16,12 +17,14 @@ def open_backend(
 ) -> Backend:
     """`graphs` is the folder of the runtime's graphs. A GPU must first repeat the CPU's results on the probes."""
     gpu = find_gpu(runtime.device)
+    gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
     backend: Backend
     if runtime.backend == "torch":
         backend = _open_torch(reader, runtime)
     else:
         assert graphs
-        described = read_document(graphs / GRAPHS_FILE, Graphs)
+        # The reader's own are held against what was there when it was opened, in case an export has replaced it.
+        described = reader.graphs if graphs == reader.path else read_document(graphs / GRAPHS_FILE, Graphs)
         verify(graphs, described.files)
         if gpu:
             from .gpu.opening import open_gpu_backend
@@ -38,14 +41,12 @@ def open_backend(
 
 
 def _open_torch(reader: ReaderFolder, runtime: Runtime) -> Backend:
-    import torch
-
     from ..models.weights import load_module
-    from .gpu.torch_backend import TorchGpuBackend
+    from .gpu.torch_backend import TorchGpuBackend, free_gpu_memory
     from .pytorch import TorchCpuBackend
 
     verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
     module = load_module(find_checkpoint(reader.path))
     if runtime.device == "cpu":
         return TorchCpuBackend(module)
-    return TorchGpuBackend(module, runtime.device, runtime.precision, torch.cuda.mem_get_info(runtime.device)[0])
+    return TorchGpuBackend(module, runtime.device, runtime.precision, free_gpu_memory(runtime.device))

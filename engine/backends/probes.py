@@ -36,12 +36,12 @@ class Probes(Document, frozen=True, kw_only=True):
     probes: list[Probe]
 
 
-def run_probes(backend: Backend, card: Card, probes: list[Probe]) -> list[Probe]:
+def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
     """The probes with this backend's results. A generation that a probe holds is fed back token by token."""
     results: list[Probe] = []
     waiting = sorted(probes, key=lambda probe: -len(probe.ids))
     while waiting:
-        width = backend.limits.width(len(waiting[0].ids))
+        width = backend.limits.width(max(len(waiting[0].ids), least_width))
         # Unequal lengths share a batch, so that padding is put to the test.
         count = min(backend.limits.rows(width), max(1, 1024 // width))
         group, waiting = waiting[:count], waiting[count:]
@@ -82,13 +82,18 @@ def check_probes(
 ) -> Parity:
     """Replay a reader folder's probes, and refuse scores that differ, or another choice where the margin is clear.
 
-    A probe that is longer than `length` and 512 tokens is left out, as a small GPU may have no room for it.
+    `length` is the run's. A probe that is longer than it and than 512 tokens is left out, as a small GPU may have no
+    room for it. The shortest probe is also padded into each bucket that the run can use.
     """
     longest = max(length or card.max_length, 512)
     probes = [probe for probe in read_document(folder / PROBES_FILE, Probes).probes if len(probe.ids) <= longest]
     tolerance, worst = TOLERANCES[precision], 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
-    for result in run_probes(backend, card, probes):
+    results = run_probes(backend, card, probes)
+    for bucket in backend.limits.buckets[:-1]:
+        if length and bucket < length:
+            results += run_probes(backend, card, [min(probes, key=lambda probe: len(probe.ids))], bucket + 1)
+    for result in results:
         probe = expected[tuple(result.ids)]
         error = float(np.abs(np.subtract(result.values, probe.values)).max())
         clear = [step for step, values in enumerate(probe.values) if values[0] > 2 * tolerance]

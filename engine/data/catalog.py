@@ -31,11 +31,13 @@ OFFICIAL_FILES = msgspec.convert(
 )
 DOMAINS: dict[str, Domain] = {file.set: file.domain for file in OFFICIAL_FILES if file.split == "dev"}
 
-# The spellings of the official headers, and the paper's abbreviations.
-_ALIASES = {name.lower(): name for name in DOMAINS} | {
+_SPELLINGS = {name.lower(): name for name in DOMAINS} | {
     "triviaqa-web": "TriviaQA",
     "naturalquestionsshort": "NaturalQuestions",
     "duorc.paraphraserc": "DuoRC",
+}
+# The paper's. They serve --sets alone, since other data sets go by some of these names.
+ABBREVIATIONS = {
     "tqa": "TriviaQA",
     "sqa": "SearchQA",
     "hqa": "HotpotQA",
@@ -47,7 +49,7 @@ _ALIASES = {name.lower(): name for name in DOMAINS} | {
 
 def canonical_name(name: str) -> str | None:
     """The MRQA set that `name` stands for, if any."""
-    return _ALIASES.get(name.strip().lower())
+    return _SPELLINGS.get(name.strip().lower())
 
 
 def official_files(split: Split) -> dict[str, OfficialFile]:

@@ -63,8 +63,7 @@ class _Squad(msgspec.Struct):
 
 def read_header(path: Path) -> Header:
     with open_utf8(path) as file:
-        probe = _probe(file)
-    return (probe and probe.header) or Header()
+        return _probe(file)[0] or Header()
 
 
 def read_questions(path: Path) -> Iterator[tuple[str, Question]]:
@@ -98,20 +97,20 @@ def _locate(raw: bytes) -> str | None:
     return None
 
 
-def _probe(file: IO[bytes]) -> _Probe | None:
-    """The first line that is not blank, or None where it is not a JSON object on its own."""
+def _probe(file: IO[bytes]) -> tuple[Header | None, bool]:
+    """The file's header, and whether it is one JSON document and not lines."""
     line = next((line for line in file if line.strip()), b"{}")
     try:
-        return msgspec.json.decode(line, type=_Probe)
+        probe = msgspec.json.decode(line, type=_Probe)
+        return probe.header, bool(probe.data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
+        # A broken first line of JSON Lines shows by the whole record that follows it.
+        return None, b'"data"' in line or not next(file, b"").startswith(b'{"')
 
 
 def _passages(path: Path) -> Iterator[tuple[str, _Passage]]:
     with open_utf8(path) as file:
-        probe = _probe(file)
-        # A broken first line of JSON Lines shows by the whole record that follows it.
-        is_document = bool(probe.data) if probe else not next(file, b"").startswith(b'{"')
+        header, is_document = _probe(file)
     with open_utf8(path) as file:
         if is_document:
             squad = decode_document(file.read(), _Squad, path, f"{_SQUAD_SHAPE} MRQA JSON Lines are read too.")
@@ -119,7 +118,7 @@ def _passages(path: Path) -> Iterator[tuple[str, _Passage]]:
                 for p, passage in enumerate(article.paragraphs):
                     yield f"data[{a}].paragraphs[{p}]", passage
         else:
-            yield from _lines(file, path, has_header=bool(probe and probe.header is not None))
+            yield from _lines(file, path, has_header=header is not None)
 
 
 def _lines(file: IO[bytes], path: Path, has_header: bool) -> Iterator[tuple[str, _Passage]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..progress import log
 from ..storage import safe_name
-from .catalog import DOMAINS, Split, canonical_name, official_files
+from .catalog import ABBREVIATIONS, DOMAINS, Split, canonical_name, official_files
 from .fetch import explain, fetch
 from .formats import Header, read_header
 
@@ -49,7 +49,8 @@ def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:
     known = {name.lower(): name for name in available}
     chosen = []
     for name in asked:
-        match = known.get((canonical_name(name) or name.strip()).lower())
+        spelled = name.strip().lower()
+        match = known.get(spelled) or known.get((canonical_name(name) or ABBREVIATIONS.get(spelled, "")).lower())
         if match is None:
             raise InputError(f"--sets names '{name}', which is not among these sets: {', '.join(known.values())}.")
         chosen.append(match)
@@ -61,7 +62,7 @@ def _expand(item: str | Path) -> list[Path]:
         return sorted(SAMPLE.glob("*.jsonl"))
     path = Path(item).expanduser()
     if not path.exists():
-        raise InputError(f"--data {path}: no such file or folder. Give a path, or the word sample.")
+        raise InputError(f"{path}: no such file or folder. Give a path, or the word sample.")
     if not path.is_dir():
         return [path]
     entries = sorted(path.iterdir())
@@ -69,7 +70,7 @@ def _expand(item: str | Path) -> list[Path]:
     if passed_over := [entry.name for entry in entries if entry not in found]:
         log.warning("Passed over in %s: %s", path, ", ".join(passed_over))
     if not found:
-        raise InputError(f"--data {path}: no .jsonl or .json file is directly in this folder. Name the files.")
+        raise InputError(f"{path}: no .jsonl or .json file is directly in this folder. Name the files.")
     return found
 
 

@@ -45,7 +45,13 @@ def _loading(source: str) -> Iterator[None]:
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     with _loading(checkpoint.card.source):
-        return transformers.AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(
+            f"{checkpoint.card.source} has a {type(tokenizer).__name__}, which gives no character offsets. Use a "
+            "checkpoint with a fast tokenizer."
+        )
+    return tokenizer
 
 
 def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:

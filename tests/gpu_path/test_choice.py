@@ -78,3 +78,10 @@ def test_doctor_lists_backends_and_says_what_has_run_on_a_gpu(qaeval):
     assert "onnx on cpu: usable" in report
     assert "tensorrt on cuda: needs an NVIDIA GPU" in report
     assert "has yet been run on a GPU" in report
+
+
+def test_doctor_fails_where_a_plain_run_would(qaeval, fake_gpu, monkeypatch):
+    monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_loads", lambda index: True)
+    assert "tensorrt on cuda: usable" in qaeval("doctor").out
+    monkeypatch.setattr(sys.modules["tensorrt"], "__version__", "10.9")
+    assert "would take tensorrt" in qaeval("doctor", code=1).err

@@ -126,7 +126,7 @@ def test_t5_survives_fp16_where_its_feed_forward_output_exceeds_that_range(tmp_p
 def test_the_budget_follows_memory_and_attentions_square():
     geometry = Geometry(0, 0, 0, 0, 50_000, 150)
     large, small = (Budget.fit(geometry, 8192, gigabytes << 30) for gigabytes in (56, 2))
-    assert large.rows == {128: 256, 256: 128, 512: 64, 1024: 32, 2048: 16, 4096: 8, 8192: 4}
+    assert large.rows == {128: 256, 256: 128, 512: 64, 1024: 32, 2048: 16, 4096: 4, 8192: 1}
     assert small.rows == {128: 128, 256: 64, 512: 32, 1024: 8, 2048: 2}
     assert Budget.fit(geometry, 8192, 50 << 30) == large
     with pytest.raises(RunError, match="--length 2048 or less"):

@@ -184,3 +184,14 @@ def test_the_check_of_make_test_gpu_works(qaeval, reader, fake_gpu, tmp_path, na
     fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], capability=(7, 5))
     measured = check_against_cpu(qaeval, reader(name).path, "tensorrt", precision, tmp_path)
     assert ("refused" if precision == "bf16" else "of 36 answers changed") in measured
+
+
+def test_every_profile_that_a_run_can_use_is_checked(run, monkeypatch):
+    spans = GpuBackend.spans
+
+    def wrong_when_wide(backend, batch, cap):
+        found = spans(backend, batch, cap)
+        return found._replace(score=found.score + (batch.width > 1024))
+
+    monkeypatch.setattr(GpuBackend, "spans", wrong_when_wide)
+    assert "off by 1" in run("--precision", "fp32", "--length", 1100, name="preset:t5_e_ext", code=1).err

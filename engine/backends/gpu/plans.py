@@ -75,6 +75,8 @@ class Session:
         plan = require(builder.build_serialized_network(network, config), f"build {graph}")
         with whole_file(timings) as file:
             file.write(memoryview(require(timed.serialize(), "save the timing cache")))
+        if not self._detailed:
+            self.messages.clear()  # a good build may still have logged errors about tactics that it passed over
         return memoryview(plan)
 
 

@@ -19,6 +19,7 @@ ALIGNMENT = 8  # of widths and the cache: the fused attention kernels want it
 CACHE_LENGTH = round_up(MAX_GENERATED_TOKENS + 2, ALIGNMENT)  # the answer and the decoder's prefix
 BUCKETS = (128, 256, 512, 1024, 2048, 4096, 8192)
 MAX_TOKENS = 1 << 15
+_MAX_SQUARES = 1 << 26  # times the heads, this stays under the 2**31 elements that CUDA kernels can index
 MAX_PADDING = 0.08
 _DECODER_ROWS = (1, 8, 32)
 
@@ -46,7 +47,8 @@ class Budget:
             cost = geometry.bytes_per_row + geometry.bytes_per_token * bucket + geometry.bytes_per_square * bucket**2
             fits = (memory >> halvings) // cost
             if fits > 0:
-                rows[bucket] = 1 << (max(1, min(fits, (MAX_TOKENS >> halvings) // bucket)).bit_length() - 1)
+                most = min(fits, (MAX_TOKENS >> halvings) // bucket, _MAX_SQUARES // bucket**2)
+                rows[bucket] = 1 << (max(1, most).bit_length() - 1)
         if not rows:
             raise RunError("The GPU has too little free memory for this reader. Free some, or give --device cpu.")
         return cls(rows, max_length)
@@ -69,4 +71,4 @@ class Budget:
 
     @property
     def limits(self) -> Limits:
-        return Limits(1, self.width, lambda width: self.rows[self.bucket(width)], MAX_PADDING)
+        return Limits(1, self.width, lambda width: self.rows[self.bucket(width)], MAX_PADDING, tuple(self.rows))

@@ -18,6 +18,17 @@ from .shapes import CACHE_LENGTH, Budget
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
+def free_gpu_memory(device: str) -> int:
+    """With what PyTorch's allocator holds and does not use."""
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def avoid_attention_plans() -> None:
+    """cuDNN's attention, the default on an H100, builds a plan for each new shape, and nearly every batch has one."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 @dataclass
 class _Generation:
     bounds: torch.Tensor
@@ -30,6 +41,7 @@ class TorchGpuBackend:
 
     def __init__(self, module: ReaderModule, device: str, precision: Precision, free_memory: int) -> None:
         self._device, self._dtype = torch.device(device), _DTYPES[precision]
+        avoid_attention_plans()
         weights = sum(4 * parameter.numel() for parameter in module.parameters())
         memory = int(0.7 * (free_memory - weights))
         self.threads: Executor = ThreadPoolExecutor(1)
