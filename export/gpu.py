@@ -80,6 +80,9 @@ class GpuGraphs:
         assert earlier
         padding = _padding_mask(net, g.positions(memory[0][0], 2), bounds)
 
+        # TensorRT fails to build the operator for one query token in some shapes, and fuses the plain form of it.
+        plain = self._form != "joined"
+
         def attend_self(x: Value, layer: int) -> Value:
             query, *new = (_split_heads(net, part) for part in net.query_key_value(x, layer))
             shape: Shape = ["rows", heads, CACHE_LENGTH, size]
@@ -87,11 +90,11 @@ class GpuGraphs:
             for name, update in zip(cache_names(layer), new, strict=True):
                 caches.append(g.op("TensorScatter", g.input(name, self._dtype, shape), update, written_at, axis=-2))
                 g.output(f"new_{name}", caches[-1], self._dtype, shape)
-            return self._attend_split(net, query, caches[0], caches[1], earlier)
+            return _attend_split(net, query, caches[0], caches[1], earlier, plain)
 
         def attend_memory(x: Value, layer: int) -> Value:
             query = _split_heads(net, net.linear(x, layer, "cross_query"))
-            return self._attend_split(net, query, memory[layer][0], memory[layer][1], padding)
+            return _attend_split(net, query, memory[layer][0], memory[layer][1], padding, plain)
 
         states = net.layers(net.embed(tokens, position), attend_self, attend_memory)
         add_token_choice(g, g.op("Squeeze", net.token_logits(states), g.constant([1])))
@@ -112,17 +115,7 @@ class GpuGraphs:
             heads = net.stack.heads
             return net.g.op("Attention", *qkv, mask, q_num_heads=heads, kv_num_heads=heads, scale=net.attention_scale)
         query, key, value = (_split_heads(net, part) for part in qkv)
-        return self._attend_split(net, query, key, value, mask)
-
-    def _attend_split(self, net: Network, query: Value, key: Value, value: Value, mask: Value) -> Value:
-        g = net.g
-        if self._form == "plain":
-            query = g.op("Mul", query, g.constant(net.attention_scale, self._dtype))
-            scores = g.op("Add", g.op("MatMul", query, g.op("Transpose", key, perm=[0, 1, 3, 2])), mask)
-            out = g.op("MatMul", g.op("Softmax", scores, axis=-1), value)
-        else:
-            out = g.op("Attention", query, key, value, mask, scale=net.attention_scale)
-        return g.reshape(g.op("Transpose", out, perm=[0, 2, 1, 3]), 0, 0, net.stack.heads * net.stack.head_size)
+        return _attend_split(net, query, key, value, mask, plain=self._form == "plain")
 
     def geometry(self) -> Geometry:
         """Upper estimates of working memory. They count attention as unfused, as a runtime may choose it."""
@@ -139,6 +132,17 @@ class GpuGraphs:
             bytes_per_token=4 * (8 * model.hidden + 3 * feed) + cached,
             bytes_per_square=(item + 4) * model.encoder.heads + item * masks + 24,
         )
+
+
+def _attend_split(net: Network, query: Value, key: Value, value: Value, mask: Value, plain: bool) -> Value:
+    g = net.g
+    if plain:
+        query = g.op("Mul", query, g.constant(net.attention_scale, net.dtype))
+        scores = g.op("Add", g.op("MatMul", query, g.op("Transpose", key, perm=[0, 1, 3, 2])), mask)
+        out = g.op("MatMul", g.op("Softmax", scores, axis=-1), value)
+    else:
+        out = g.op("Attention", query, key, value, mask, scale=net.attention_scale)
+    return g.reshape(g.op("Transpose", out, perm=[0, 2, 1, 3]), 0, 0, net.stack.heads * net.stack.head_size)
 
 
 def _split_heads(net: Network, x: Value) -> Value:

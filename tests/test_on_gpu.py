@@ -31,5 +31,5 @@ def test_the_gpu_gives_the_cpus_answers(qaeval, folder, tmp_path, record_propert
 
 
 @pytest.mark.parametrize("preset", ["t5_e_ext", "t5_ed_ext", "t5_ed_gen"])
-def test_train_export_and_run(qaeval, record_property, preset):
-    record_property("measured", check_training(qaeval, preset, "google-t5/t5-small", "cuda", "1e-3"))
+def test_train_export_and_run(qaeval, tmp_path, record_property, preset):
+    record_property("measured", check_training(qaeval, preset, "google-t5/t5-small", "cuda", 1e-3, tmp_path))

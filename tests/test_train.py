@@ -42,7 +42,10 @@ def in_fp32(monkeypatch):
 
 
 def without_dropout(name, folder):
-    return tiny.save(tiny.build(name, **_NO_DROPOUT[tiny.MODELS[name][0]]), folder)
+    model = tiny.build(name, **_NO_DROPOUT[tiny.MODELS[name][0]])
+    if model.config.model_type == "t5":
+        model.shared.weight.data *= 10  # as large as a real T5's, without which its tied logits cannot grow
+    return tiny.save(model, folder)
 
 
 @pytest.fixture
@@ -76,8 +79,7 @@ def assert_same_weights(first, second, **tolerance):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_learns_questions_by_heart_and_answers_them_after_export(qaeval, tmp_path, preset):
     backbone = without_dropout(PRESET_BACKBONES[preset], tmp_path / "backbone")
-    rate, epochs = (4e-2, 70) if preset.startswith("t5") else (1e-2, 50)
-    assert check_training(qaeval, preset, backbone, "cpu", rate, epochs).endswith("with onnx on cpu")
+    assert check_training(qaeval, preset, backbone, "cpu", 1.5e-2, tmp_path).endswith("with onnx on cpu")
 
 
 @pytest.mark.parametrize("name", ["bert", "t5-span", "bart-span", "flan-gen", "bart-gen"])

@@ -96,7 +96,7 @@ def test_graphs_hold_only_standard_operators_in_forms_that_tensorrt_honours(grap
         model = onnx.load(path, load_external_data=False)
         assert [(opset.domain, opset.version <= 24) for opset in model.opset_import] == [("", True)]
         attention = [node for node in model.graph.node if node.op_type == "Attention"]
-        assert bool(attention) == (precision != "fp32")
+        assert bool(attention) == (target == "cuda" or (precision != "fp32" and path.name != "decoder.onnx"))
         for node in attention:  # no past, no lengths and no is_causal: TensorRT rejects or ignores them
             assert (len(node.input), len(node.output)) == (4, 1)
             assert {attribute.name for attribute in node.attribute} <= {"scale", "q_num_heads", "kv_num_heads"}

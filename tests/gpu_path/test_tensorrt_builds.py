@@ -14,7 +14,8 @@ pytestmark = [pytest.mark.usefixtures("nvidia_wheels"), pytest.mark.filterwarnin
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_half_precision_graphs_build_with_every_attention_fused(graphs, name, precision):
     for path in graphs(name, "tensorrt", precision)[0].glob("*.onnx"):
-        attention = sum(node.op_type == "Attention" for node in onnx.load(path, load_external_data=False).graph.node)
+        nodes = onnx.load(path, load_external_data=False).graph.node
+        attention = sum(node.op_type in ("Attention", "Softmax") for node in nodes)
         _, fused = build_on_rtx(path, Budget({512: 8}, 512), precision)
         assert fused == attention >= 2
 

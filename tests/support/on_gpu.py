@@ -3,7 +3,7 @@
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.backends.probes import TOLERANCES
 from qaeval.engine.readers.folder import ReaderFolder
-from support.data import read_records
+from support.data import read_records, sample_questions, write_mrqa
 
 _DATA = ("--data", "sample", "--sample", 12)
 
@@ -26,14 +26,14 @@ def check_against_cpu(qaeval, folder, backend, precision, scratch):
     return f"{len(changed)} of {len(both)} answers changed, margins within {error:.2g}"
 
 
-def check_training(qaeval, preset, backbone, device, rate, epochs=40):
+def check_training(qaeval, preset, backbone, device, rate, scratch):
     """A few questions, learned by heart on the device, are answered after export on the default backend."""
-    data = ("--data", "sample", "--sets", "SampleShort", "--limit", 8)
-    recipe = ("--epochs", epochs, "--batch-size", 8, "--lr", rate, "--device", device)
+    data = ("--data", write_mrqa(scratch / "few.jsonl", sample_questions("short")[::6]))
+    recipe = ("--epochs", 50, "--batch-size", 4, "--lr", rate, "--device", device)
     qaeval("train", "--reader", preset, "--backbone", backbone, *data, *recipe)
     qaeval("export", "--reader", preset)
-    results = qaeval("run", *data, "--json").json
-    entry = results["sets"]["SampleShort"]
+    results = qaeval("run", *data, "--max-answer-tokens", 64, "--json").json
+    entry = results["sets"]["Mine"]
     assert (results["untrained"], entry["seen_in_training"]) == (False, 8)
     assert entry["f1"] > 85
     return f"F1 {entry['f1']:.1f} with {results['backend']} on {results['device']}"
