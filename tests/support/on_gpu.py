@@ -2,6 +2,7 @@
 
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.backends.probes import TOLERANCES
+from qaeval.engine.data.question import Question
 from qaeval.engine.readers.folder import ReaderFolder
 from support.data import read_records, sample_questions, write_mrqa
 
@@ -26,10 +27,14 @@ def check_against_cpu(qaeval, folder, backend, precision, scratch):
     return f"{len(changed)} of {len(both)} answers changed, margins within {error:.2g}"
 
 
-def check_training(qaeval, preset, backbone, device, rate, scratch):
+def check_training(qaeval, preset, backbone, device, rate, scratch, epochs=60):
     """A few questions, learned by heart on the device, are answered after export on the default backend."""
-    data = ("--data", write_mrqa(scratch / "few.jsonl", sample_questions("short")[::6]))
-    recipe = ("--epochs", 50, "--batch-size", 4, "--lr", rate, "--device", device)
+    questions = [
+        Question(q.id, q.text, q.context[max(0, q.spans[0][0] - 30) : q.spans[0][1] + 30], q.answers)
+        for q in sample_questions("short")[::6]
+    ]
+    data = ("--data", write_mrqa(scratch / "few.jsonl", questions))
+    recipe = ("--epochs", epochs, "--batch-size", 8, "--lr", rate, "--device", device)
     qaeval("train", "--reader", preset, "--backbone", backbone, *data, *recipe)
     qaeval("export", "--reader", preset)
     results = qaeval("run", *data, "--max-answer-tokens", 64, "--json").json
