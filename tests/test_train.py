@@ -44,7 +44,7 @@ def in_fp32(monkeypatch):
 def without_dropout(name, folder):
     model = tiny.build(name, **_NO_DROPOUT[tiny.MODELS[name][0]])
     if model.config.model_type == "t5":
-        model.shared.weight.data *= 3  # back to the size that T5 starts with
+        model.shared.weight.data *= 6  # tied logits need large embeddings
     return tiny.save(model, folder)
 
 
@@ -79,7 +79,7 @@ def assert_same_weights(first, second, **tolerance):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_learns_questions_by_heart_and_answers_them_after_export(qaeval, tmp_path, preset):
     backbone = without_dropout(PRESET_BACKBONES[preset], tmp_path / "backbone")
-    rate, epochs = 3e-2 if preset.startswith("t5") else 1e-2, 200 if preset == "t5_ed_gen" else 70
+    rate, epochs = (1.5e-2, 170 if preset == "t5_ed_gen" else 90) if preset.startswith("t5") else (1e-2, 60)
     assert check_training(qaeval, preset, backbone, "cpu", rate, tmp_path, epochs).endswith("with onnx on cpu")
 
 
