@@ -40,7 +40,7 @@ class Reader:
     ) -> Self:
         """Open a folder that `qaeval export` wrote, on the target and in the precision that it was exported for.
 
-        The options are those of `qaeval run`. `batch_size=1` puts all cores on one question, for the lowest latency.
+        The options are those of `qaeval run`. `batch_size=1` has all cores encode one question, for the lowest latency.
         Only `backend="torch"` imports torch.
         """
         options = Options(length, max_answer_tokens, overlap, span_score, template)

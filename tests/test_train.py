@@ -325,3 +325,22 @@ def test_a_reader_whose_folder_was_given_to_another_is_gone(train, qaeval):
     train("--name", "first")
     train("--name", "second", "--fresh")
     assert "not a preset or a trained reader" in qaeval("export", "--reader", "first", code=2).err
+
+
+def test_mixed_precision_follows_fp32_closely(train, checkpoint, data, tmp_path):
+    """In a process of its own, whose CPU is said to have bf16. PyTorch emulates it where it has not."""
+    train(preset="bart_ed_gen", out="full")
+    claim = "from qaeval.engine.backends import hardware; hardware.cpu_has_bf16 = lambda: True"
+    command = [
+        sys.executable,
+        "-c",
+        f"{claim}; from qaeval.cli import main; main()",
+        "train",
+        "--reader",
+        "bart_ed_gen",
+    ]
+    command += ["--backbone", checkpoint("bart-gen"), "--data", data, "--dev", data, "--out", tmp_path / "mixed"]
+    subprocess.run([*command, "--epochs", "2", "--batch-size", "4", "--lr", "1e-3"], check=True, capture_output=True)
+    mixed, full = ([float(row["loss"]) for row in metrics(tmp_path / out)] for out in ("mixed", "full"))
+    assert card(tmp_path / "mixed")["training"]["precision"] == "bf16"
+    assert full != mixed == pytest.approx(full, rel=0.05)

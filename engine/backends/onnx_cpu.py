@@ -38,7 +38,8 @@ class OnnxCpuBackend:
         self._encoder = _session(graphs / encoder_graph_name(card), threads)
         self._inputs = [value.name for value in self._encoder.get_inputs()]
         if card.generative:
-            self._decoder = _session(graphs / DECODER_GRAPH, threads)
+            # One thread always: split among several, its attention products would round another way.
+            self._decoder = _session(graphs / DECODER_GRAPH, 1)
             self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
             self.limits = Limits(
                 streams, _decoder_width, lambda width: max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width)), None
