@@ -131,7 +131,9 @@ def test_gold_positions_return_the_gold_text(name, template):
     for question in sample_questions("long"):
         prepared = prepare(name, question.text, question.context, length=256, template=template)
         text = answer_from_gold_positions(prepared, *question.spans[0]).text
-        assert text in (question.answers[0], question.answers[0] + ",")  # T5 has tokens such as "3,"
+        gold = question.answers[0]
+        joined = "t5" in name and gold[-1].isdigit()  # T5 has tokens such as "3," and "19."
+        assert text in ([gold, f"{gold},", f"{gold}."] if joined else [gold])
 
 
 def test_a_span_that_ends_on_a_bare_word_start_takes_nothing_of_the_next_word():

@@ -1,5 +1,6 @@
 """Checks of the GPU path that need no GPU."""
 
+import gc
 import importlib.machinery
 import platform
 import sys
@@ -47,4 +48,5 @@ def fake_gpu(nvidia_wheels, monkeypatch):
     monkeypatch.setattr("qaeval.engine.backends.gpu.shapes.MAX_TOKENS", 2048)  # a CPU does the warm-up here
     plans.tensorrt_session.cache_clear()
     yield world
+    gc.collect()  # its devices must go while their driver is in place
     plans.tensorrt_session.cache_clear()
