@@ -8,22 +8,23 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
+from ..engine.analysis.check import MAX_F1_DROP, Gate
 from ..engine.analysis.predictions import score_predictions
 from ..engine.backends.choice import BackendName
 from ..engine.data.catalog import OFFICIAL_FILES
 from ..engine.data.fetch import explain, fetch
 from ..engine.data.sets import DataRequest
 from ..engine.data.sources import choose_sets
-from ..engine.errors import QaevalError, RunError
+from ..engine.errors import InputError, QaevalError, RunError
 from ..engine.progress import log, stderr
 from ..engine.readers.folder import Precision, Target
 from ..engine.readers.settings import DEFAULT_LENGTH, Options, SpanScore
 from ..engine.storage import to_json
 from ..engine.workspace import Workspace
 from ..train import recipe, train_reader
-from . import exporting, running, tables
+from . import checking, exporting, running, tables
 from . import options as opt
 from .doctor import diagnose
 
@@ -192,11 +193,45 @@ def score(
     """Score predictions that were made elsewhere, with the official EM and F1."""
     request = DataRequest(data or (), opt.split_sets(sets), limit, sample)
     scores = score_predictions(predictions, request, Workspace().downloads, out, fresh)
+    if out:
+        Workspace().set_latest_run(out)
     if json:
         typer.echo(to_json(scores), nl=False)
     else:
         tables.print_scores(scores)
     _require_all(scores.missing_sets)
+
+
+@app.command()
+def check(
+    run: Annotated[str, Argument(metavar="RUN", help="A run folder, or the word latest.")],
+    baseline: Annotated[str | None, Option(metavar="RUN_OR_FILE", help="What the run must not fall behind.")] = None,
+    save_baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the run as a baseline to commit. It holds none of the text.")
+    ] = None,
+    max_f1_drop: Annotated[float, Option(metavar="X", help="F1 points that a set may lose.")] = MAX_F1_DROP,
+    max_changed: Annotated[
+        float | None, Option(metavar="PERCENT", help="The share of a set's answers that may change. Default: any.")
+    ] = None,
+    max_slowdown: Annotated[
+        float | None, Option(metavar="RATIO", help="The most time, over the baseline's, as in 1.2. Default: any.")
+    ] = None,
+    common_questions: Annotated[
+        bool, Option("--common-questions", help="Compare only the questions that both sides have.")
+    ] = False,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write the verdict as JUnit XML.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the verdict as Markdown.")] = None,
+) -> None:
+    """Fail when a run is worse than its baseline: the regression gate for CI."""
+    gate = Gate(max_f1_drop, max_changed, max_slowdown, common_questions)
+    if save_baseline and baseline is None:
+        if gate != Gate() or junit or markdown:
+            raise InputError("--save-baseline checks nothing. Give limits and reports with --baseline.")
+        checking.save_baseline(Workspace(), run, save_baseline)
+    elif save_baseline or not baseline:
+        raise InputError("Give either --baseline RUN_OR_FILE or --save-baseline FILE.")
+    elif not checking.check(Workspace(), run, baseline, gate, junit, markdown):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -84,7 +84,8 @@ def write_document(path: Path, document: Document) -> None:
         file.write(to_json(document))
 
 
-def read_document(path: Path, kind: type[D]) -> D:
+def read_document(path: Path, kind: type[D], given_as: str | None = None) -> D:
+    """`given_as` says what the file should be, where the user named it and so may have named another."""
     try:
         raw = path.read_bytes()
         version = msgspec.json.decode(raw, type=Document).format
@@ -94,7 +95,8 @@ def read_document(path: Path, kind: type[D]) -> D:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Restore the file, or make it again.") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is damaged: {error}. Restore the file, or make it again.") from error
+        fault = f"damaged, or not {given_as}" if given_as else "damaged"
+        raise InputError(f"{path} is {fault}: {error}. Restore the file, or make it again.") from error
 
 
 def file_hash(path: Path) -> str:

@@ -72,6 +72,16 @@ class Workspace:
     def set_latest_run(self, folder: Path) -> None:
         self._point(self.runs / "latest.json", folder, time.time())
 
+    def run_folder(self, name: str) -> Path:
+        """The path `name`, or for `latest` the newest run."""
+        if name != "latest":
+            return Path(name).expanduser()
+        if not (pointer := self.runs / "latest.json").exists():
+            raise InputError(
+                f"The workspace {self.home} holds no run, so there is no latest. Run qaeval run first."
+            )
+        return self.home / read_document(pointer, Pointer).folder
+
     def _pointers(self, group: str) -> dict[str, Pointer]:
         return {path.stem: read_document(path, Pointer) for path in sorted((self.home / group).glob("*.json"))}
 

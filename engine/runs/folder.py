@@ -79,8 +79,8 @@ class RunFolder:
             write_document(self.path / JOB_FILE, self._job)
         for name in (RECORDS_FILE, CONTEXTS_FILE):
             _drop_torn_line(self.path / name)
-        self._contexts = {context.key for context in _read_lines(self.path / CONTEXTS_FILE, _Context)}
-        return _read_lines(self.path / RECORDS_FILE, Record)
+        self._contexts = {context.key for context in read_lines(self.path / CONTEXTS_FILE, _Context)}
+        return read_lines(self.path / RECORDS_FILE, Record)
 
     def add(self, set_name: str, questions: Sequence[Question], answers: Sequence[Answer | str | None]) -> list[Record]:
         """Score one shard and append it. Contexts go first, so that no record lacks its own."""
@@ -94,7 +94,7 @@ class RunFolder:
     def finish(self, results: Scores) -> None:
         with ExitStack() as stack:
             files = {n: stack.enter_context(whole_file(self.path / _predictions_file(n))) for n in self._job.sets}
-            for record in _read_lines(self.path / RECORDS_FILE, Record):
+            for record in read_lines(self.path / RECORDS_FILE, Record):
                 if record.prediction is not None:
                     file = files[record.set]
                     file.write(b",\n" if file.tell() else b"{\n")
@@ -129,7 +129,7 @@ def _drop_torn_line(path: Path) -> None:
     os.truncate(path, whole)
 
 
-def _read_lines(path: Path, kind: type[T]) -> Iterator[T]:
+def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
     decoder = msgspec.json.Decoder(kind)
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):

@@ -1,0 +1,180 @@
+"""The regression gate: holds a run against a baseline, question by question."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+from ..errors import InputError
+from ..runs.finished import FinishedRun
+from ..runs.records import Record
+from .baseline import Baseline, Entry
+
+MAX_F1_DROP = 0.5
+_WORST = 10
+_SAME_MACHINE = ("cpu", "cores", "system", "gpu")
+
+
+@dataclass(frozen=True)
+class Gate:
+    max_f1_drop: float = MAX_F1_DROP
+    max_changed: float | None = None  # percent of a set's answers
+    max_slowdown: float | None = None
+    common_questions: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.max_f1_drop <= 100:
+            raise InputError(f"--max-f1-drop {self.max_f1_drop} is out of range. Give F1 points, from 0 to 100.")
+        if self.max_changed is not None and not 0 <= self.max_changed <= 100:
+            raise InputError(f"--max-changed {self.max_changed} is out of range. Give a percentage, from 0 to 100.")
+        if self.max_slowdown is not None and not 1 <= self.max_slowdown < math.inf:
+            raise InputError(f"--max-slowdown {self.max_slowdown} is no slowdown. Give 1.2 to allow 20% more time.")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One rule, applied to one set or to the whole run."""
+
+    subject: str
+    rule: str
+    passed: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class SetComparison:
+    name: str
+    pairs: dict[str, tuple[Entry, Entry]]  # before and after, of the questions that are the same on both sides
+    missing: list[str]  # ids that only the baseline has
+    added: list[str]
+    altered: list[str]  # the same id with other data
+
+    @classmethod
+    def of(cls, name: str, old: Baseline, new: Baseline) -> "SetComparison":
+        before, after = (side.sets[name].questions if name in side.sets else {} for side in (old, new))
+        shared = {key: (entry, after[key]) for key, entry in before.items() if key in after}
+        return cls(
+            name,
+            {key: (a, b) for key, (a, b) in shared.items() if a.data == b.data},
+            [key for key in before if key not in after],
+            [key for key in after if key not in before],
+            [key for key, (a, b) in shared.items() if a.data != b.data],
+        )
+
+    @property
+    def changed(self) -> list[str]:
+        return [key for key, (a, b) in self.pairs.items() if a.answer != b.answer]
+
+    @property
+    def f1(self) -> tuple[float, float] | None:
+        """Before and after."""
+        scores = [(a.f1, b.f1) for a, b in self.pairs.values() if a.f1 is not None and b.f1 is not None]
+        return (fmean(a for a, _ in scores), fmean(b for _, b in scores)) if scores else None
+
+
+@dataclass(frozen=True)
+class ChangedQuestion:
+    record: Record
+    f1_before: float | None
+    answer_before: str | None  # a baseline file holds no text
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]
+    sets: list[SetComparison]
+    differences: dict[str, tuple[object, object]]  # of facts and hardware, before and after
+    worst: list[ChangedQuestion]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.passed]
+
+
+def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) -> Verdict:
+    """Raises `InputError` where there is nothing to compare, or speeds cannot be."""
+    old, new = baseline if isinstance(baseline, Baseline) else Baseline.of(baseline), Baseline.of(run)
+    sets = [SetComparison.of(name, old, new) for name in old.sets | new.sets]
+    if not any(entry.pairs or entry.altered for entry in sets):
+        raise InputError(
+            f"Nothing to compare: the run ({', '.join(new.sets)}) and the baseline ({', '.join(old.sets)}) share no "
+            "question. Run on the baseline's data."
+        )
+    findings = [finding for entry in sets for finding in _judge(entry, gate)]
+    if new.untrained:
+        findings.append(Finding("run", "trained", False, f"{new.facts['reader']} is untrained. Train it first."))
+    unscored = not any(entry.f1 for entry in sets) and gate.max_changed is None and gate.max_slowdown is None
+    if unscored and all(finding.passed for finding in findings):
+        raise InputError("Nothing to compare: the questions have no gold answers. Give --max-changed PERCENT.")
+    if gate.max_slowdown is not None:
+        findings.append(_speed(old, new, sets, gate.max_slowdown))
+    before, after = old.facts | old.hardware, new.facts | new.hardware
+    differences = {name: (before.get(name), after.get(name)) for name in before | after}
+    return Verdict(
+        findings,
+        sets,
+        {name: values for name, values in differences.items() if values[0] != values[1]},
+        _worst(sets, run, baseline),
+    )
+
+
+def _some(ids: list[str]) -> str:
+    return f"{len(ids):,} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
+
+
+def _judge(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
+    if not gate.common_questions:
+        unanswered = [key for key, (a, b) in entry.pairs.items() if a.answer and not b.answer]
+        lacking = {"missing from the run": entry.missing + unanswered, "not in the baseline": entry.added}
+        faults = "; ".join(f"questions {how}: {_some(ids)}" for how, ids in lacking.items() if ids)
+        advice = ". Run on the baseline's data, save a new baseline, or give --common-questions."
+        yield Finding(entry.name, "questions", not faults, faults + advice if faults else "the same questions.")
+    if entry.altered:
+        message = f"questions whose text, context or gold answers differ: {_some(entry.altered)}."
+        yield Finding(entry.name, "data", False, f"{message} Restore the data, or save a new baseline.")
+    elif entry.pairs:
+        yield Finding(entry.name, "data", True, "the same data.")
+    if scores := entry.f1:
+        before, after = scores
+        message = f"F1 went from {before:.2f} to {after:.2f}, and may fall by {gate.max_f1_drop:g}."
+        yield Finding(entry.name, "f1", round(before - after, 6) <= gate.max_f1_drop, message)
+    if gate.max_changed is not None and entry.pairs:
+        changed, count = len(entry.changed), len(entry.pairs)
+        share = 100 * changed / count
+        message = f"{changed:,} of {count:,} answers changed ({share:.2f}%), and {gate.max_changed:g}% may."
+        yield Finding(entry.name, "answers", share <= gate.max_changed, message)
+
+
+def _speed(old: Baseline, new: Baseline, sets: list[SetComparison], limit: float) -> Finding:
+    """Over all shared sets together, since a small set's time is mostly noise."""
+    refusal = "--max-slowdown cannot compare these runs:"
+    if not (old.hardware and new.hardware):
+        raise InputError(f"{refusal} scored predictions have no speed. Leave the option out.")
+    for name in _SAME_MACHINE:
+        if (before := old.hardware.get(name)) != (after := new.hardware.get(name)):
+            raise InputError(f"{refusal} their {name} differs ({before}, and {after}). Run both on one machine.")
+    shared = [entry for entry in sets if entry.name in old.sets and entry.name in new.sets]
+    for entry in shared:
+        counts = old.sets[entry.name].computed, new.sets[entry.name].computed
+        if entry.missing or entry.added or entry.altered or counts[0] != counts[1] or not all(counts):
+            raise InputError(
+                f"{refusal} they did not time the same questions of {entry.name} ({counts[0]:,} and {counts[1]:,} "
+                "computed). Run both on the same data, with --fresh."
+            )
+    before, after = (sum(side.sets[entry.name].seconds for entry in shared) for side in (old, new))
+    message = f"{after:.2f} s is {after / before:.2f} times the baseline's time, and {limit:g} is allowed."
+    return Finding("run", "speed", after <= limit * before, message)
+
+
+def _worst(sets: list[SetComparison], run: FinishedRun, baseline: FinishedRun | Baseline) -> list[ChangedQuestion]:
+    """The changed answers that lost the most F1."""
+    changed = {(entry.name, key): entry.pairs[key] for entry in sets for key in entry.changed}
+    keys = heapq.nsmallest(_WORST, changed, key=lambda key: (changed[key][1].f1 or 0) - (changed[key][0].f1 or 0))
+
+    def records(side: FinishedRun | Baseline) -> dict[tuple[str, str], Record]:
+        held = side.records() if keys and isinstance(side, FinishedRun) else ()
+        return {(record.set, record.id): record for record in held if (record.set, record.id) in keys}
+
+    before, after = records(baseline), records(run)
+    return [ChangedQuestion(after[key], changed[key][0].f1, before[key].prediction if before else None) for key in keys]

@@ -1,0 +1,44 @@
+"""A finished run folder, opened for reading."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import InputError
+from ..storage import read_document
+from .folder import JOB_FILE, RECORDS_FILE, RESULTS_FILE, read_lines, stored_job
+from .records import Record
+from .results import Results, Scores
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    path: Path
+    results: Scores  # a `Results` where `run` made the folder, and not `score`
+
+    @classmethod
+    def open(cls, path: Path) -> "FinishedRun":
+        job = stored_job(path)
+        if job is None:
+            inner = ", ".join(sorted(str(file.parent) for file in path.glob(f"*/{JOB_FILE}")))
+            if inner:
+                raise InputError(f"{path} holds runs in folders of their own. Give one of {inner}.")
+            raise InputError(f"{path} is not a run folder. Give the one that qaeval run printed, or the word latest.")
+        if not (path / RESULTS_FILE).exists():
+            raise InputError(f"The run in {path} is not finished. Its command resumes it.")
+        return cls(path, read_document(path / RESULTS_FILE, Results if job.runtime else Scores))
+
+    def records(self) -> Iterator[Record]:
+        """Read to their end, they are exactly the questions that the results count."""
+        path, sets = self.path / RECORDS_FILE, self.results.sets
+        ids: dict[str, set[str]] = {name: set() for name in sets}
+        damaged = InputError(f"{path} does not hold each question of {RESULTS_FILE} once. Run again with --fresh.")
+        if not path.is_file():
+            raise damaged
+        for record in read_lines(path, Record):
+            if record.set not in ids or record.id in ids[record.set]:
+                raise damaged
+            ids[record.set].add(record.id)
+            yield record
+        if any(len(ids[name]) != entry.questions for name, entry in sets.items()):
+            raise damaged
