@@ -19,7 +19,7 @@ from ..engine.data.sets import DataRequest
 from ..engine.data.sources import choose_sets
 from ..engine.errors import InputError, QaevalError, RunError
 from ..engine.progress import log, stderr
-from ..engine.readers.folder import Precision, Target
+from ..engine.readers.folder import FloatPrecision, Target
 from ..engine.readers.settings import DEFAULT_LENGTH, Options, SpanScore
 from ..engine.storage import to_json
 from ..engine.workspace import Workspace
@@ -70,7 +70,7 @@ def train(
     template: opt.TemplateText = None,
     keep: Annotated[recipe.Keep, Option(help="The epoch with the best dev F1, or the last.")] = "best",
     device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the GPU, where there is one.")] = None,
-    precision: Annotated[Precision | None, Option(help="Default: mixed, where the hardware has it.")] = None,
+    precision: Annotated[FloatPrecision | None, Option(help="Default: mixed, where the hardware has it.")] = None,
     gradient_checkpointing: Annotated[
         bool, Option("--gradient-checkpointing", help="Recompute activations. Default: only where memory is short.")
     ] = False,
@@ -139,6 +139,9 @@ def run(
     backend: Annotated[BackendName | None, Option(help="Default: tensorrt where it can run, else onnx.")] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda[:N]", help="Default: the GPU, where there is one.")] = None,
     precision: opt.PrecisionName = None,
+    no_recheck: Annotated[
+        bool, Option("--no-recheck", help="With int8: do not work out close calls again in fp32.")
+    ] = False,
     batch_size: Annotated[
         int | None,
         Option(metavar="N", help="Questions in a batch; 1 gives one question's latency. Default: automatic."),
@@ -163,6 +166,7 @@ def run(
         backend=backend,
         device=device,
         precision=precision,
+        recheck=not no_recheck,
         batch_size=batch_size,
         out=out,
         fresh=fresh,

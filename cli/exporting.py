@@ -120,7 +120,8 @@ def graphs_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> 
     target, own = runtime.target, reader.graphs
     if target is None:
         return None
-    if (own.target, own.precision, own.version) == (target, runtime.precision, GRAPH_VERSION):
+    held = ("int8", "fp32") if own.precision == "int8" else (own.precision,)
+    if (own.target, own.version) == (target, GRAPH_VERSION) and runtime.precision in held:
         return reader.path
     path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSION}"
     with building(path):

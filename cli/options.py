@@ -30,7 +30,8 @@ CheckpointName = Annotated[
 ]
 Backbone = Annotated[str | None, Option(metavar="ID_OR_DIR", help="Another pretrained model of the preset's family.")]
 PrecisionName = Annotated[
-    Precision | None, Option("--precision", help="Default: fp32 on a CPU; on a GPU fp16, or bf16 for T5.")
+    Precision | None,
+    Option("--precision", help="Default: fp32 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5."),
 ]
 TemplateText = Annotated[
     str | None, Option("--template", metavar="TEXT", help="The input, as in 'question: {question} context: {context}'.")

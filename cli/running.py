@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from ..engine.backends.choice import BackendName, Runtime, choose_runtime
 from ..engine.backends.contract import Backend
 from ..engine.backends.opening import open_backend
@@ -38,6 +36,7 @@ class RunRequest:
     backend: BackendName | None = None
     device: str | None = None
     precision: Precision | None = None
+    recheck: bool = True
     batch_size: int | None = None
     out: Path | None = None
     fresh: bool = False
@@ -57,7 +56,7 @@ def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Resul
     settings = [[options.settle(model.card) for options in request.options] for model in models]
     if request.backend or request.device or not request.out:  # else a run in --out may bring its own runtime
         for model in models:
-            choose_runtime(model.card, request.backend, request.device, request.precision)
+            choose_runtime(model.card, request.backend, request.device, request.precision, request.recheck)
     data = load_data(request.data, workspace.downloads)
     several = len(models) * len(request.options) > 1
     plan = []
@@ -121,11 +120,11 @@ def _plan(
 
 def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
     asked = (request.backend, request.device, request.precision)
-    had = msgspec.structs.astuple(recorded) if recorded else ()
+    had = (recorded.backend, recorded.device, recorded.precision) if recorded else ()
     if had and all(wish in (None, value, value.removesuffix(":0")) for wish, value in zip(asked, had, strict=True)):
-        runtime, reason = choose_runtime(card, *had)[0], "as its run folder records"
+        runtime, reason = choose_runtime(card, *had, request.recheck)[0], "as its run folder records"
     else:
-        runtime, reason = choose_runtime(card, *asked)
+        runtime, reason = choose_runtime(card, *asked, request.recheck)
     log.info("%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason)
     return runtime
 

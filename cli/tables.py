@@ -98,6 +98,11 @@ def print_results(results: Results, folder: Path) -> None:
     totals = {text: sum(getattr(entry, count) for entry in results.sets.values()) for count, text in _COUNTS.items()}
     if any(totals.values()):
         print("Questions: " + "; ".join(f"{total:,} {text}" for text, total in totals.items() if total) + ".")
+    if results.rechecked_share is not None:
+        share, threshold = results.rechecked_share, results.recheck_threshold
+        print(f"Checked again in fp32: {share:.1%} of the answers, as close calls (margin under {threshold:.2f}).")
+    elif results.precision == "int8":
+        print("Nothing was checked again in fp32, so some answers differ from that precision's.")
     setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
     print(f"Latency is a batch's. Not timed: {setup}.\nRun folder: {folder}")
 
@@ -109,8 +114,14 @@ def print_export(folder: ReaderFolder) -> None:
         f"{folder.manifest.parameters / 1e6:,.0f} M parameters, up to {card.max_length:,} tokens, "
         f"for {graphs.target} in {graphs.precision}\n"
         f"Parity with transformers in fp32: at most {parity.max_error:.1e} off on {parity.inputs} inputs "
-        f"({parity.tolerance} allowed)\nReader folder: {folder.path}"
+        f"({parity.tolerance} allowed)"
     )
+    if int8 := graphs.calibration:
+        print(
+            f"int8 moves a margin by about {int8.error:.3f} on {int8.inputs} inputs, so answers with one under "
+            f"{int8.threshold:.2f} are checked again in fp32. To use it: qaeval run --precision int8"
+        )
+    print(f"Reader folder: {folder.path}")
 
 
 def print_training(folder: Path) -> None:

@@ -37,6 +37,7 @@ class Reader:
         overlap: int | None = None,
         span_score: SpanScore | None = None,
         template: str | None = None,
+        recheck: bool = True,
     ) -> Self:
         """Open a folder that `qaeval export` wrote, on the target and in the precision that it was exported for.
 
@@ -48,7 +49,7 @@ class Reader:
         reader = ReaderFolder.open(Path(folder))
         settings = options.settle(reader.card)
         cutter = WindowCutter(reader.text, settings)
-        runtime = runtime_for_folder(reader, backend, device)
+        runtime = runtime_for_folder(reader, backend, device, recheck)
         opened = open_backend(reader, reader.path, runtime, settings.length, batch_size == 1, Workspace().cache)
         return cls(Pipeline(reader.card, cutter, settings, opened, batch_size))
 

@@ -77,9 +77,7 @@ class Workspace:
         if name != "latest":
             return Path(name).expanduser()
         if not (pointer := self.runs / "latest.json").exists():
-            raise InputError(
-                f"The workspace {self.home} holds no run, so there is no latest. Run qaeval run first."
-            )
+            raise InputError(f"The workspace {self.home} holds no run, so there is no latest. Run qaeval run first.")
         return self.home / read_document(pointer, Pointer).folder
 
     def _pointers(self, group: str) -> dict[str, Pointer]:

@@ -5,23 +5,23 @@ import numpy as np
 from ..engine.readers.card import Card
 from .architecture import Architecture
 from .graph import Graph, Value
-from .network import Attend, Network, Weights
+from .network import Attend, Network, Products, Weights
 
 _OPSETS = {"": 23, "com.microsoft": 1}
 _ATTENTION = "com.microsoft.MultiHeadAttention"
 
 
-def encoder_graph(card: Card, model: Architecture, weights: Weights) -> Graph:
+def encoder_graph(card: Card, model: Architecture, weights: Weights, products: Products | None = None) -> Graph:
     """Token ids to span logits, or to the encoder's states for a generative reader."""
     g = Graph(_OPSETS)
     ids = g.input("ids", np.int32, [1, "length"])
     bounds = g.input("bounds", np.int32, [1, 4]) if model.segments else None
     positions = g.positions(ids, 1)
-    net = Network(g, weights, model, model.encoder)
+    net = Network(g, weights, model, model.encoder, products=products)
     states = net.layers(net.embed(ids, positions, bounds), _self_attention(net, positions, causal=False))
     if card.kind == "ed_ext":
         assert model.decoder
-        net = Network(g, weights, model, model.decoder)
+        net = Network(g, weights, model, model.decoder, products=products)
         embedded = net.embed(net.shifted(ids, card.decoder_prefix[0]), positions)
         states = net.layers(embedded, _self_attention(net, positions, causal=True), _cross_attention(net, states))
     if card.generative:
@@ -53,11 +53,11 @@ def _cross_attention(net: Network, memory: Value) -> Attend:
     return attend
 
 
-def decoder_graph(card: Card, model: Architecture, weights: Weights) -> Graph:
+def decoder_graph(card: Card, model: Architecture, weights: Weights, products: Products | None = None) -> Graph:
     """One step of generation: a token a row and the KV cache in, logits and the grown cache out."""
     assert model.decoder
     g = Graph(_OPSETS)
-    net = Network(g, weights, model, model.decoder)
+    net = Network(g, weights, model, model.decoder, products=products)
     heads, size = net.stack.heads, net.stack.head_size
     tokens = g.input("tokens", np.int32, ["rows", 1])
     position = g.input("position", np.int64, [1])
@@ -97,11 +97,11 @@ def _attention_over_states(net: Network, memory: Value, mask: Value) -> Attend:
         keys, _ = net.joined([net.name("cross_key", layer)])
         values, bias = net.joined([net.name("cross_value", layer)])
         queries = g.split(net.linear(x, layer, "cross_query"), heads)
-        widened = [net.affine(q, k.T, None, np.float32) for q, k in zip(queries, np.hsplit(keys, heads), strict=True)]
+        widened = [g.affine(q, k.T, None, np.float32) for q, k in zip(queries, np.hsplit(keys, heads), strict=True)]
         query = g.op("Concat", *widened, axis=1)  # [rows, heads, hidden]
         scores = g.op("com.microsoft.FusedMatMul", query, memory, transB=1, alpha=net.attention_scale)
         mixed = g.split(g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask), axis=-1), memory), heads, axis=1)
-        narrowed = [net.affine(m, v, None, np.float32) for m, v in zip(mixed, np.hsplit(values, heads), strict=True)]
+        narrowed = [g.affine(m, v, None, np.float32) for m, v in zip(mixed, np.hsplit(values, heads), strict=True)]
         out = g.op("Concat", *narrowed, axis=-1)
         return out if bias is None else g.op("Add", out, g.constant(bias, np.float32))
 

@@ -49,6 +49,10 @@ class Graph:
     def op(self, operator: str, *inputs: Value | None, **attributes: Any) -> Value:
         return self.many(1, operator, *inputs, **attributes)[0]
 
+    def affine(self, x: Value, matrix: np.ndarray, bias: np.ndarray | None, dtype: DTypeLike) -> Value:
+        x = self.op("MatMul", x, self.constant(matrix, dtype))
+        return x if bias is None else self.op("Add", x, self.constant(bias, dtype))
+
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self.op("Cast", value, to=int(onnx_type(dtype)))
 

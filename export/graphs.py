@@ -25,6 +25,7 @@ from ..engine.readers.folder import (
 from ..engine.storage import file_hash, write_document
 from . import cpu
 from .architecture import read_architecture
+from .calibration import write_int8_graphs
 from .gpu import GpuGraphs, attention_form
 from .network import Weights
 
@@ -44,12 +45,14 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
             builder.decoder().save(folder / DECODER_GRAPH)
         return builder.geometry()
 
-    geometry = None
+    geometry = calibration = None
     if target == "cpu":
         cpu.encoder_graph(card, model, weights).save(out / encoder_graph_name(card))
         if card.generative:
             cpu.decoder_graph(card, model, weights).save(out / DECODER_GRAPH)
         parity = check(OnnxCpuBackend(out, card, streams=1))
+        if precision == "int8":
+            calibration = write_int8_graphs(source, card, model, weights, out)
     elif precision == "fp32":
         geometry = write_for_gpu(precision, out)
         parity = check(rehearsal_backend(out, card, geometry))
@@ -60,7 +63,13 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
         geometry = write_for_gpu(precision, out)
     files = {file.name: file_hash(file) for file in sorted(out.glob("*.onnx*"))}
     graphs = Graphs(
-        target=target, precision=precision, version=GRAPH_VERSION, files=files, parity=parity, geometry=geometry
+        target=target,
+        precision=precision,
+        version=GRAPH_VERSION,
+        files=files,
+        parity=parity,
+        geometry=geometry,
+        calibration=calibration,
     )
     write_document(out / GRAPHS_FILE, graphs)
     return graphs

@@ -17,6 +17,7 @@ from .architecture import Architecture, Stack
 from .graph import Graph, Value
 
 Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
+Products = Callable[[Graph, Value, np.ndarray, np.ndarray | None], Value]  # writes input times matrix, plus bias
 
 
 class Weights:
@@ -39,12 +40,19 @@ class Network:
     """One stack of a model in one graph. States are [rows, length, hidden].
 
     Matrix products run in `dtype`. T5's residual stream outgrows fp16, so it stays in fp32, and in fp16 so do
-    the products that write to it.
+    the products that write to it. `products` writes the large ones some other way, from and to fp32.
     """
 
     def __init__(
-        self, graph: Graph, weights: Weights, model: Architecture, stack: Stack, dtype: DTypeLike = np.float32
+        self,
+        graph: Graph,
+        weights: Weights,
+        model: Architecture,
+        stack: Stack,
+        dtype: DTypeLike = np.float32,
+        products: Products | None = None,
     ) -> None:
+        self._products = products
         self.g, self.weights, self.model, self.stack = graph, weights, model, stack
         self.dtype = np.dtype(dtype)
         self.stream = np.dtype(np.float32) if model.pre_norm else self.dtype
@@ -65,8 +73,7 @@ class Network:
         return matrix, np.concatenate([self.weights[f"{module}.bias"] for module in modules])
 
     def affine(self, x: Value, matrix: np.ndarray, bias: np.ndarray | None, dtype: DTypeLike) -> Value:
-        x = self.g.op("MatMul", x, self.g.constant(matrix, dtype))
-        return x if bias is None else self.g.op("Add", x, self.g.constant(bias, dtype))
+        return self._products(self.g, x, matrix, bias) if self._products else self.g.affine(x, matrix, bias, dtype)
 
     def linear(self, x: Value, layer: int, *roles: str) -> Value:
         """One product for all of `roles`."""
@@ -151,7 +158,7 @@ class Network:
 
     def span_logits(self, x: Value) -> Value:
         """[rows, length, 2] in fp32."""
-        return self.affine(self.convert(x, self.dtype, np.float32), *self.joined(["qa_outputs"]), np.float32)
+        return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined(["qa_outputs"]), np.float32)
 
     def token_logits(self, x: Value) -> Value:
         """[rows, length, vocabulary] in fp32."""

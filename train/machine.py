@@ -12,7 +12,7 @@ from ..engine.backends.gpu.torch_backend import avoid_attention_plans, free_gpu_
 from ..engine.errors import InputError
 from ..engine.models.modules import ReaderModule
 from ..engine.readers.card import Card
-from ..engine.readers.folder import Precision
+from ..engine.readers.folder import FloatPrecision
 from .recipe import LENGTH
 
 _CPU_TOKENS = 1024  # larger pieces only fall out of the cache
@@ -22,7 +22,7 @@ _GPU_TOKENS = 1 << 15
 @dataclass(frozen=True)
 class Machine:
     accelerator: Any
-    precision: Precision
+    precision: FloatPrecision
 
     @property
     def on_gpu(self) -> bool:
@@ -49,13 +49,13 @@ class Machine:
         return max(LENGTH, min(fits, _GPU_TOKENS if self.on_gpu else _CPU_TOKENS)), checkpointing
 
 
-def open_machine(card: Card, device: str | None, precision: Precision | None) -> Machine:
+def open_machine(card: Card, device: str | None, precision: FloatPrecision | None) -> Machine:
     if device not in (None, "cpu", "cuda"):
         raise InputError(f"--device {device}: give cpu or cuda. CUDA_VISIBLE_DEVICES chooses among several GPUs.")
     gpu = find_gpu(device)
     if gpu and (problem := gpu_problem("torch", gpu)):
         raise InputError(f"{gpu.name} cannot be used for training. {problem} Or give --device cpu.")
-    usable: list[Precision] = ["fp32"]  # the last is the default
+    usable: list[FloatPrecision] = ["fp32"]  # the last is the default
     if gpu and card.family != "t5":  # T5 overflows in fp16
         usable.append("fp16")
     if gpu.has_bf16 if gpu else hardware.cpu_has_bf16():

@@ -14,7 +14,7 @@ from ..engine.errors import InputError
 from ..engine.progress import log
 from ..engine.readers.card import CARD_FILE, TRAINED_TEMPLATE, Training
 from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
-from ..engine.readers.folder import Precision
+from ..engine.readers.folder import FloatPrecision
 from ..engine.readers.presets import get_preset
 from ..engine.readers.seen import Seen
 from ..engine.readers.template import Template
@@ -44,7 +44,7 @@ def train_reader(
     template: str | None = None,
     keep: Keep = "best",
     device: str | None = None,
-    precision: Precision | None = None,
+    precision: FloatPrecision | None = None,
     gradient_checkpointing: bool = False,
     out: str | Path | None = None,
     fresh: bool = False,

@@ -11,7 +11,7 @@ from ..runs.finished import FinishedRun
 from ..runs.results import Results, SetResult
 from ..storage import Document, fingerprint, read_document, to_json, whole_file
 
-_RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision")
+_RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
 _ENTRY = re.compile(rb'\[\n\s+("\w+"),\n\s+(\S+),\n\s+(\S+)\n\s+\]')  # a string cannot hold these line ends
 
 

@@ -18,6 +18,7 @@ class Runtime(msgspec.Struct, frozen=True):
     backend: BackendName
     device: str  # cpu, or cuda:N
     precision: Precision
+    recheck: bool = False  # int8's close calls are worked out again in fp32
 
     @property
     def target(self) -> Target | None:
@@ -31,10 +32,12 @@ def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Preci
     if asked not in (None, *get_args(Precision)):
         raise InputError(f"--precision {asked} is unknown. Give one of {', '.join(get_args(Precision))}.")
     if on_gpu:
+        if asked == "int8":
+            raise InputError("--precision int8 is for the CPU. On a GPU, give fp16, bf16 or fp32.")
         return asked or ("bf16" if card.family == "t5" else "fp16")
-    if asked not in (None, "fp32"):
-        raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32.")
-    return "fp32"
+    if asked not in (None, "fp32", "int8"):
+        raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32 or int8.")
+    return asked or "fp32"
 
 
 def find_gpu(device: str | None) -> Gpu | None:
@@ -54,11 +57,20 @@ def find_gpu(device: str | None) -> Gpu | None:
 
 
 def choose_runtime(
-    card: Card, backend: BackendName | None, device: str | None, precision: Precision | None
+    card: Card, backend: BackendName | None, device: str | None, precision: Precision | None, recheck: bool = True
 ) -> tuple[Runtime, str]:
     """TensorRT, then CUDA, and the CPU where there is no GPU."""
     if backend not in (None, *get_args(BackendName)):
         raise InputError(f"--backend {backend} is unknown. Give one of {', '.join(get_args(BackendName))}.")
+    if precision == "int8":
+        if backend not in (None, "onnx") or device not in (None, "cpu"):
+            raise InputError("--precision int8 runs only with --backend onnx on --device cpu. Leave one of them out.")
+        checking = (
+            "close calls are checked again in fp32" if recheck else "nothing is checked again, so answers may change"
+        )
+        return Runtime("onnx", "cpu", precision, recheck), checking
+    if not recheck:
+        raise InputError("--no-recheck goes with --precision int8. No other precision checks its answers again.")
     gpu = find_gpu(device)
     if gpu is None:
         reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
@@ -84,12 +96,14 @@ def choose_runtime(
     return Runtime(backend, f"cuda:{gpu.index}", chosen), reason
 
 
-def runtime_for_folder(reader: ReaderFolder, backend: BackendName | None, device: str | None) -> Runtime:
+def runtime_for_folder(
+    reader: ReaderFolder, backend: BackendName | None, device: str | None, recheck: bool = True
+) -> Runtime:
     """The runtime of the folder's own graphs, or PyTorch on its source weights."""
     own = reader.graphs
     device = device or ("cpu" if own.target == "cpu" else "cuda")
     if backend == "torch":
-        return choose_runtime(reader.card, backend, device, None)[0]
+        return choose_runtime(reader.card, backend, device, None, recheck)[0]
     backend = backend or ("tensorrt" if own.target == "tensorrt" else "onnx")
     wanted = Runtime(backend, device, own.precision).target
     if wanted and wanted != own.target:
@@ -97,7 +111,7 @@ def runtime_for_folder(reader: ReaderFolder, backend: BackendName | None, device
             f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
             f"{wanted} --out DIR, and load that."
         )
-    return choose_runtime(reader.card, backend, device, own.precision)[0]
+    return choose_runtime(reader.card, backend, device, own.precision, recheck)[0]
 
 
 def gpu_problem(backend: BackendName, gpu: Gpu) -> str | None:

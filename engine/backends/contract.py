@@ -76,6 +76,14 @@ class Tokens(NamedTuple):
     log_probability: np.ndarray
 
 
+class Recheck(NamedTuple):
+    """Close calls, which `Calibration` defines, are worked out again by `backend` in the same thread."""
+
+    backend: "Backend"
+    threshold: float
+    reach: float
+
+
 @dataclass(frozen=True)
 class Limits:
     """How a backend wants its work cut."""
@@ -85,6 +93,7 @@ class Limits:
     rows: Callable[[int], int]  # the most rows at a width, within its budget of tokens and attention squares
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
     buckets: tuple[int, ...] = ()  # the widths up to which it has kernels of their own
+    recheck: Recheck | None = None  # of a backend that trades exactness for speed
 
 
 class Backend(Protocol):

@@ -1,16 +1,18 @@
 """The tuned CPU backend: ONNX Runtime, one unpadded input a call, and one single-threaded stream for each core."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..readers.card import Card
-from ..readers.folder import DECODER_GRAPH, encoder_graph_name
+from ..readers.folder import DECODER_GRAPH, Calibration, encoder_graph_name, int8_name
 from ..readers.search import best_spans, best_tokens
 from . import hardware
-from .contract import FINISHED, LENGTH, Batch, Limits, Spans, Tokens, round_up
+from .contract import FINISHED, LENGTH, Batch, Limits, Recheck, Spans, Tokens, round_up
 from .memory import AttentionBudget
 from .ort import ort
 
@@ -24,6 +26,19 @@ def _decoder_width(length: int) -> int:
     return round_up(length, max(128, 1 << (length.bit_length() - 2)))
 
 
+def open_session(path: Path, threads: int) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return ort.InferenceSession(
+        str(path),
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # slower than the Add and LayerNormalization that it replaces
+    )
+
+
 @dataclass
 class _Generation:
     rows: np.ndarray  # the rows of the batch that are still live
@@ -32,14 +47,22 @@ class _Generation:
 
 
 class OnnxCpuBackend:
-    def __init__(self, graphs: Path, card: Card, streams: int) -> None:
+    def __init__(
+        self,
+        graphs: Path,
+        card: Card,
+        streams: int,
+        int8: bool = False,
+        session: Callable[[Path, int], Any] = open_session,
+    ) -> None:
+        encoder, decoder = (graphs / (int8_name(n) if int8 else n) for n in (encoder_graph_name(card), DECODER_GRAPH))
         self.threads: Executor = ThreadPoolExecutor(streams)
         threads = max(1, hardware.cores() // streams)
-        self._encoder = _session(graphs / encoder_graph_name(card), threads)
+        self._encoder = session(encoder, threads)
         self._inputs = [value.name for value in self._encoder.get_inputs()]
         if card.generative:
             # One thread always: split among several, its attention products would round another way.
-            self._decoder = _session(graphs / DECODER_GRAPH, 1)
+            self._decoder = session(decoder, 1)
             self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
             self.limits = Limits(
                 streams, _decoder_width, lambda width: max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width)), None
@@ -49,6 +72,10 @@ class OnnxCpuBackend:
         self._budget = AttentionBudget(int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"]))
         self._shrink = ort.RunOptions()
         self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+
+    def recheck_on(self, exact: "OnnxCpuBackend", calibration: Calibration) -> None:
+        exact._budget = self._budget
+        self.limits = replace(self.limits, recheck=Recheck(exact, calibration.threshold, calibration.reach))
 
     def forward(self, row: Batch) -> np.ndarray:
         """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one unpadded row."""
@@ -85,16 +112,3 @@ class OnnxCpuBackend:
 
     def step(self, state: _Generation, tokens: np.ndarray) -> Tokens:
         return best_tokens(self.step_logits(state, tokens))
-
-
-def _session(path: Path, threads: int) -> ort.InferenceSession:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return ort.InferenceSession(
-        str(path),
-        options,
-        providers=["CPUExecutionProvider"],
-        disabled_optimizers=["SkipLayerNormFusion"],  # slower than the Add and LayerNormalization that it replaces
-    )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..readers.checkpoint import find_checkpoint
 from ..readers.folder import GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
+from ..readers.settings import DEFAULT_LENGTH
 from ..storage import read_document
 from . import hardware
 from .choice import Runtime, find_gpu
@@ -15,7 +16,7 @@ from .probes import check_probes
 def open_backend(
     reader: ReaderFolder, graphs: Path | None, runtime: Runtime, length: int, one_at_a_time: bool, cache: Path
 ) -> Backend:
-    """`graphs` is the folder of the runtime's graphs. A GPU must first repeat the CPU's results on the probes."""
+    """`graphs` is the folder of the runtime's graphs. A GPU, or int8, must first repeat the probes' results."""
     gpu = find_gpu(runtime.device)
     gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
     backend: Backend
@@ -31,12 +32,23 @@ def open_backend(
 
             backend = open_gpu_backend(graphs, described, reader.card, gpu, length, cache)
         else:
-            from .onnx_cpu import OnnxCpuBackend
-
-            backend = OnnxCpuBackend(graphs, reader.card, 1 if one_at_a_time else hardware.cores())
+            backend = _open_cpu(reader, graphs, described, runtime, 1 if one_at_a_time else hardware.cores())
     if gpu:
         what = f"On {gpu.name}, the {runtime.backend} {runtime.precision} form"
         check_probes(backend, reader.card, reader.path, runtime.precision, what, length)
+    return backend
+
+
+def _open_cpu(reader: ReaderFolder, graphs: Path, described: Graphs, runtime: Runtime, streams: int) -> Backend:
+    from .onnx_cpu import OnnxCpuBackend
+
+    backend = OnnxCpuBackend(graphs, reader.card, streams, runtime.precision == "int8")
+    if runtime.precision == "int8":
+        assert described.calibration
+        what = f"On this CPU ({hardware.cpu_name()}), the int8 form"
+        check_probes(backend, reader.card, reader.path, "int8", what, DEFAULT_LENGTH, described.calibration.tolerance)
+        if runtime.recheck:
+            backend.recheck_on(OnnxCpuBackend(graphs, reader.card, streams), described.calibration)
     return backend
 
 

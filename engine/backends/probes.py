@@ -38,7 +38,7 @@ class Probes(Document, frozen=True, kw_only=True):
 
 def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
     """The probes with this backend's results. A generation that a probe holds is fed back token by token."""
-    results: list[Probe] = []
+    jobs = []
     waiting = sorted(probes, key=lambda probe: -len(probe.ids))
     while waiting:
         width = backend.limits.width(max(len(waiting[0].ids), least_width))
@@ -47,8 +47,8 @@ def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: i
         group, waiting = waiting[:count], waiting[count:]
         batch = Batch.of([Window(np.array(p.ids), *p.bounds) for p in group], width, card.pad_token)
         work = partial(_generations, card=card) if card.generative else _spans
-        results += backend.threads.submit(work, backend, batch, group).result()
-    return results
+        jobs.append(backend.threads.submit(work, backend, batch, group))
+    return [result for job in jobs for result in job.result()]
 
 
 def _spans(backend: Backend, batch: Batch, probes: list[Probe]) -> list[Probe]:
@@ -78,16 +78,23 @@ def _generations(backend: Backend, batch: Batch, probes: list[Probe], card: Card
 
 
 def check_probes(
-    backend: Backend, card: Card, folder: Path, precision: Precision, what: str, length: int | None = None
+    backend: Backend,
+    card: Card,
+    folder: Path,
+    precision: Precision,
+    what: str,
+    length: int | None = None,
+    tolerance: float | None = None,
 ) -> Parity:
     """Replay a reader folder's probes, and refuse scores that differ, or another choice where the margin is clear.
 
     `length` is the run's. A probe that is longer than it and than 512 tokens is left out, as a small GPU may have no
-    room for it. The shortest probe is also padded into each bucket that the run can use.
+    room for it. The shortest probe is also padded into each bucket that the run can use. int8 has no
+    `tolerance` of its own, and takes the reader's.
     """
     longest = max(length or card.max_length, 512)
     probes = [probe for probe in read_document(folder / PROBES_FILE, Probes).probes if len(probe.ids) <= longest]
-    tolerance, worst = TOLERANCES[precision], 0.0
+    tolerance, worst = tolerance or TOLERANCES[precision], 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
     results = run_probes(backend, card, probes)
     for bucket in backend.limits.buckets[:-1]:

@@ -27,6 +27,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     truncated: bool  # the end of the context was not read
     question_cut: bool
     hit_cap: bool = False  # the answer has as many tokens as are allowed
+    rechecked: bool = False  # it was a close call in int8, so fp32 decided
 
 
 def blank_answer(prepared: Prepared) -> Answer:
@@ -37,13 +38,33 @@ def generated_answer(prepared: Prepared, output: Generated, text: Text) -> Answe
     return _answer(prepared, text.decode(output.tokens), output.log_probability, output.margin, output.hit_cap)
 
 
-def span_answer(prepared: Prepared, spans: Sequence[WindowSpan], rule: SpanScore, cap: int) -> Answer:
-    """The best of the windows' spans. The earlier window wins a tie."""
+def _ranked(
+    prepared: Prepared, spans: Sequence[WindowSpan], rule: SpanScore
+) -> list[tuple[float, tuple[int, int], float, float]]:
+    """Each window's rank, first and last token in the context, margin and log probability."""
     ranked = []
     for window, (start, end, score, margin, log_probability) in zip(prepared.windows, spans, strict=True):
         shift = window.offset - window.context_start
         rank = score if rule == "logit" else log_probability
         ranked.append((rank, (start + shift, end + shift), margin, log_probability))
+    return ranked
+
+
+def close_windows(
+    prepared: Prepared, spans: Sequence[WindowSpan], rule: SpanScore, threshold: float, reach: float
+) -> list[int]:
+    """The windows within `reach` of the best, if one has another text or a margin under `threshold`; else none."""
+    ranked, context = _ranked(prepared, spans, rule), prepared.context
+    best = max(rank for rank, *_ in ranked)
+    near = {number: entry for number, entry in enumerate(ranked) if entry[0] >= best - reach}
+    texts = {context.text[slice(*context.characters(*tokens))] for _, tokens, _, _ in near.values()}
+    close = len(texts) > 1 or any(best - rank + margin < threshold for rank, _, margin, _ in near.values())
+    return list(near) if close else []
+
+
+def span_answer(prepared: Prepared, spans: Sequence[WindowSpan], rule: SpanScore, cap: int) -> Answer:
+    """The best of the windows' spans. The earlier window wins a tie."""
+    ranked = _ranked(prepared, spans, rule)
     best, tokens, _, log_probability = max(ranked, key=lambda candidate: candidate[0])
     # A window that found the same span offers its own runner-up as the rival.
     margin = min(best - rank + (gap if found == tokens else 0) for rank, found, gap, _ in ranked)

@@ -14,7 +14,8 @@ from .seen import SEEN_FILE
 from .text import Text
 
 Target = Literal["cpu", "cuda", "tensorrt"]
-Precision = Literal["fp32", "fp16", "bf16"]
+FloatPrecision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal[FloatPrecision, "int8"]
 
 MANIFEST_FILE = "export.json"
 GRAPHS_FILE = "graphs.json"
@@ -37,6 +38,16 @@ class Parity(msgspec.Struct, frozen=True):
     tolerance: float
 
 
+class Calibration(msgspec.Struct, frozen=True):
+    """How int8 graphs differed from their fp32 ones on bundled text, in units of one logit."""
+
+    inputs: int
+    error: float  # in a margin, as the root of the mean square
+    threshold: float  # an answer with a smaller margin is checked again in fp32
+    reach: float  # and so is a span, when another window's rival scores within this of it
+    tolerance: float  # what the probes may be off by, on any CPU
+
+
 class Geometry(msgspec.Struct, frozen=True):
     """What a GPU backend needs to size its buffers and batches."""
 
@@ -57,6 +68,7 @@ class Graphs(Document, frozen=True, kw_only=True):
     files: dict[str, str]  # name to SHA-256
     parity: Parity
     geometry: Geometry | None = None  # None for the CPU
+    calibration: Calibration | None = None  # of int8 graphs, which have their fp32 ones beside them
 
 
 class Manifest(Document, frozen=True, kw_only=True):
@@ -68,6 +80,10 @@ class Manifest(Document, frozen=True, kw_only=True):
 
 def encoder_graph_name(card: Card) -> str:
     return "encoder.onnx" if card.generative else "reader.onnx"
+
+
+def int8_name(graph: str) -> str:
+    return graph.replace(".onnx", ".int8.onnx")
 
 
 def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:

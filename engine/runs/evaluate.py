@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ..backends.choice import Runtime
-from ..backends.contract import Backend
+from ..backends.contract import Backend, Recheck
 from ..data.sets import Data, QuestionSet
 from ..progress import Bar, log, progress_bar
 from ..readers.folder import GRAPH_VERSION, ReaderFolder
@@ -71,7 +71,7 @@ def evaluate(task: Evaluation, open_backend: Callable[[], Backend], out: Path, f
         setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
         with _quick_thread_switches():
             tallies = _answer_sets(task, pipeline, folder)
-        results = _results(task, tallies, setup)
+        results = _results(task, tallies, setup, backend.limits.recheck)
         folder.finish(results)
         return results
 
@@ -117,9 +117,10 @@ def _answer_set(
     tally.seconds = source.scan_seconds + time.perf_counter() - began
 
 
-def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float]) -> Results:
+def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], recheck: Recheck | None) -> Results:
     card, seen = task.reader.card, Seen.load(task.reader.path)
     sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
+    rechecked = sum(entry.rechecked for entry in sets.values())
     return Results(
         reader=card.name,
         kind=card.kind,
@@ -128,6 +129,8 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         length=task.length,
         effective_length=task.settings.length,
         **msgspec.structs.asdict(task.runtime),
+        recheck_threshold=recheck.threshold if recheck else None,
+        rechecked_share=rechecked / sum(s.questions for s in sets.values()) if recheck else None,
         batch_size=task.batch_size,
         settings=task.settings,
         fingerprints=task.job.fingerprints,

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, require_finite
+import msgspec
+
+from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, Recheck, require_finite
 from ..data.question import Question
 from ..progress import log
-from ..readers.answers import Answer, blank_answer, generated_answer, span_answer
+from ..readers.answers import Answer, blank_answer, close_windows, generated_answer, span_answer
 from ..readers.card import Card
 from ..readers.greedy import generate
 from ..readers.settings import Settings
 from ..readers.windows import Prepared, Window, WindowCutter
-from .batching import Group, plan_jobs
+from .batching import Group, group_windows, plan_jobs
 
 Advance = Callable[[float], None]  # told of characters answered
 
@@ -46,6 +48,7 @@ class _Submitted:
     prepared: list[Prepared]
     windows: list[range]  # for each prepared question, its entries in `outputs`
     outputs: list[Any]  # filled by the jobs
+    rechecked: set[int]  # likewise: entries in `prepared`
     jobs: list[Future[Work]]
 
 
@@ -96,32 +99,52 @@ class Pipeline:
         owned = [range(*ends) for ends in pairwise(accumulate((len(p.windows) for p in prepared), initial=0))]
         outputs: list[Any] = [None] * len(windows)
         characters_per_token = sum(question.size for question in questions) / max(sum(lengths), 1)
+        owners = [number for number, held in enumerate(owned) for _ in held]
+        rechecked: set[int] = set()
+        limits = self._backend.limits
+
+        def compute(backend: Backend, groups: Iterable[Group]) -> None:
+            for group in groups:
+                found = self._compute(backend, [windows[i] for i in group], limits.width(lengths[group[0]]))
+                for index, output in zip(group, found, strict=True):
+                    outputs[index] = output
 
         def run(job: list[Group]) -> Work:
-            began, tokens, padded = time.perf_counter(), 0, 0
-            for group in job:
-                width = self._backend.limits.width(lengths[group[0]])
-                for index, output in zip(group, self._compute([windows[i] for i in group], width), strict=True):
-                    outputs[index] = output
-                tokens += sum(lengths[i] for i in group)
-                padded += width * len(group)
+            began = time.perf_counter()
+            compute(self._backend, job)
+            if limits.recheck:
+                close = [
+                    owned[number][window]
+                    for number in dict.fromkeys(owners[index] for group in job for index in group)
+                    for window in self._close_calls(
+                        prepared[number], [outputs[i] for i in owned[number]], limits.recheck
+                    )
+                ]
+                compute(limits.recheck.backend, group_windows(close, lengths, limits, len(close)))
+                rechecked.update(owners[index] for index in close)
             seconds = time.perf_counter() - began
+            tokens = sum(lengths[index] for group in job for index in group)
             advance(tokens * characters_per_token)
-            return Work([seconds], tokens, padded)
+            return Work([seconds], tokens, sum(limits.width(lengths[group[0]]) * len(group) for group in job))
 
-        jobs = [
-            self._backend.threads.submit(run, job)
-            for job in plan_jobs(owned, lengths, self._backend.limits, self._batch_size)
-        ]
-        return _Submitted(questions, distinct, prepared, owned, outputs, jobs)
+        # A close call shows only in all of a question's windows, so one job must hold them.
+        batch_size = self._batch_size or (1 if limits.recheck and not self._card.generative else None)
+        jobs = [self._backend.threads.submit(run, job) for job in plan_jobs(owned, lengths, limits, batch_size)]
+        return _Submitted(questions, distinct, prepared, owned, outputs, rechecked, jobs)
 
-    def _compute(self, windows: Sequence[Window], width: int) -> Sequence[Any]:
+    def _close_calls(self, prepared: Prepared, outputs: list[Any], recheck: Recheck) -> list[int]:
+        """Which of one question's windows have to be worked out again."""
+        if self._settings.span_score is None:
+            return [0] if outputs[0].margin < recheck.threshold else []
+        return close_windows(prepared, outputs, self._settings.span_score, recheck.threshold, recheck.reach)
+
+    def _compute(self, backend: Backend, windows: Sequence[Window], width: int) -> Sequence[Any]:
         """One output for each window. Running out of memory halves this batch and all later ones."""
         while True:
             rows = max(1, min(len(windows), self._most_tokens // width))
             try:
                 parts = (windows[at : at + rows] for at in range(0, len(windows), rows))
-                return [output for part in parts for output in self._call(part, width)]
+                return [output for part in parts for output in self._call(backend, part, width)]
             except OutOfMemoryError as error:
                 if rows == 1 or self._halvings == MAX_HALVINGS:
                     raise OutOfMemoryError(
@@ -135,11 +158,11 @@ class Pipeline:
                 *(self._most_tokens, self._halvings, MAX_HALVINGS),
             )
 
-    def _call(self, windows: Sequence[Window], width: int) -> Sequence[Any]:
+    def _call(self, backend: Backend, windows: Sequence[Window], width: int) -> Sequence[Any]:
         batch, cap = Batch.of(windows, width, self._card.pad_token), self._settings.max_answer_tokens
         if self._card.generative:
-            return generate(self._backend, batch, self._card, cap)
-        spans = self._backend.spans(batch, cap)
+            return generate(backend, batch, self._card, cap)
+        spans = backend.spans(batch, cap)
         require_finite(spans.score, spans.margin, spans.log_probability)
         return list(zip(*(column.tolist() for column in spans), strict=True))
 
@@ -149,6 +172,8 @@ class Pipeline:
             self._answer(prepared, shard.outputs[owned.start : owned.stop])
             for prepared, owned in zip(shard.prepared, shard.windows, strict=True)
         ]
+        for number in shard.rechecked:
+            answers[number] = msgspec.structs.replace(answers[number], rechecked=True)
         work = Work(
             [seconds for job in done for seconds in job.seconds],
             sum(job.tokens for job in done),

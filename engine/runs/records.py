@@ -27,6 +27,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     truncated: bool | None = None
     question_cut: bool | None = None
     hit_cap: bool | None = None
+    rechecked: bool | None = None
 
 
 def make_record(set_name: str, question: Question, context_key: str, answer: Answer | str | None) -> Record:

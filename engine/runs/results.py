@@ -49,6 +49,7 @@ class SetResult(SetScores, frozen=True, kw_only=True):
     questions_cut: int
     blank_contexts: int
     hit_cap: int
+    rechecked: int  # close calls in int8, which fp32 decided
     seen_in_training: int
     seen_in_dev: int  # helped to choose the checkpoint
 
@@ -86,6 +87,9 @@ class Results(Scores, frozen=True, kw_only=True):
     backend: str
     device: str
     precision: str
+    recheck: bool
+    recheck_threshold: float | None  # the margin under which an answer was checked again
+    rechecked_share: float | None  # of all questions; null with no re-check
     batch_size: int | None
     settings: Settings
     questions_per_s: float | None
@@ -108,6 +112,7 @@ class Tally:
     questions_cut: int = 0
     blank_contexts: int = 0
     hit_cap: int = 0
+    rechecked: int = 0
     computed: int = 0
     tokens: int = 0
     padded_tokens: int = 0
@@ -126,6 +131,7 @@ class Tally:
             self.truncated += bool(record.truncated)
             self.questions_cut += bool(record.question_cut)
             self.hit_cap += bool(record.hit_cap)
+            self.rechecked += bool(record.rechecked)
 
     def add_work(self, shard: AnsweredShard) -> None:
         self.computed += shard.computed
@@ -163,6 +169,7 @@ class Tally:
             questions_cut=self.questions_cut,
             blank_contexts=self.blank_contexts,
             hit_cap=self.hit_cap,
+            rechecked=self.rechecked,
             seen_in_training=in_training,
             seen_in_dev=in_dev,
         )
