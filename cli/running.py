@@ -1,5 +1,6 @@
 """The workflow of `run`: check everything that can be checked, export what is needed, then evaluate."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,8 +21,10 @@ from ..engine.readers.settings import Options, Settings
 from ..engine.readers.windows import WindowCutter
 from ..engine.runs.batching import check_batch_size
 from ..engine.runs.evaluate import Evaluation, evaluate, fingerprints
+from ..engine.runs.finished import FinishedRun
 from ..engine.runs.folder import stored_job
 from ..engine.runs.results import Results
+from ..engine.runs.sweep import Sweep
 from ..engine.storage import fingerprint
 from ..engine.workspace import Workspace
 from .exporting import cached_export, export_latest, graphs_for
@@ -67,9 +70,12 @@ def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Resul
         for options, setting in zip(request.options, settled, strict=True):
             out = request.out and request.out / (f"{reader.card.name}-{options.length}" if several else "")
             plan.append((_plan(reader, options, setting, data, request, out), out))
+    sweeps: dict[tuple[Path, Runtime], Sweep] = defaultdict(Sweep)
     for task, out in plan:
+        sweep = sweeps[task.reader.path, task.runtime]
         out = out or workspace.runs / f"{task.reader.card.name}-{task.length}-{fingerprint(task.job)[:10]}"
-        results = evaluate(task, partial(_open, workspace, task), out, request.fresh)
+        results = evaluate(task, partial(_open, workspace, task), out, request.fresh, sweep)
+        sweep.add(FinishedRun(out, results), results.effective_length)
         workspace.set_latest_run(out)
         yield out, results
 

@@ -240,3 +240,26 @@ def test_a_reader_folder_that_is_replaced_under_a_run_is_noticed(checkpoint, dat
     export_reader(checkpoint("electra"), folder)
     with pytest.raises(InputError, match="has changed"):
         next(runs)
+
+
+@pytest.mark.parametrize("name", ["bart-span", "t5-gen"])
+def test_a_sweep_answers_identical_inputs_once_and_gives_the_records_of_separate_runs(
+    run, qaeval, reader, data, tmp_path, name
+):
+    lengths = "512", "200", "1024"
+    swept = run(*(word for length in lengths for word in ("--length", length)), "--json", name=name).json
+    computed = [results["sets"]["Mine"]["computed"] for results in swept]
+    assert computed[0] == len(mixed_questions()) > computed[1] > computed[2] == 2
+    for length in lengths[1:]:
+        qaeval("run", "--reader", reader(name).path, "--data", data, "--length", length, "--out", tmp_path / length)
+        together, alone = (
+            {record["id"]: record for record in read_records(folder)}
+            for folder in (tmp_path / "run" / f"{name}-{length}", tmp_path / length)
+        )
+        assert together == alone
+
+
+def test_a_length_with_nothing_left_to_compute_has_no_speed(run):
+    first, second = (r["sets"]["Mine"] for r in run("--length", 512, "--length", "full", "--json").json)
+    assert (second["computed"], second["questions_per_s"], second["latency_ms"]["p50"]) == (0, None, None)
+    assert (second["reused"], second["f1"], second["windowed"]) == (first["computed"], first["f1"], 2)

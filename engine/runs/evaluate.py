@@ -16,6 +16,7 @@ from ..backends.choice import Runtime
 from ..backends.contract import Backend, Recheck
 from ..data.sets import Data, QuestionSet
 from ..progress import Bar, log, progress_bar
+from ..readers.answers import Answer
 from ..readers.folder import GRAPH_VERSION, ReaderFolder
 from ..readers.seen import Seen
 from ..readers.settings import Length, Settings
@@ -26,6 +27,7 @@ from .folder import RESULTS_FILE, Job, RunFolder, claim
 from .pipeline import Pipeline
 from .results import Results, Tally, macro_averages, ratio
 from .shards import cut_shards
+from .sweep import Sweep
 
 
 def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data: Data) -> dict[str, str]:
@@ -56,7 +58,9 @@ class Evaluation:
         )
 
 
-def evaluate(task: Evaluation, open_backend: Callable[[], Backend], out: Path, fresh: bool) -> Results:
+def evaluate(
+    task: Evaluation, open_backend: Callable[[], Backend], out: Path, fresh: bool, sweep: Sweep | None = None
+) -> Results:
     """Do whatever of `task` the folder `out` does not hold yet. The backend is opened only if there is work."""
     with claim(out, task.job, fresh) as folder:
         if folder.finished:
@@ -70,7 +74,7 @@ def evaluate(task: Evaluation, open_backend: Callable[[], Backend], out: Path, f
         pipeline.warm_up()
         setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
         with _quick_thread_switches():
-            tallies = _answer_sets(task, pipeline, folder)
+            tallies = _answer_sets(task, pipeline, folder, sweep or Sweep())
         results = _results(task, tallies, setup, backend.limits.recheck)
         folder.finish(results)
         return results
@@ -87,7 +91,7 @@ def _quick_thread_switches() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder) -> dict[str, Tally]:
+def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin():
@@ -98,10 +102,22 @@ def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder) -> dic
     sets = task.data.sets
     with progress_bar("", sum(s.size * (1 - len(done[s.name]) / s.count) for s in sets)) as bar:
         for source in sets:
+            bar.label(f"{task.reader.card.name} on {source.name}")
+            if known := sweep.answers(source.name, task.settings.length):
+                done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
-                bar.label(f"{task.reader.card.name} on {source.name}")
                 _answer_set(source, done[source.name], pipeline, folder, tallies[source.name], bar)
     return tallies
+
+
+def _reuse(
+    source: QuestionSet, done: set[str], known: dict[str, Answer], folder: RunFolder, tally: Tally, bar: Bar
+) -> set[str]:
+    """Record the `known` answers, outside the clock, and give their ids."""
+    for shard in cut_shards(q for q in source.questions() if q.id in known and q.id not in done):
+        tally.add(folder.add(source.name, shard, [known[question.id] for question in shard]))
+        bar.advance(sum(question.size for question in shard))
+    return set(known)
 
 
 def _answer_set(
