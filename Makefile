@@ -11,9 +11,10 @@ DEMO := $(or $(QAEVAL_HOME),.qaeval)/demo
 GPU ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -m1 -Eo '^[0-9]+' \
 	|| { test -e /dev/nvidia0 && echo 0; })
 INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
+PEERS := transformers optimum $(if $(GPU),,ctranslate2 openvino)
 
 .DEFAULT_GOAL := install
-.PHONY: install demo test test-slow test-gpu lint bench
+.PHONY: install demo test test-slow test-gpu lint bench bench-full
 
 install: $(INSTALLED)
 
@@ -62,5 +63,17 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy --config-file qaeval/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" --explicit-package-bases \
 		-p qaeval.engine -p qaeval.export -p qaeval.train -p qaeval.cli -p qaeval.benchmarks
 
-bench: install
-	$(BIN)/python -m benchmarks.versus_transformers $(BENCH_OPTIONS)
+$(VENV)/.bench: $(INSTALLED)
+	$(PIP) --editable '.[bench]'
+	touch $@
+
+# Each peer has an environment of its own. One that does not install is listed as such, and the others run.
+$(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1
+$(VENV)-%/.installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	-$(@D)/bin/python -m pip install --quiet --requirement $< \
+		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
+
+bench-full: FULL := --full
+bench bench-full: $(VENV)/.bench $(PEERS:%=$(VENV)-%/.installed)
+	$(BIN)/python -m benchmarks.race $(FULL) $(BENCH_OPTIONS)

@@ -1,26 +1,47 @@
 """The evaluation protocol in plain transformers. It shares no code with qaeval, so it is both peer and reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 import transformers
 
 Pair = tuple[str, str]  # question, context
+Inputs = dict[str, Any]
 
 
-def _sorted_batches(inputs: Sequence[dict[str, Any]], size: int) -> Iterator[list[int]]:
-    order = sorted(range(len(inputs)), key=lambda i: len(inputs[i]["input_ids"]))
-    return (order[at : at + size] for at in range(0, len(order), size))
+class _Plain:
+    """`model` stands in for the checkpoint's fp32 one. `as_in_examples` pads to `length`, and does not sort."""
 
+    auto_model: Any
 
-class PlainSpanReader:
-    def __init__(self, checkpoint: str, length: int = 512, overlap: int = 128, cap: int = 30) -> None:
+    def __init__(self, checkpoint: str, length: int = 512, model: Any = None, as_in_examples: bool = False) -> None:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
-        self.model = transformers.AutoModelForQuestionAnswering.from_pretrained(checkpoint, dtype=torch.float32).eval()
-        self.length, self.overlap, self.cap = length, overlap, cap
+        self.model = model or self.auto_model.from_pretrained(checkpoint, dtype=torch.float32).eval()
+        self.length, self._as_in_examples = length, as_in_examples
 
-    def _windows(self, question: str, context: str) -> Iterator[tuple[dict[str, Any], int, list[tuple[int, int]]]]:
+    def _pad(self, inputs: list[Inputs]) -> Any:
+        padding = {"padding": "max_length", "max_length": self.length} if self._as_in_examples else {}
+        return self.tokenizer.pad(inputs, return_tensors="pt", **padding).to(self.model.device)
+
+    def _map(self, work: Callable[[list[int]], Any], inputs: Sequence[Inputs], size: int, streams: int) -> list[Any]:
+        """One result for each input. `work` takes a batch's indices, and `streams` batches run at once."""
+        order = list(range(len(inputs)))
+        if not self._as_in_examples:
+            order.sort(key=lambda i: -len(inputs[i]["input_ids"]))
+        batches = [order[at : at + size] for at in range(0, len(order), size)]
+        with ThreadPoolExecutor(streams) as pool:
+            done = (pool.map if streams > 1 else map)(torch.inference_mode()(work), batches)
+            results = dict(zip(order, (result for batch in done for result in batch), strict=True))
+        return [results[index] for index in range(len(inputs))]
+
+
+class PlainSpanReader(_Plain):
+    auto_model = transformers.AutoModelForQuestionAnswering
+    overlap, cap = 128, 30
+
+    def _windows(self, question: str, context: str) -> Iterator[tuple[Inputs, int, list[tuple[int, int]]]]:
         """Inputs, where their context starts, and its offsets. Some tokenizers releases lose overflowing text."""
         whole = self.tokenizer(question.strip(), context, return_offsets_mapping=True, verbose=False)
         inside = [i for i, sequence in enumerate(whole.sequence_ids()) if sequence == 1]
@@ -34,45 +55,44 @@ class PlainSpanReader:
             if end == stop:
                 break
 
-    @torch.inference_mode()
-    def answer(self, pairs: Sequence[Pair], batch_size: int = 8) -> list[str]:
+    def answer(self, pairs: Sequence[Pair], batch_size: int = 8, streams: int = 1) -> list[str]:
         windows = [(number, *window) for number, pair in enumerate(pairs) for window in self._windows(*pair)]
-        best = [(-torch.inf, "")] * len(pairs)
-        for batch in _sorted_batches([window[1] for window in windows], batch_size):
-            output = self.model(**self.tokenizer.pad([windows[i][1] for i in batch], return_tensors="pt"))
+
+        def best_spans(batch: list[int]) -> list[tuple[float, str]]:
+            output = self.model(**self._pad([windows[i][1] for i in batch]))
+            starts, ends, found = output.start_logits.float().cpu(), output.end_logits.float().cpu(), []
             for row, index in enumerate(batch):
                 number, _, first, offsets = windows[index]
                 inside = slice(first, first + len(offsets))
-                scores = output.start_logits[row, inside, None] + output.end_logits[row, None, inside]
+                scores = starts[row, inside, None] + ends[row, None, inside]
                 allowed = torch.ones_like(scores, dtype=torch.bool).triu().tril(self.cap - 1)
                 start, end = divmod(int(scores.masked_fill(~allowed, -torch.inf).argmax()), len(offsets))
-                if float(scores[start, end]) > best[number][0]:
-                    text = pairs[number][1][offsets[start][0] : offsets[end][1]]
-                    best[number] = float(scores[start, end]), text.strip()
-        return [text for _, text in best]
+                found.append((float(scores[start, end]), pairs[number][1][offsets[start][0] : offsets[end][1]]))
+            return found
+
+        best = [(-torch.inf, "")] * len(pairs)
+        spans = self._map(best_spans, [window[1] for window in windows], batch_size, streams)
+        for (number, *_), span in zip(windows, spans, strict=True):
+            if span[0] > best[number][0]:
+                best[number] = span
+        return [text.strip() for _, text in best]
 
 
-class PlainGenerativeReader:
-    def __init__(self, checkpoint: str, length: int = 512, cap: int = 16) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
-        self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoint, dtype=torch.float32).eval()
-        self.length, self.cap = length, cap
+class PlainGenerativeReader(_Plain):
+    auto_model = transformers.AutoModelForSeq2SeqLM
+    cap = 16
 
-    @torch.inference_mode()
-    def answer(self, pairs: Sequence[Pair], batch_size: int = 8) -> list[str]:
+    def generate(self, inputs: list[Inputs]) -> Any:
+        return self.model.generate(**self._pad(inputs), max_new_tokens=self.cap, num_beams=1, do_sample=False)
+
+    def answer(self, pairs: Sequence[Pair], batch_size: int = 8, streams: int = 1) -> list[str]:
         texts = [f"question: {question.strip()} context: {context}" for question, context in pairs]
-        inputs = [
-            {"input_ids": ids} for ids in self.tokenizer(texts, truncation=True, max_length=self.length).input_ids
-        ]
-        answers = [""] * len(pairs)
-        for batch in _sorted_batches(inputs, batch_size):
-            padded = self.tokenizer.pad([inputs[i] for i in batch], return_tensors="pt")
-            output = self.model.generate(**padded, max_new_tokens=self.cap, num_beams=1, do_sample=False)
-            decoded = self.tokenizer.batch_decode(output, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-            for index, text in zip(batch, decoded, strict=True):
-                answers[index] = text.strip()
-        return answers
+        encoded = self.tokenizer(texts, truncation=True, max_length=self.length).input_ids
+        inputs = [{"input_ids": ids} for ids in encoded]
+        outputs = self._map(lambda batch: self.generate([inputs[i] for i in batch]), inputs, batch_size, streams)
+        decoded = self.tokenizer.batch_decode(outputs, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return [text.strip() for text in decoded]
 
 
-def plain_reader(checkpoint: str, generative: bool, **options: int) -> PlainSpanReader | PlainGenerativeReader:
+def plain_reader(checkpoint: str, generative: bool, **options: Any) -> PlainSpanReader | PlainGenerativeReader:
     return (PlainGenerativeReader if generative else PlainSpanReader)(checkpoint, **options)

@@ -1,0 +1,30 @@
+"""CTranslate2, for generation. The variant is `fp32` or `int8`."""
+
+from functools import partial
+from pathlib import Path
+
+import ctranslate2
+
+from ..plain import Inputs, PlainGenerativeReader
+from . import Answerer, Job, making
+
+
+class _Reader(PlainGenerativeReader):
+    def generate(self, inputs: list[Inputs]) -> list[list[int]]:
+        tokens = [self.tokenizer.convert_ids_to_tokens(row["input_ids"]) for row in inputs]
+        found = self.model.translate_batch(
+            tokens, beam_size=1, max_input_length=0, min_decoding_length=0, max_decoding_length=self.cap
+        )
+        return [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in found]
+
+
+def load(job: Job) -> Answerer:
+    folder, precision = Path(job.folder, job.variant), job.variant.replace("fp", "float")
+    if not folder.exists():
+        with making(folder) as scratch:
+            converter = ctranslate2.converters.TransformersConverter(job.checkpoint)
+            converter.convert(str(scratch), quantization=precision, force=True)
+    model = ctranslate2.Translator(
+        str(folder), compute_type=precision, inter_threads=job.streams, intra_threads=job.threads
+    )
+    return partial(_Reader(job.checkpoint, job.length, model).answer, streams=job.streams)

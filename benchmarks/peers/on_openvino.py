@@ -1,0 +1,51 @@
+"""OpenVINO, for spans. The variant is `fp32` or `bf16`."""
+
+import inspect
+import threading
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import openvino
+import torch
+
+from ..plain import PlainSpanReader
+from . import Answerer, Job, making
+
+
+class _Model:
+    """Called as a transformers model is. Each thread has a request of its own."""
+
+    device = "cpu"
+
+    def __init__(self, graph: Path, job: Job) -> None:
+        settings = {
+            "INFERENCE_PRECISION_HINT": job.variant.replace("fp", "f"),
+            "NUM_STREAMS": job.streams,
+            "INFERENCE_NUM_THREADS": job.streams * job.threads,
+        }
+        self._compiled, self._local = openvino.Core().compile_model(graph, "CPU", settings), threading.local()
+
+    def __call__(self, **inputs: torch.Tensor) -> SimpleNamespace:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        request = self._local.request
+        request.start_async([inputs[port.any_name].numpy() for port in self._compiled.inputs])
+        request.wait()
+        start, end = (torch.tensor(tensor.data) for tensor in request.output_tensors)
+        return SimpleNamespace(start_logits=start, end_logits=end)
+
+
+def load(job: Job) -> Answerer:
+    folder = Path(job.folder, "converted")
+    if not folder.exists():
+        with making(folder) as scratch:
+            source = PlainSpanReader(job.checkpoint)
+            example = source.tokenizer(["Who?", "Who else?"], ["Me.", "You."], padding=True, return_tensors="pt")
+            names = [name for name in inspect.signature(source.model.forward).parameters if name in example]
+            converted = openvino.convert_model(source.model, example_input={name: example[name] for name in names})
+            for port, name in zip(converted.inputs, names, strict=True):
+                port.get_tensor().set_names({name})
+            openvino.save_model(converted, scratch / "model.xml", compress_to_fp16=False)
+    reader = PlainSpanReader(job.checkpoint, job.length, _Model(folder / "model.xml", job))
+    return partial(reader.answer, streams=job.streams)

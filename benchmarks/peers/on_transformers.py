@@ -1,0 +1,18 @@
+"""transformers on PyTorch. The variant is a precision, or `examples` for the settings of its example scripts."""
+
+from functools import partial
+
+import torch
+
+from ..plain import plain_reader
+from . import Answerer, Job
+
+_EXAMPLES_LENGTH = 384
+
+
+def load(job: Job) -> Answerer:
+    examples = job.variant == "examples"
+    length = _EXAMPLES_LENGTH if examples else job.length
+    reader = plain_reader(job.checkpoint, job.generative, length=length, as_in_examples=examples)
+    reader.model.to(job.device, {"fp16": torch.float16, "bf16": torch.bfloat16}.get(job.variant, torch.float32))
+    return partial(reader.answer, streams=job.streams)

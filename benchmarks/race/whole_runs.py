@@ -1,0 +1,44 @@
+"""Times `qaeval run` itself: all 12 sets on a GPU, and growth with length and with the number of questions."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..common import timed
+
+
+def _qaeval(home: str, *arguments: str) -> str:
+    command = [sys.executable, "-m", "qaeval.cli", *arguments]
+    done = subprocess.run(command, env=os.environ | {"QAEVAL_HOME": home}, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(done.returncode)  # it has said why
+    return done.stdout
+
+
+def _run(label: str, home: str, paths: list[str], *options: str) -> dict[str, Any]:
+    data = [word for path in paths for word in ("--data", path)]
+    output, seconds = timed(_qaeval, home, "run", "--json", "--fresh", *data, *options)
+    sets = json.loads(output)["sets"].values()
+    questions, answering = sum(entry["questions"] for entry in sets), sum(entry["seconds"] for entry in sets)
+    print(f"{label}: {questions:,} questions of {len(sets)} sets in {answering:.1f} s, the command in {seconds:.1f} s")
+    return {"run": label, "sets": len(sets), "questions": questions, "answering_s": answering, "command_s": seconds}
+
+
+def cold_and_warm(paths: list[str], device: str) -> Iterator[dict[str, Any]]:
+    """In a new workspace, so that the cold run derives its graphs and builds its plans."""
+    with TemporaryDirectory() as home:
+        _qaeval(home, "export", "--reader", "bart_e_ext", "--backbone", "facebook/bart-large-cnn")
+        for state in ("cold", "warm"):
+            yield _run(f"bart_e_ext at full length, {state}", home, paths, "--length", "full", "--device", device)
+
+
+def growth(checkpoint: str, path: str, count: int, device: str) -> Iterator[dict[str, Any]]:
+    with TemporaryDirectory() as home:
+        _qaeval(home, "export", "--checkpoint", checkpoint)
+        for length, questions in (("512", count), ("1024", count), ("full", count), ("512", 10 * count)):
+            options = "--length", length, "--sample", str(questions), "--device", device
+            yield _run(f"{checkpoint} at length {length}", home, [path], *options)
