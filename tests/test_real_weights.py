@@ -2,8 +2,11 @@
 
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.plain import plain_reader
 from qaeval.engine import Reader
@@ -68,7 +71,10 @@ def peak_memory(*arguments):
     """Of one qaeval command, in bytes. Linux's own counter starts anew at exec, which getrusage's does not."""
     report = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
     command = [sys.executable, "-c", f"{report}; from qaeval.cli import main; main()", *map(str, arguments)]
-    status = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return peak_in(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+
+
+def peak_in(status):
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
@@ -81,3 +87,22 @@ def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path,
     weights = (public(name) / "model.safetensors").stat().st_size
     print(f"{name}: weights {weights / 1e6:.0f} MB, peak {few / 1e6:.0f} MB, and {many / 1e6:.0f} MB with ten times")
     assert many < min(2 * weights + 1e9, 1.2 * few)
+
+
+@pytest.mark.slow
+def test_the_official_training_data_would_fit_in_8_gb(tmp_path):
+    """Up to the third update, by when every question has been tokenized and indexed."""
+    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")]), None).sets
+    questions, peaks = list(squad.questions()), []
+    for copies in (1, 10):
+        more = [replace(q, id=f"{q.id}-{n}", context=f"{q.context} {n}") for n in range(copies) for q in questions]
+        data, out = write_mrqa(tmp_path / f"{copies}.jsonl", more, split="train"), tmp_path / f"out-{copies}"
+        options = ["--from", DISTILBERT, "--name", "mine", "--data", data, "--batch-size", "1", "--out", out]
+        with subprocess.Popen([sys.executable, "-m", "qaeval.cli", "train", *options]) as training:
+            while not (out / "metrics.csv").exists() or len((out / "metrics.csv").read_text().splitlines()) < 4:
+                assert training.poll() is None
+                time.sleep(0.2)
+            peaks.append(peak_in(Path(f"/proc/{training.pid}/status").read_text()))
+            training.kill()
+    print(f"{len(questions):,} questions: peak {peaks[0] / 1e6:.0f} MB, and {peaks[1] / 1e6:.0f} MB with ten times")
+    assert peaks[0] + (peaks[1] - peaks[0]) * 516_819 / (9 * len(questions)) < 8e9
