@@ -43,6 +43,9 @@ def parse() -> argparse.Namespace:
     options.timed = options.timed or (4000 if gpu else 96)
     if min(options.compared, options.timed, options.passes) < 1:
         parser.error("--compared, --timed and --passes take a number above 0")
+    tools = {who.tool for generative in (False, True) for who in contenders(generative, bool(gpu))}
+    if options.tools and not tools.issuperset(options.tools.split(",")):
+        parser.error(f"--tools takes some of {','.join(sorted(tools))}")
     return options
 
 
