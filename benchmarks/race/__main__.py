@@ -76,7 +76,8 @@ def main() -> None:
     def sets(count: int | None, *names: str) -> list[QuestionSet]:
         return load_data(DataRequest(options.data, names, sample=count), Workspace().downloads).sets
 
-    plan = [(checkpoint, *sets(options.compared, options.set), 512) for checkpoint in options.checkpoints]
+    (main_set,) = sets(options.compared, options.set)
+    plan = [(checkpoint, main_set, 512) for checkpoint in options.checkpoints]
     if options.full:  # a fifth of the questions, since each is several times the work
         (long,), (short,) = (sets(-(-options.compared // 5), name) for name in (_LONG_SET, options.set))
         plan += [(checkpoint, long, _LONG_LENGTH) for checkpoint in options.checkpoints]

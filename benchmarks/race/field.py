@@ -104,7 +104,7 @@ class Track:
         with TemporaryDirectory() as scratch:
             given, result = Path(scratch, "job.json"), Path(scratch, "result.json")
             given.write_text(json.dumps(asdict(job)))
-            command = [_python(who.tool), "-m", "benchmarks.peers", given, result]
+            command = [str(_python(who.tool)), "-m", "benchmarks.peers", str(given), str(result)]
             done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 said = done.stderr.strip().splitlines()
