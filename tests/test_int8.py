@@ -43,8 +43,8 @@ def test_rounded_weights_are_near_and_cannot_saturate_16_bits(seed, rows, column
 def test_a_product_is_near_fp32_whatever_outliers_its_input_has(tmp_path, channels, token_axis):
     random = np.random.default_rng(0)
     rows = random.normal(size=(300, channels)).astype(np.float32)
-    rows[:, 3] += 80  # a channel that is always large
-    rows[5] *= 1e4  # a token that is
+    rows[5] *= 1e4  # a token that is large in every channel
+    rows[:, 3] += 80  # a channel that is large in every token
     matrix, bias = random.normal(size=(channels, 40)).astype(np.float32), random.normal(size=40).astype(np.float32)
     matrix[3] /= 80
     moments, g = int8.Moments(), Graph({"": 23, "com.microsoft": 1})
