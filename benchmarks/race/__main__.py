@@ -30,7 +30,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
     parser.add_argument("--set", default="SQuAD")
     parser.add_argument("--compared", type=int, help="questions for F1 and agreement; default: 1000, on a GPU 10000")
-    parser.add_argument("--timed", type=int, help="questions in a timed pass; default: 96, on a GPU 4000")
+    parser.add_argument("--timed", type=int, help="questions in a timed pass; default: 64, on a GPU 4000")
     parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--tools", help="only these, as in qaeval,optimum; fp32 transformers always runs")
     parser.add_argument("--device", help="default: the GPU, where there is one")
@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
     gpu = find_gpu(options.device)
     options.device = f"cuda:{gpu.index}" if gpu else "cpu"
     options.compared = options.compared or (10_000 if gpu else 1000)
-    options.timed = options.timed or (4000 if gpu else 96)
+    options.timed = options.timed or (4000 if gpu else 64)
     if min(options.compared, options.timed, options.passes) < 1:
         parser.error("--compared, --timed and --passes take a number above 0")
     tools = {who.tool for generative in (False, True) for who in contenders(generative, bool(gpu))}
@@ -59,11 +59,11 @@ def race(checkpoint: str, source: QuestionSet, length: int, options: argparse.Na
         if who == REFERENCE or not options.tools or who.tool in options.tools.split(",")
     ]
     questions = list(source.questions())
-    heat = run_heat(track, field, source.name, questions, options.timed, options.passes)
+    timed = sorted(questions, key=sample_rank)[: options.timed]
+    heat = run_heat(track, field, source.name, questions, timed, options.passes)
     rates = {entry.variant: entry.rate for entry in heat.entries if entry.tool == "qaeval"}
     for variant, precision in (("fp32", "fp32"), ("int8-alone", "int8")):
         if variant in rates:
-            timed = sorted(questions, key=sample_rank)[: options.timed]
             operations = encoder_operations(exported(checkpoint), track.length, timed)
             heat.product_shares[precision] = rates[variant] * operations / product_rate(precision == "int8")
     report.print_heat(heat)

@@ -127,7 +127,8 @@ class Track:
         if who.tool == "qaeval" or who.variant == "examples":
             return Setting(1, 0 if who.tool == "qaeval" else 8)
         on_cpu = self.device == "cpu"
-        sizes = ([4, 8, 16] if self.generative else [1, 4, 8]) if on_cpu else [32, 128, 256]
+        generating = [8, 16, 32] if who.tool == "ctranslate2" else [4, 8, 16]  # it alone skips the padding
+        sizes = (generating if self.generative else [1, 4, 8]) if on_cpu else [32, 128, 256]
         seconds = {
             Setting(streams, size): taken
             for streams in sorted({1, hardware.cores() if on_cpu else 1})

@@ -8,7 +8,7 @@ from statistics import fmean, median
 import msgspec
 
 from qaeval.engine.analysis.scoring import score_answer
-from qaeval.engine.data.question import Question, sample_rank
+from qaeval.engine.data.question import Question
 
 from .field import REFERENCE, CannotRunError, Contender, Setting, Track
 
@@ -45,11 +45,10 @@ class Heat(msgspec.Struct):
 
 
 def run_heat(
-    track: Track, field: list[Contender], name: str, questions: list[Question], timed: int, passes: int
+    track: Track, field: list[Contender], name: str, questions: list[Question], timed: list[Question], passes: int
 ) -> Heat:
-    """Agreement is over all `questions`, and speed over a sample of `timed`. Each pass has a new process."""
-    pairs = [(question.text, question.context) for question in questions]
-    sample = [(question.text, question.context) for question in sorted(questions, key=sample_rank)[:timed]]
+    """Agreement is over all `questions`, and speed over `timed`. Each pass has a new process."""
+    pairs, sample = ([(question.text, question.context) for question in some] for some in (questions, timed))
     entries: dict[Contender, Entry] = {}
     absent: dict[str, str] = {}
 
