@@ -1,11 +1,16 @@
 """Graphs for the CPU. An encoder takes one unpadded input, so it needs no mask."""
 
+from functools import partial
+
 import numpy as np
 
 from ..engine.readers.card import Card
+from ..engine.readers.folder import MEMORY_SLOTS
 from .architecture import Architecture
 from .graph import Graph, Value
+from .int8 import Int8Products
 from .network import Attend, Network, Products, Weights
+from .sparse import sparse_product
 
 _OPSETS = {"": 23, "com.microsoft": 1}
 _ATTENTION = "com.microsoft.MultiHeadAttention"
@@ -17,11 +22,13 @@ def encoder_graph(card: Card, model: Architecture, weights: Weights, products: P
     ids = g.input("ids", np.int32, [1, "length"])
     bounds = g.input("bounds", np.int32, [1, 4]) if model.segments else None
     positions = g.positions(ids, 1)
-    net = Network(g, weights, model, model.encoder, products=products)
+    mostly_zero = model.pre_norm and model.activation == "relu" and "gate" not in model.encoder.names
+    down = partial(sparse_product, int8=isinstance(products, Int8Products)) if mostly_zero else None
+    net = Network(g, weights, model, model.encoder, products=products, down=down)
     states = net.layers(net.embed(ids, positions, bounds), _self_attention(net, positions, causal=False))
     if card.kind == "ed_ext":
         assert model.decoder
-        net = Network(g, weights, model, model.decoder, products=products)
+        net = Network(g, weights, model, model.decoder, products=products, down=down)
         embedded = net.embed(net.shifted(ids, card.decoder_prefix[0]), positions)
         states = net.layers(embedded, _self_attention(net, positions, causal=True), _cross_attention(net, states))
     if card.generative:
@@ -34,7 +41,7 @@ def encoder_graph(card: Card, model: Architecture, weights: Weights, products: P
 
 
 def _self_attention(net: Network, positions: Value, causal: bool) -> Attend:
-    bias = net.position_bias(positions, positions, causal) if net.model.relative else None
+    bias = net.position_bias(positions, positions, causal, by_rows=True) if net.model.relative else None
 
     def attend(x: Value, layer: int) -> Value:
         qkv = net.query_key_value(x, layer)
@@ -61,8 +68,13 @@ def decoder_graph(card: Card, model: Architecture, weights: Weights, products: P
     heads, size = net.stack.heads, net.stack.head_size
     tokens = g.input("tokens", np.int32, ["rows", 1])
     position = g.input("position", np.int64, [1])
-    memory = g.input("memory", np.float32, ["rows", "width", model.hidden])
-    mask = g.input("memory_mask", np.float32, ["rows", 1, "width"])
+    slots = [
+        (
+            g.input(f"memory_{n}", np.float32, [f"rows_{n}", f"width_{n}", model.hidden]),
+            g.input(f"memory_mask_{n}", np.float32, [f"rows_{n}", 1, f"width_{n}"]),
+        )
+        for n in range(MEMORY_SLOTS)
+    ]
     bias = None
     if model.relative:
         steps = g.op("Add", g.op("Squeeze", position), g.constant(1))
@@ -77,14 +89,14 @@ def decoder_graph(card: Card, model: Architecture, weights: Weights, products: P
         )
         return out
 
-    states = net.layers(net.embed(tokens, position), attend_self, _attention_over_states(net, memory, mask))
+    states = net.layers(net.embed(tokens, position), attend_self, _attention_over_states(net, slots))
     g.output("logits", net.token_logits(states), np.float32, ["rows", 1, "vocabulary"])
     for name, cache in caches.items():
         g.output(name, cache, np.float32, ["rows", heads, "steps", size])
     return g
 
 
-def _attention_over_states(net: Network, memory: Value, mask: Value) -> Attend:
+def _attention_over_states(net: Network, slots: list[tuple[Value, Value]]) -> Attend:
     """Cross-attention that never projects the context (EL-Attention, Yan et al., 2021).
 
     Each head's query goes through that head's key matrix and attends over the encoder's states themselves; the
@@ -92,6 +104,11 @@ def _attention_over_states(net: Network, memory: Value, mask: Value) -> Attend:
     of a head's scores, so it drops out. Each head has a plain 2-D product, whose weights the runtime packs once.
     """
     g, heads = net.g, net.stack.heads
+    sizes = g.op("Concat", *(g.op("Shape", memory, end=1) for memory, _ in slots), axis=0)
+
+    def mix(query: Value, memory: Value, mask: Value) -> Value:
+        scores = g.op("com.microsoft.FusedMatMul", query, memory, transB=1, alpha=net.attention_scale)
+        return g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask), axis=-1), memory)
 
     def attend(x: Value, layer: int) -> Value:
         keys, _ = net.joined([net.name("cross_key", layer)])
@@ -99,8 +116,8 @@ def _attention_over_states(net: Network, memory: Value, mask: Value) -> Attend:
         queries = g.split(net.linear(x, layer, "cross_query"), heads)
         widened = [g.affine(q, k.T, None, np.float32) for q, k in zip(queries, np.hsplit(keys, heads), strict=True)]
         query = g.op("Concat", *widened, axis=1)  # [rows, heads, hidden]
-        scores = g.op("com.microsoft.FusedMatMul", query, memory, transB=1, alpha=net.attention_scale)
-        mixed = g.split(g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask), axis=-1), memory), heads, axis=1)
+        parts = zip(g.many(len(slots), "Split", query, sizes, axis=0), slots, strict=True)
+        mixed = g.split(g.op("Concat", *(mix(part, *slot) for part, slot in parts), axis=0), heads, axis=1)
         narrowed = [g.affine(m, v, None, np.float32) for m, v in zip(mixed, np.hsplit(values, heads), strict=True)]
         out = g.op("Concat", *narrowed, axis=-1)
         return out if bias is None else g.op("Add", out, g.constant(bias, np.float32))

@@ -1,6 +1,6 @@
 """A thin way to write an ONNX graph node by node, with its weights in a file beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import onnx_ir as ir
 from numpy.typing import DTypeLike
 
 Value = ir.Value
-Shape = Sequence[int | str]
+Shape = Sequence[int | str | None]
 
 _PAGE = 1 << 16  # aligned weights can be mapped into memory on every platform
 
@@ -19,8 +19,11 @@ def onnx_type(dtype: DTypeLike) -> ir.DataType:
 
 
 class Graph:
-    def __init__(self, opsets: dict[str, int]) -> None:
+    def __init__(self, opsets: dict[str, int], outer: "Graph | None" = None) -> None:
+        """A loop's body has an `outer` graph, whose values it sees and which holds its constants."""
         self._graph = ir.Graph([], [], nodes=[], opset_imports=opsets, name="qaeval")
+        self._outer = outer
+        self._prefix = f"loop_{len(outer._graph)}_" if outer else ""
         self.metadata: dict[str, str] = {}
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
@@ -33,6 +36,8 @@ class Graph:
         self._graph.outputs.append(value)
 
     def constant(self, values: Any, dtype: DTypeLike = np.int64) -> Value:
+        if self._outer:
+            return self._outer.constant(values, dtype)
         array = np.asarray(values, dtype, order="C")
         name = f"constant_{len(self._graph.initializers)}"
         value = ir.val(name, onnx_type(dtype), array.shape, const_value=ir.tensor(array, name=name))
@@ -43,6 +48,8 @@ class Graph:
         """A node with `count` outputs. A vendor's operator is named with its domain, as in `com.microsoft.Gelu`."""
         domain, _, name = operator.rpartition(".")
         node = ir.node(name, inputs, attributes, domain=domain, num_outputs=count)
+        for number, value in enumerate(node.outputs if self._outer else ()):
+            value.name = f"{self._prefix}{len(self._graph)}_{number}"
         self._graph.append(node)
         return node.outputs
 
@@ -70,6 +77,18 @@ class Graph:
         """0, 1, 2 and so on, along one axis of `value`."""
         size = self.op("Gather", self.op("Shape", value), self.constant(axis))
         return self.op("Range", self.constant(0), size, self.constant(1))
+
+    def stacked(self, count: Value, width: int, make: Callable[["Graph", Value], Value]) -> Value:
+        """The fp32 blocks [rows, width] that `make` writes for 0 up to `count`, one under the other."""
+        body = Graph({}, self)
+        number, going = body.input(f"{body._prefix}number", np.int64, []), body.input(f"{body._prefix}going", bool, [])
+        above = body.input(f"{body._prefix}above", np.float32, [None, width])
+        body.output(f"{body._prefix}goes_on", body.op("Identity", going), bool, [])
+        body.output(
+            f"{body._prefix}all", body.op("Concat", above, make(body, number), axis=0), np.float32, [None, width]
+        )
+        nothing = self.constant(np.zeros((0, width)), np.float32)
+        return self.op("Loop", count, self.constant(True, bool), nothing, body=body._graph)
 
     def save(self, path: Path) -> None:
         model = ir.Model(self._graph, ir_version=11, producer_name="qaeval", metadata_props=self.metadata)

@@ -13,7 +13,7 @@ import numpy as np
 
 from .graph import Graph, Value
 
-_BLOCK = 32
+_BLOCK = 16
 _FLOOR = 0.1  # of the mean variance: a channel that calibration saw at rest may still wake
 
 

@@ -40,7 +40,8 @@ class Network:
     """One stack of a model in one graph. States are [rows, length, hidden].
 
     Matrix products run in `dtype`. T5's residual stream outgrows fp16, so it stays in fp32, and in fp16 so do
-    the products that write to it. `products` writes the large ones some other way, from and to fp32.
+    the products that write to it. `products` writes the large ones some other way, from and to fp32, and
+    `down` the one that ends a feed-forward block.
     """
 
     def __init__(
@@ -51,8 +52,9 @@ class Network:
         stack: Stack,
         dtype: DTypeLike = np.float32,
         products: Products | None = None,
+        down: Products | None = None,
     ) -> None:
-        self._products = products
+        self._products, self._down = products, down
         self.g, self.weights, self.model, self.stack = graph, weights, model, stack
         self.dtype = np.dtype(dtype)
         self.stream = np.dtype(np.float32) if model.pre_norm else self.dtype
@@ -132,7 +134,8 @@ class Network:
 
     def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
         y = body(self.norm(x, norm, layer) if self.model.pre_norm else x, layer)
-        y = self.affine(self.convert(y, body_type, self._wide), *self.joined([self.name(out, layer)]), self._wide)
+        operands = self.convert(y, body_type, self._wide), *self.joined([self.name(out, layer)])
+        y = self._down(self.g, *operands) if self._down and out == "down" else self.affine(*operands, self._wide)
         x = self.g.op("Add", x, self.convert(y, self._wide, self.stream))
         return x if self.model.pre_norm else self.norm(x, norm, layer)
 
@@ -169,8 +172,11 @@ class Network:
     def _tied(self, module: str) -> np.ndarray:
         return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
 
-    def position_bias(self, queries: Value, keys: Value, causal: bool) -> Value | None:
-        """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing."""
+    def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
+        """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
+
+        `by_rows` looks all heads up at once, which a CPU does several times faster.
+        """
         if not (self.model.relative or causal):
             return None
         g = self.g
@@ -187,6 +193,10 @@ class Network:
         index = g.op(
             "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
         )
+        if by_rows:
+            return g.unsqueeze(
+                g.op("Transpose", g.op("Gather", g.constant(table.T, self.dtype), index), perm=[2, 0, 1]), 0
+            )
         return g.op("Gather", g.constant(table[None], self.dtype), index, axis=2)
 
 

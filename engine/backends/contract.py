@@ -93,6 +93,7 @@ class Limits:
     rows: Callable[[int], int]  # the most rows at a width, within its budget of tokens and attention squares
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
     buckets: tuple[int, ...] = ()  # the widths up to which it has kernels of their own
+    widths: int = 1  # how many a batch may hold, each row being padded only to its own
     recheck: Recheck | None = None  # of a backend that trades exactness for speed
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..readers.card import Card
-from ..readers.folder import DECODER_GRAPH, Calibration, encoder_graph_name, int8_name
+from ..readers.folder import DECODER_GRAPH, MEMORY_SLOTS, Calibration, encoder_graph_name, int8_name
 from ..readers.search import best_spans, best_tokens
 from . import hardware
 from .contract import FINISHED, LENGTH, Batch, Limits, Recheck, Spans, Tokens, round_up
@@ -24,6 +24,10 @@ _LONG = 1024  # after a longer input, the arena gives its memory back
 def _decoder_width(length: int) -> int:
     """Rounding depends on the padded width, so a row's width must follow from its own length alone."""
     return round_up(length, max(128, 1 << (length.bit_length() - 2)))
+
+
+def _decoder_rows(width: int) -> int:
+    return max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width))
 
 
 def open_session(path: Path, threads: int) -> ort.InferenceSession:
@@ -42,7 +46,8 @@ def open_session(path: Path, threads: int) -> ort.InferenceSession:
 @dataclass
 class _Generation:
     rows: np.ndarray  # the rows of the batch that are still live
-    feeds: dict[str, np.ndarray]  # each has one entry for each live row
+    slots: np.ndarray  # which of the decoder's memories holds each of those
+    feeds: dict[str, np.ndarray]
     position: int = 0
 
 
@@ -64,9 +69,7 @@ class OnnxCpuBackend:
             # One thread always: split among several, its attention products would round another way.
             self._decoder = session(decoder, 1)
             self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
-            self.limits = Limits(
-                streams, _decoder_width, lambda width: max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width)), None
-            )
+            self.limits = Limits(streams, _decoder_width, _decoder_rows, None, widths=MEMORY_SLOTS)
         else:
             self.limits = Limits(streams, lambda length: length, lambda width: 1, None)
         self._budget = AttentionBudget(int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"]))
@@ -74,7 +77,7 @@ class OnnxCpuBackend:
         self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
     def recheck_on(self, exact: "OnnxCpuBackend", calibration: Calibration) -> None:
-        exact._budget = self._budget
+        exact._budget, exact.threads = self._budget, self.threads
         self.limits = replace(self.limits, recheck=Recheck(exact, calibration.threshold, calibration.reach))
 
     def forward(self, row: Batch) -> np.ndarray:
@@ -87,23 +90,41 @@ class OnnxCpuBackend:
     def spans(self, batch: Batch, cap: int) -> Spans:
         return best_spans(map(self.forward, batch.unpadded()), batch, cap)
 
+    def _encode(self, rows: list[Batch]) -> list[np.ndarray]:
+        """Each row is also offered behind the waiting jobs, so a stream that has run out of those takes a share."""
+        offers = [self.threads.submit(self.forward, row) for row in rows]
+        try:
+            backwards = zip(rows[::-1], offers[::-1], strict=True)
+            return [self.forward(row) if offer.cancel() else offer.result() for row, offer in backwards][::-1]
+        finally:
+            for offer in offers:
+                offer.cancel()
+
     def begin(self, batch: Batch) -> _Generation:
-        encoded = [self.forward(row) for row in batch.unpadded()]
-        width = batch.width
-        memory = np.zeros((batch.rows, width, encoded[0].shape[1]), np.float32)
-        for row, states in zip(memory, encoded, strict=True):
-            row[: len(states)] = states
-        real = np.arange(width) < batch.bounds[:, LENGTH, None, None]  # [rows, 1, width]
-        feeds = {"memory": memory, "memory_mask": np.where(real, 0, -np.inf).astype(np.float32)}
+        encoded, lengths = self._encode(batch.unpadded()), batch.bounds[:, LENGTH]
+        widths = np.array([_decoder_width(length) for length in lengths.tolist()])
+        slots = np.minimum(np.cumsum(np.diff(widths, prepend=widths[0]) != 0), MEMORY_SLOTS - 1)
+        feeds = {}
+        for slot in range(MEMORY_SLOTS):
+            rows = np.flatnonzero(slots == slot)
+            width = widths[rows].max(initial=1)
+            memory = feeds[f"memory_{slot}"] = np.zeros((len(rows), width, encoded[0].shape[1]), np.float32)
+            for padded, row in zip(memory, rows, strict=True):
+                padded[: lengths[row]] = encoded[row]
+            real = np.arange(width) < lengths[rows, None, None]  # [rows, 1, width]
+            feeds[f"memory_mask_{slot}"] = np.where(real, 0, -np.inf).astype(np.float32)
         for cache in self._caches:
             feeds[cache.name] = np.empty((batch.rows, cache.shape[1], 0, cache.shape[3]), np.float32)
-        return _Generation(np.arange(batch.rows), feeds)
+        return _Generation(np.arange(batch.rows), slots, feeds)
 
     def step_logits(self, state: _Generation, tokens: np.ndarray) -> np.ndarray:
         live = tokens[state.rows] != FINISHED
         if not live.all():
-            state.rows = state.rows[live]
-            state.feeds = {name: array[live] for name, array in state.feeds.items()}
+            kept = {cache.name: live for cache in self._caches}
+            for slot in set(state.slots[~live].tolist()):
+                kept[f"memory_{slot}"] = kept[f"memory_mask_{slot}"] = live[state.slots == slot]
+            state.feeds.update({name: state.feeds[name][rows] for name, rows in kept.items()})
+            state.rows, state.slots = state.rows[live], state.slots[live]
         step = {"tokens": tokens[state.rows, None], "position": np.array([state.position], np.int64)}
         logits, *caches = self._decoder.run(None, state.feeds | step)
         state.feeds.update(zip((cache.name for cache in self._caches), caches, strict=True))

@@ -1,9 +1,10 @@
 """The reader folder that `export` writes: a card, a tokenizer, source weights, probes and one target's graphs."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,10 +25,11 @@ TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 DECODER_GRAPH = "decoder.onnx"
+MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many runs of rows, each of one width
 
 # Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
 # folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 
 
 class Parity(msgspec.Struct, frozen=True):
@@ -121,6 +123,10 @@ class ReaderFolder:
             *manifest.files.keys() & {SEEN_FILE},
         )
         return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return json.loads((self.path / CONFIG_FILE).read_bytes())
 
     @cached_property
     def text(self) -> Text:

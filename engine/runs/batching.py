@@ -16,11 +16,12 @@ def check_batch_size(batch_size: int | None) -> None:
 def group_windows(indices: Sequence[int], lengths: Sequence[int], limits: Limits, most: int) -> Iterator[Group]:
     """Batches of at most `most` rows. The longest come first, so that the streams end close together."""
     group: Group = []
+    widths: set[int] = set()
     width = rows = tokens = 0
     for index in sorted(indices, key=lengths.__getitem__, reverse=True):
         length = lengths[index]
         if group:
-            fits = limits.width(length) == width or (
+            fits = len(widths | {limits.width(length)}) <= limits.widths or (
                 limits.max_padding is not None
                 and tokens + length >= (1 - limits.max_padding) * width * (len(group) + 1)
             )
@@ -28,9 +29,10 @@ def group_windows(indices: Sequence[int], lengths: Sequence[int], limits: Limits
                 yield group
                 group = []
         if not group:
-            width, tokens = limits.width(length), 0
+            width, widths, tokens = limits.width(length), set(), 0
             rows = min(most, limits.rows(width))
         group.append(index)
+        widths.add(limits.width(length))
         tokens += length
     if group:
         yield group
@@ -45,8 +47,11 @@ def plan_jobs(
     Without one, each batch is as large as the limits allow while every stream still gets work.
     """
     if batch_size is None:
-        most = -(-len(lengths) // limits.streams)
-        return [[group] for group in group_windows(range(len(lengths)), lengths, limits, most)]
+        # Where mixing widths costs nothing, the windows are dealt out, so that the streams get equal work.
+        most, hands = -(-len(lengths) // limits.streams), limits.streams if limits.widths > 1 else 1
+        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+        groups = [group for hand in range(hands) for group in group_windows(order[hand::hands], lengths, limits, most)]
+        return [[group] for group in sorted(groups, key=lambda group: -lengths[group[0]])]
     ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
     chunks = (
         [i for windows in ordered[at : at + batch_size] for i in windows] for at in range(0, len(ordered), batch_size)
