@@ -127,11 +127,17 @@ class Track:
         if who.tool == "qaeval" or who.variant == "examples":
             return Setting(1, 0 if who.tool == "qaeval" else 8)
         on_cpu = self.device == "cpu"
-        generating = [8, 16, 32] if who.tool == "ctranslate2" else [4, 8, 16]  # it alone skips the padding
+        generating = [8, 16, 32] if who.tool == "ctranslate2" else [4, 8, 16]
         sizes = (generating if self.generative else [1, 4, 8]) if on_cpu else [32, 128, 256]
         seconds = {
             Setting(streams, size): taken
             for streams in sorted({1, hardware.cores() if on_cpu else 1})
             for size, taken in zip(sizes, self.remembered(who, pairs, streams, sizes).seconds, strict=True)
         }
-        return min(seconds, key=seconds.__getitem__)
+        while True:  # a best size at the edge of those tried is followed outwards
+            best = min(seconds, key=seconds.__getitem__)
+            tried = [setting.batch_size for setting in seconds if setting.streams == best.streams]
+            size = {min(tried): best.batch_size // 2, max(tried): best.batch_size * 2}.get(best.batch_size, 0)
+            if not 0 < size * best.streams <= len(pairs):
+                return best
+            (seconds[Setting(best.streams, size)],) = self.remembered(who, pairs, best.streams, [size]).seconds
