@@ -63,10 +63,6 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy --config-file qaeval/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" --explicit-package-bases \
 		-p qaeval.engine -p qaeval.export -p qaeval.train -p qaeval.cli -p qaeval.benchmarks
 
-$(VENV)/.bench: $(INSTALLED)
-	$(PIP) --editable '.[bench]'
-	touch $@
-
 # Each peer has an environment of its own. One that does not install is listed as such, and the others run.
 $(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1
 $(VENV)-%/.installed: benchmarks/peers/%.txt
@@ -75,5 +71,5 @@ $(VENV)-%/.installed: benchmarks/peers/%.txt
 		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
 
 bench-full: FULL := --full
-bench bench-full: $(VENV)/.bench $(PEERS:%=$(VENV)-%/.installed)
+bench bench-full: $(INSTALLED) $(PEERS:%=$(VENV)-%/.installed)
 	$(BIN)/python -m benchmarks.race $(FULL) $(BENCH_OPTIONS)

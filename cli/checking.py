@@ -10,7 +10,7 @@ from ..engine.progress import log
 from ..engine.runs.finished import FinishedRun
 from ..engine.storage import whole_file
 from ..engine.workspace import Workspace
-from .tables import print_table
+from .tables import print_tables
 
 
 def save_baseline(workspace: Workspace, run: str, path: Path) -> None:
@@ -35,8 +35,6 @@ def check(workspace: Workspace, run: str, baseline: str, gate: Gate, junit: Path
     for file, write in reports.items():
         with whole_file(file) as opened:
             opened.write(write(verdict))
-    for header, rows, text_columns in check_report.tables(verdict):
-        print_table(header, rows, text_columns=text_columns)
-        print()
+    print_tables(check_report.tables(verdict))
     print(*check_report.summary(verdict), sep="\n")
     return not verdict.failures

@@ -104,6 +104,7 @@ def cached_export(
             except InputError:
                 log.warning("The export in %s is damaged, so it is made anew.", path)
                 shutil.rmtree(path)
+        workspace.set_origin(path, checkpoint.folder)
         return _write(checkpoint, path, target, precision)
 
 

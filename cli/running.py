@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..engine.backends.choice import BackendName, Runtime, choose_runtime
 from ..engine.backends.contract import Backend
@@ -45,22 +45,25 @@ class RunRequest:
     fresh: bool = False
 
 
-class _Model(NamedTuple):
+class Model(NamedTuple):
     """A reader whose card is known, and whose export can wait until the options and the data have been checked."""
 
     card: Card
+    config: dict[str, Any]
     export: Callable[[], ReaderFolder]
 
 
-def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Results]]:
-    """Each reader at each length, with its run folder."""
+def run(
+    workspace: Workspace, request: RunRequest, load: Callable[[DataRequest], Data] | None = None
+) -> Iterator[tuple[Path, Results]]:
+    """Each reader at each length, with its run folder. `load` gives data that has been checked before."""
     check_batch_size(request.batch_size)
     models = _find_readers(workspace, request)
     settings = [[options.settle(model.card) for options in request.options] for model in models]
     if request.backend or request.device or not request.out:  # else a run in --out may bring its own runtime
         for model in models:
             choose_runtime(model.card, request.backend, request.device, request.precision, request.recheck)
-    data = load_data(request.data, workspace.downloads)
+    data = load(request.data) if load else load_data(request.data, workspace.downloads)
     several = len(models) * len(request.options) > 1
     plan = []
     for model, settled in zip(models, settings, strict=True):
@@ -80,12 +83,14 @@ def run(workspace: Workspace, request: RunRequest) -> Iterator[tuple[Path, Resul
         yield out, results
 
 
-def _find_readers(workspace: Workspace, request: RunRequest) -> list[_Model]:
+def _find_readers(workspace: Workspace, request: RunRequest) -> list[Model]:
     names = dict.fromkeys(request.readers or ([] if request.checkpoint else workspace.readers()))
-    models = [_find_reader(workspace, name) for name in names]
+    models = [find_reader(workspace, name) for name in names]
     if request.checkpoint:
         checkpoint = find_checkpoint(request.checkpoint)
-        models.append(_Model(checkpoint.card, partial(cached_export, workspace, checkpoint, "cpu", "fp32")))
+        models.append(
+            Model(checkpoint.card, checkpoint.config, partial(cached_export, workspace, checkpoint, "cpu", "fp32"))
+        )
     if not models:
         raise InputError(
             f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."
@@ -96,14 +101,15 @@ def _find_readers(workspace: Workspace, request: RunRequest) -> list[_Model]:
     return models
 
 
-def _find_reader(workspace: Workspace, name: str) -> _Model:
+def find_reader(workspace: Workspace, name: str) -> Model:
     if workspace.trained_since_export(name):
-        return _Model(find_checkpoint(workspace.trained()[name], name).card, partial(export_latest, workspace, name))
+        trained = find_checkpoint(workspace.trained()[name], name)
+        return Model(trained.card, trained.config, partial(export_latest, workspace, name))
     exported = workspace.readers()
     path = exported.get(name, Path(name).expanduser())
     if name in exported or path.is_dir():
         folder = ReaderFolder.open(path)
-        return _Model(folder.card, lambda: folder)
+        return Model(folder.card, folder.config, lambda: folder)
     if name in PRESETS:
         raise InputError(f"{name} has not been exported yet. Run qaeval export --reader {name}")
     raise InputError(

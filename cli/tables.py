@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..engine.analysis import tables as analysis
+from ..engine.analysis.compare import Comparison, comparison_tables
 from ..engine.data.catalog import OFFICIAL_FILES
 from ..engine.readers.card import CARD_FILE, Card
 from ..engine.readers.folder import ReaderFolder
@@ -35,6 +37,24 @@ def print_table(header: Sequence[str], *sections: Iterable[Sequence[object]], te
             table.add_row(*map(str, row))
         table.add_section()
     Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+
+
+def print_tables(tables: Iterable[analysis.Table]) -> None:
+    for table in tables:
+        print_table(
+            table.header, [list(map(analysis.shown, row)) for row in table.rows], text_columns=table.text_columns
+        )
+        print()
+
+
+def print_lines(*lines: str) -> None:
+    print(*map(analysis.printable, lines), sep="\n")
+
+
+def print_comparison(comparison: Comparison) -> None:
+    print_lines(f"First: {comparison.first}", f"Second: {comparison.second}", "")
+    print_tables(comparison_tables(comparison))
+    print_lines("Intervals resample whole contexts. Real means a Holm-adjusted p under 0.05.", *comparison.notes)
 
 
 def _number(value: float | None, digits: int) -> str:
@@ -75,7 +95,8 @@ def print_results(results: Results, folder: Path) -> None:
     if results.length != results.effective_length:
         length += f" ({results.effective_length:,} tokens)"
     name = results.reader + (" (UNTRAINED)" if results.untrained else "")
-    print(f"\n{name} at length {length}, {results.backend} on {results.device} in {results.precision}")
+    restored = ", with text restored" * results.settings.restore_text
+    print(f"\n{name} at length {length}, {results.backend} on {results.device} in {results.precision}{restored}")
     rows = [
         [
             *_score_cells(name, entry, 2),

@@ -38,13 +38,14 @@ class Reader:
         span_score: SpanScore | None = None,
         template: str | None = None,
         recheck: bool = True,
+        restore_text: bool = False,
     ) -> Self:
         """Open a folder that `qaeval export` wrote, on the target and in the precision that it was exported for.
 
         The options are those of `qaeval run`. `batch_size=1` has all cores encode one question, for the lowest latency.
         Only `backend="torch"` imports torch.
         """
-        options = Options(length, max_answer_tokens, overlap, span_score, template)
+        options = Options(length, max_answer_tokens, overlap, span_score, template, restore_text)
         check_batch_size(batch_size)
         reader = ReaderFolder.open(Path(folder))
         settings = options.settle(reader.card)

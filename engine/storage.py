@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -29,6 +30,12 @@ D = TypeVar("D", bound=Document)
 def _scratch_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+
+
+def scratch_target(path: Path) -> Path | None:
+    """What `path` was to become, if it is such scratch."""
+    match = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.part", path.name)
+    return path.with_name(match[1]) if match else None
 
 
 @contextmanager

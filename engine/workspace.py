@@ -47,6 +47,10 @@ class Workspace:
     def trainings(self) -> Path:
         return self.home / "trainings"
 
+    @property
+    def studies(self) -> Path:
+        return self.home / "studies"
+
     def readers(self) -> dict[str, Path]:
         """The readers that `export` put here, by name."""
         return {name: self.home / pointer.folder for name, pointer in self._pointers("readers").items()}
@@ -68,6 +72,14 @@ class Workspace:
             if other != name and held.resolve() == folder.resolve():  # --fresh has replaced that reader
                 (self.home / "trained" / f"{other}.json").unlink()
         self._point(self.home / "trained" / f"{safe_name(name)}.json", folder, time.time())
+
+    def set_origin(self, export: Path, checkpoint: Path) -> None:
+        self._point(self.home / "origins" / f"{export.name}.json", checkpoint, time.time())
+
+    def origin_of(self, export: Path) -> Path | None:
+        """The folder that an export in the workspace was made from."""
+        pointer = self.home / "origins" / f"{export.name}.json"
+        return self.home / read_document(pointer, Pointer).folder if pointer.exists() else None
 
     def set_latest_run(self, folder: Path) -> None:
         self._point(self.runs / "latest.json", folder, time.time())

@@ -162,3 +162,12 @@ _FAMILIES: dict[str, Callable[[Config], Architecture]] = {
 def read_architecture(config: Config) -> Architecture:
     """`config` is a reader folder's, in which every value is spelled out."""
     return _FAMILIES[config["model_type"]](config)
+
+
+def count_parameters(config: Config, with_decoder: bool) -> tuple[float, float]:
+    """Roughly, from the config alone: those of the layers, and of the embeddings."""
+    hidden = next(config[key] for key in ("hidden_size", "d_model", "dim") if key in config)
+    layers = next(
+        config[key] for key in ("encoder_layers", "num_hidden_layers", "num_layers", "n_layers") if key in config
+    )
+    return hidden**2 * layers * (12 + 16 * with_decoder), hidden * config["vocab_size"]

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.data.fetch import explain
+from ..engine.data.catalog import is_official
+from ..engine.data.fetch import require_all
 from ..engine.data.formats import read_questions
 from ..engine.data.question import Digester, Question, hash64, sample_rank
 from ..engine.data.sets import DataRequest, choose_questions
 from ..engine.data.sources import Source, find_sources
-from ..engine.errors import InputError, RunError
+from ..engine.errors import InputError
 from ..engine.progress import log, progress_bar
 
 
@@ -23,6 +24,7 @@ class Examples:
     sets: dict[str, int]
     inputs: np.ndarray  # a hash of each chosen question with its context
     fingerprint: str
+    official: bool
 
     def questions(self) -> Iterator[Question]:
         for source, chosen in self.files:
@@ -34,8 +36,7 @@ class Examples:
 def find_examples(request: DataRequest, downloads: Path) -> Examples:
     """With no `request.data`, the six official training sets. `QAEVAL_DATA` names evaluation data, and is ignored."""
     sources, missing = find_sources(request.data, request.sets, "train", downloads)
-    if missing:
-        raise RunError(explain(missing))
+    require_all(missing)
     files: list[tuple[Source, np.ndarray]] = []
     inputs, sets, content = [], Counter[str](), hashlib.sha256()
     with progress_bar("Checking the training data", len(sources)) as bar:
@@ -62,7 +63,9 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
             bar.advance(len(members))
     if not sets.total():
         raise InputError(f"{sources[0].path} holds no question with a gold answer, so there is nothing to train on.")
-    return Examples(files, dict(sets), np.concatenate(inputs), content.hexdigest()[:16])
+    whole = request.limit is None and request.sample is None
+    official = whole and all(is_official(source.name, "train", source.path) for source in sources)
+    return Examples(files, dict(sets), np.concatenate(inputs), content.hexdigest()[:16], official)
 
 
 def _scan(source: Source) -> tuple[int, np.ndarray]:

@@ -52,10 +52,12 @@ class TrainingFolder:
                     f"{self.path} holds another training, which differs in {', '.join(changed)}. Give another --out, "
                     "or --fresh to replace it."
                 )
-            return
+            if not stored.finished:
+                return
         if self._unfinished.exists():
             shutil.rmtree(self._unfinished)
-        write_document(self.path / JOB_FILE, self._job)
+        if fresh or stored is None:
+            write_document(self.path / JOB_FILE, self._job)
 
     @property
     def finished(self) -> bool:

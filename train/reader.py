@@ -15,7 +15,7 @@ from ..engine.progress import log
 from ..engine.readers.card import CARD_FILE, TRAINED_TEMPLATE, Training
 from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
 from ..engine.readers.folder import FloatPrecision
-from ..engine.readers.presets import get_preset
+from ..engine.readers.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, get_preset
 from ..engine.readers.seen import Seen
 from ..engine.readers.template import Template
 from ..engine.storage import fingerprint, sole_writer
@@ -23,7 +23,7 @@ from ..engine.workspace import Workspace, require_name
 from .examples import Examples, find_examples
 from .features import load_features, training_settings
 from .folder import TrainingFolder
-from .recipe import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, Keep, Recipe
+from .recipe import Keep, Recipe
 
 
 def train_reader(
@@ -57,7 +57,7 @@ def train_reader(
         log.setLevel(logging.ERROR)  # the first process speaks for all
     workspace, recipe = Workspace(), Recipe(epochs, lr, batch_size, seed, keep)
     request = DataRequest(data, sets, limit, sample)
-    start = _find_start(workspace, preset, backbone, start_from, name, template)
+    start = find_start(workspace, preset, backbone, start_from, name, template)
     from ..engine.models.weights import load_tokenizer
     from .loop import Loop, Plan
     from .machine import open_machine
@@ -93,6 +93,7 @@ def train_reader(
                 dev_sets={source.name: source.count for source in dev_sets},
                 length=training_settings(start.card).length,
                 precision=machine.precision,
+                official=examples.official,
                 earlier=start.card.training,
                 **msgspec.structs.asdict(recipe),
             )
@@ -105,13 +106,14 @@ def train_reader(
     return path
 
 
-def _find_start(
+def find_start(
     workspace: Workspace,
     preset: str | None,
     backbone: str | Path | None,
     start_from: str | Path | None,
     name: str | None,
     template: str | None,
+    weights: bool = True,
 ) -> Checkpoint:
     """The weights to start from, under the card of the reader that they will become."""
     if backbone and start_from:
@@ -123,11 +125,11 @@ def _find_start(
         Template.parse(template)
     wanted = get_preset(preset) if preset else None
     source = workspace.trained().get(str(start_from), start_from)
-    start = find_checkpoint(source) if source else None
+    start = find_checkpoint(source, weights=weights) if source else None
     if preset and wanted and not (start and wanted.describes(start.card)):
         if start:
             log.info("%s is an %s reader, so it serves as a backbone.", start_from, start.card.kind)
-        start = find_backbone(preset, source or backbone)
+        start = find_backbone(preset, source or backbone, weights)
     assert start
     if start.card.generative and not (start.folder / CARD_FILE).exists():
         template = template or TRAINED_TEMPLATE

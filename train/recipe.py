@@ -9,10 +9,6 @@ from ..engine.errors import InputError
 
 Keep = Literal["best", "last"]
 
-EPOCHS = 4
-LEARNING_RATE = 1e-4
-BATCH_SIZE = 128
-SEED = 1234
 LENGTH = 512
 
 # Left open by the paper:

@@ -1,24 +1,12 @@
 """The verdict of `check` as tables, Markdown and JUnit XML. Users' text stays text in each."""
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 from xml.etree import ElementTree
 
 from .check import Verdict
+from .tables import Cell, Table, markdown_text, printable
 
 _CELL_CHARACTERS = 70
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int  # the others hold numbers
-
-
-def printable(text: str) -> str:
-    """On one line, with control characters spelled out: XML cannot hold them, and a terminal would obey them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
 def _cell(value: object) -> str:
@@ -26,32 +14,20 @@ def _cell(value: object) -> str:
     return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 3] + "..."
 
 
-def _score(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
 def tables(verdict: Verdict) -> Iterator[Table]:
+    rows: list[list[Cell]]
     if verdict.differences:
         rows = [[name, *map(_cell, values)] for name, values in verdict.differences.items()]
         yield Table(["Differs", "Baseline", "Run"], rows, 3)
     rows = [
-        [
-            entry.name,
-            f"{len(entry.pairs):,}",
-            f"{len(entry.missing) + len(entry.added) + len(entry.altered):,}",
-            *map(_score, entry.f1 or (None, None)),
-            f"{len(entry.changed):,}",
-        ]
-        for entry in verdict.sets
+        [s.name, len(s.pairs), len(s.missing + s.added + s.altered), *(s.f1 or (None, None)), len(s.changed)]
+        for s in verdict.sets
     ]
-    yield Table(["Set", "Compared", "Left out", "Baseline F1", "F1", "Changed"], rows, 1)
+    yield Table(["Set", "Compared", "Left out", "Baseline F1", "F1", "Changed"], rows)
     if verdict.worst:
         rows = [
-            [
-                *map(_cell, (c.record.set, c.record.id, c.record.question, c.answer_before, c.record.prediction)),
-                *map(_score, (c.f1_before, c.record.f1)),
-            ]
-            for c in verdict.worst
+            [*map(_cell, (r.set, r.id, r.question, c.answer_before, r.prediction)), c.f1_before, r.f1]
+            for c, r in ((c, c.record) for c in verdict.worst)
         ]
         yield Table(["Set", "Id", "Worst changed questions", "Was", "Now", "Baseline F1", "F1"], rows, 5)
 
@@ -65,18 +41,9 @@ def summary(verdict: Verdict) -> list[str]:
 
 
 def markdown(verdict: Verdict) -> bytes:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~$@#!]|:(?=\S))", r"\\\1", text)
-
-    def row(cells: list[str]) -> str:
-        return f"| {' | '.join(cells)} |"
-
     *findings, outcome = summary(verdict)
-    blocks = [f"## qaeval check: {outcome}", "\n".join(f"- {escaped(line)}" for line in findings)]
-    for header, rows, text_columns in tables(verdict):
-        rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
-        blocks.append("\n".join([row(header), row(rule), *(row(list(map(escaped, cells))) for cells in rows)]))
-    return ("\n\n".join(filter(None, blocks)) + "\n").encode()
+    blocks = [f"## qaeval check: {outcome}\n", "".join(f"- {markdown_text(line)}\n" for line in findings)]
+    return "\n".join(filter(None, [*blocks, *(table.markdown() for table in tables(verdict))])).encode()
 
 
 def junit(verdict: Verdict) -> bytes:

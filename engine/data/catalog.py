@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from ..storage import file_hash
+
 Split = Literal["train", "dev"]
 Domain = Literal["in", "out"]
 
@@ -54,3 +56,8 @@ def canonical_name(name: str) -> str | None:
 
 def official_files(split: Split) -> dict[str, OfficialFile]:
     return {file.set: file for file in OFFICIAL_FILES if file.split == split}
+
+
+def is_official(name: str, split: Split, path: Path) -> bool:
+    listed = official_files(split).get(name)
+    return listed is not None and path.stat().st_size == listed.bytes and file_hash(path) == listed.sha256

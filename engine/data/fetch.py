@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import filelock
 
+from ..errors import RunError
 from ..progress import Bar, log, progress_bar
 from .catalog import OfficialFile
 
@@ -72,3 +73,8 @@ def explain(failures: dict[str, str]) -> str:
     reasons = {why: [name for name in failures if failures[name] == why] for why in failures.values()}
     listed = "; ".join(f"{', '.join(names)} ({why})" for why, names in reasons.items())
     return f"Could not get {listed}. Pass local files with --data PATH, or try --data sample."
+
+
+def require_all(failures: dict[str, str]) -> None:
+    if failures:
+        raise RunError(explain(failures))

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..progress import log
-from ..storage import file_hash, fingerprint
-from .catalog import official_files
+from ..storage import fingerprint
+from .catalog import is_official, official_files
 from .formats import read_questions
 from .question import Digester, Question, sample_rank
 from .sources import Source, find_sources
@@ -34,6 +34,11 @@ class DataRequest:
         for option, count in (("--limit", self.limit), ("--sample", self.sample)):
             if count is not None and count < 1:
                 raise InputError(f"{option} {count} selects nothing. Give a number of 1 or more.")
+
+    @property
+    def evaluation_paths(self) -> Sequence[str | Path]:
+        """Empty for the official files."""
+        return self.data or [path for path in os.environ.get("QAEVAL_DATA", "").split(os.pathsep) if path]
 
 
 @dataclass(frozen=True)
@@ -74,8 +79,7 @@ class Data:
 
 def load_data(request: DataRequest, downloads: Path) -> Data:
     """Find and check the evaluation sets. Every fault in a file is raised here, before any model loads."""
-    data = request.data or [path for path in os.environ.get("QAEVAL_DATA", "").split(os.pathsep) if path]
-    sources, missing = find_sources(data, request.sets, "dev", downloads)
+    sources, missing = find_sources(request.evaluation_paths, request.sets, "dev", downloads)
     seen: dict[str, Source] = {}
     for source in sources:
         first = seen.setdefault(source.name.lower(), source)
@@ -109,12 +113,7 @@ def _scan(source: Source, request: DataRequest) -> QuestionSet:
     chosen = choose_questions(ranks, request)
     count = int(chosen.sum())
     listed = official_files("dev").get(source.name)
-    official = bool(
-        listed
-        and chosen.all()
-        and source.path.stat().st_size == listed.bytes
-        and file_hash(source.path) == listed.sha256
-    )
+    official = bool(chosen.all()) and is_official(source.name, "dev", source.path)
     return QuestionSet(
         name=source.name,
         path=source.path,

@@ -7,6 +7,7 @@ import msgspec
 
 from ..backends.contract import MAX_MARGIN
 from .greedy import Generated
+from .restore import restore_text
 from .settings import SpanScore
 from .text import Text
 from .windows import Prepared
@@ -34,8 +35,9 @@ def blank_answer(prepared: Prepared) -> Answer:
     return _answer(prepared, "", -math.inf, MAX_MARGIN, hit_cap=False)
 
 
-def generated_answer(prepared: Prepared, output: Generated, text: Text) -> Answer:
-    return _answer(prepared, text.decode(output.tokens), output.log_probability, output.margin, output.hit_cap)
+def generated_answer(prepared: Prepared, output: Generated, text: Text, restore: bool) -> Answer:
+    written = restore_text(output.tokens, prepared.context.text, text) if restore else text.decode(output.tokens)
+    return _answer(prepared, written, output.log_probability, output.margin, output.hit_cap)
 
 
 def _ranked(

@@ -29,6 +29,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     keep: str
     precision: str
+    official: bool = False  # its sets are official training files, whole
     updates: int = 0  # these three are of this checkpoint
     kept_epoch: int = 0
     dev_f1: float | None = None

@@ -37,9 +37,12 @@ class Checkpoint:
         return fingerprint(self.card, {file.name: file_hash(file) for file in files})
 
 
-def find_checkpoint(source: str | Path, name: str | None = None) -> Checkpoint:
-    """A trained reader. Without a card of its own it gets one from its config."""
-    folder, config = _open(source)
+def find_checkpoint(source: str | Path, name: str | None = None, weights: bool = True) -> Checkpoint:
+    """A trained reader. Without a card of its own it gets one from its config.
+
+    Without `weights`, those of a model on the Hub are not fetched, so it can be described and not loaded.
+    """
+    folder, config = _open(source, weights)
     if (folder / CARD_FILE).exists():
         card = read_document(folder / CARD_FILE, Card)
     else:
@@ -47,11 +50,11 @@ def find_checkpoint(source: str | Path, name: str | None = None) -> Checkpoint:
     return Checkpoint(folder, config, msgspec.structs.replace(card, name=name or card.name))
 
 
-def find_backbone(preset_name: str, source: str | Path | None = None) -> Checkpoint:
+def find_backbone(preset_name: str, source: str | Path | None = None, weights: bool = True) -> Checkpoint:
     """The pretrained model that a preset starts from, marked untrained."""
     preset = get_preset(preset_name)
     source = source or preset.backbone
-    folder, config = _open(source)
+    folder, config = _open(source, weights)
     if config["model_type"].removeprefix("xlm-") != preset.family:
         raise InputError(
             f"{source} is a {config['model_type']} model, and {preset_name} needs a {preset.family} one, such as "
@@ -69,15 +72,17 @@ def _weights(folder: Path) -> list[Path]:
     return _matching(folder, _WEIGHT_FILES[:1]) or _matching(folder, _WEIGHT_FILES[1:])
 
 
-def _open(source: str | Path) -> tuple[Path, dict[str, Any]]:
+def _open(source: str | Path, weights: bool) -> tuple[Path, dict[str, Any]]:
     folder = Path(source).expanduser()
-    if not folder.is_dir():
+    if folder.is_dir():
+        weights = True
+    else:
         if folder.exists() or folder.is_absolute() or str(source).startswith(".") or str(source).count("/") > 1:
             raise InputError(f"{source} is not a folder. Give a checkpoint's folder, or its name on the Hub.")
-        folder = _download(str(source))
+        folder = _download(str(source), weights)
     for what, found in (
         ("config.json", (folder / "config.json").exists()),
-        ("model.safetensors or pytorch_model.bin", _weights(folder)),
+        ("model.safetensors or pytorch_model.bin", _weights(folder) or not weights),
         ("tokenizer", _matching(folder, _TOKENIZER_FILES)),
     ):
         if not found:
@@ -91,12 +96,12 @@ def _open(source: str | Path) -> tuple[Path, dict[str, Any]]:
     return folder, config
 
 
-def _download(name: str) -> Path:
+def _download(name: str, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        for weights in _WEIGHT_FILES:
-            patterns = [*_SMALL_FILES, *_TOKENIZER_FILES, weights]
+        for files in [[pattern] for pattern in _WEIGHT_FILES] if weights else [[]]:
+            patterns = [*_SMALL_FILES, *_TOKENIZER_FILES, *files]
             folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
             if _weights(folder):
                 break

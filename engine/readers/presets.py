@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from ..errors import InputError
 from .card import T5_FULL_LENGTH, Card, Kind
 
+# How the paper trained each of them:
+EPOCHS = 4
+LEARNING_RATE = 1e-4
+BATCH_SIZE = 128
+SEED = 1234
+
 
 @dataclass(frozen=True)
 class Preset:

@@ -30,6 +30,7 @@ class Settings(msgspec.Struct, frozen=True):
     template: str
     overlap: int | None
     span_score: SpanScore | None
+    restore_text: bool = False  # never for an extractive reader, whose answers are the context's own text
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Options:
     overlap: int | None = None
     span_score: SpanScore | None = None
     template: str | None = None
+    restore_text: bool = False
 
     def __post_init__(self) -> None:
         if self.length != "full" and not (isinstance(self.length, int) and self.length >= MIN_LENGTH):
@@ -66,6 +68,8 @@ class Options:
                 raise InputError(
                     f"Windows of {length} tokens cannot overlap by {overlap}. Raise --length or lower --overlap."
                 )
+            if self.restore_text:
+                log.warning("%s is extractive, so --restore-text has nothing to restore.", card.name)
             cap = self.max_answer_tokens or SPAN_TOKENS
             return Settings(length, cap, template, overlap, self.span_score or "logit")
         if self.overlap is not None or self.span_score is not None:
@@ -73,4 +77,4 @@ class Options:
         cap = self.max_answer_tokens or GENERATED_TOKENS
         if cap > MAX_GENERATED_TOKENS:
             raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
-        return Settings(length, cap, template, None, None)
+        return Settings(length, cap, template, None, None, self.restore_text)

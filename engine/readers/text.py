@@ -43,6 +43,8 @@ class Text:
         self._plain = _load(spec | {"post_processor": None})  # a post-processor would move offsets
         self.framing = set(self.whole(("", "")).ids)  # the special tokens around a pair
         self._bare_token = self._plain.token_to_id("▁")
+        self.unknown: int | None = spec["model"].get("unk_id")  # what a Unigram model has for any other character
+        self._written: dict[str, str] = {}
 
     def whole(self, segments: Sequence[str]) -> Encoding:
         """One text or a pair, with the tokenizer's own special tokens around it."""
@@ -60,6 +62,12 @@ class Text:
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._plain.decode([token for token in ids if token not in self._control]).strip()
+
+    def as_written(self, character: str) -> str:
+        """How `character` comes back from the tokens of a word that holds it. Empty where it is lost."""
+        if character not in self._written:
+            self._written[character] = self.decode(self._plain.encode(f"a{character}a").ids)[1:-1]
+        return self._written[character]
 
 
 def _load(spec: dict[str, object]) -> Tokenizer:

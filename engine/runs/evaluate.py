@@ -140,7 +140,9 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
     return Results(
         reader=card.name,
         kind=card.kind,
+        family=card.family,
         source=card.source,
+        training=card.training,
         untrained=card.untrained,
         length=task.length,
         effective_length=task.settings.length,

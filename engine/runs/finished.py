@@ -1,12 +1,12 @@
 """A finished run folder, opened for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
 from ..storage import read_document
-from .folder import JOB_FILE, RECORDS_FILE, RESULTS_FILE, read_lines, stored_job
+from .folder import CONTEXTS_FILE, JOB_FILE, RECORDS_FILE, RESULTS_FILE, Context, read_lines, stored_job
 from .records import Record
 from .results import Results, Scores
 
@@ -42,3 +42,14 @@ class FinishedRun:
             yield record
         if any(len(ids[name]) != entry.questions for name, entry in sets.items()):
             raise damaged
+
+    def contexts(self) -> Iterator[Context]:
+        if not (path := self.path / CONTEXTS_FILE).is_file():
+            raise InputError(f"{path} is missing. Restore it, or run again with --fresh.")
+        return read_lines(path, Context)
+
+
+def open_runs(paths: Iterable[Path]) -> list[FinishedRun]:
+    """Each of `paths` is a run, or a folder of runs. One that is named twice counts once."""
+    inside = [[p] if stored_job(p) else sorted(f.parent for f in p.glob(f"*/{JOB_FILE}")) or [p] for p in paths]
+    return [FinishedRun.open(path) for path in {path.resolve(): path for some in inside for path in some}.values()]

@@ -34,7 +34,7 @@ class Job(Document, frozen=True, kw_only=True):
     versions: dict[str, str] = msgspec.field(default_factory=dict)  # of the packages that shape answers
 
 
-class _Context(msgspec.Struct, gc=False):
+class Context(msgspec.Struct, gc=False):
     key: str
     text: str
 
@@ -79,13 +79,13 @@ class RunFolder:
             write_document(self.path / JOB_FILE, self._job)
         for name in (RECORDS_FILE, CONTEXTS_FILE):
             _drop_torn_line(self.path / name)
-        self._contexts = {context.key for context in read_lines(self.path / CONTEXTS_FILE, _Context)}
+        self._contexts = {context.key for context in read_lines(self.path / CONTEXTS_FILE, Context)}
         return read_lines(self.path / RECORDS_FILE, Record)
 
     def add(self, set_name: str, questions: Sequence[Question], answers: Sequence[Answer | str | None]) -> list[Record]:
         """Score one shard and append it. Contexts go first, so that no record lacks its own."""
         keys = {text: text_key(text) for text in dict.fromkeys(question.context for question in questions)}
-        _append(self.path / CONTEXTS_FILE, [_Context(k, text) for text, k in keys.items() if k not in self._contexts])
+        _append(self.path / CONTEXTS_FILE, [Context(k, text) for text, k in keys.items() if k not in self._contexts])
         self._contexts.update(keys.values())
         records = [make_record(set_name, q, keys[q.context], a) for q, a in zip(questions, answers, strict=True)]
         _append(self.path / RECORDS_FILE, records)

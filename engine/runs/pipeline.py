@@ -4,52 +4,19 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any
 
-import msgspec
-
-from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, Recheck, require_finite
+from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, require_finite
 from ..data.question import Question
 from ..progress import log
-from ..readers.answers import Answer, blank_answer, close_windows, generated_answer, span_answer
 from ..readers.card import Card
 from ..readers.greedy import generate
 from ..readers.settings import Settings
-from ..readers.windows import Prepared, Window, WindowCutter
+from ..readers.windows import Window, WindowCutter
 from .batching import Group, group_windows, plan_jobs
+from .open_shard import AnsweredShard, OpenShard, Work
 
 Advance = Callable[[float], None]  # told of characters answered
-
-
-@dataclass(frozen=True)
-class Work:
-    """What the backend did for one shard or job."""
-
-    seconds: list[float]  # each job's time, from tokens in to answers out
-    tokens: int  # without padding
-    padded_tokens: int
-
-
-@dataclass(frozen=True)
-class AnsweredShard:
-    questions: list[Question]
-    answers: list[Answer]
-    computed: int  # the other questions repeat an earlier one's input
-    work: Work
-
-
-@dataclass(frozen=True)
-class _Submitted:
-    questions: list[Question]
-    distinct: list[int]  # for each question, its entry in `prepared`
-    prepared: list[Prepared]
-    windows: list[range]  # for each prepared question, its entries in `outputs`
-    outputs: list[Any]  # filled by the jobs
-    rechecked: set[int]  # likewise: entries in `prepared`
-    jobs: list[Future[Work]]
 
 
 class Pipeline:
@@ -70,73 +37,52 @@ class Pipeline:
         self, shards: Iterable[list[Question]], advance: Advance = lambda _: None
     ) -> Generator[AnsweredShard, None, None]:
         """Closing the generator cancels the work that it has submitted ahead."""
-        pending: deque[_Submitted] = deque()
+        pending: deque[OpenShard] = deque()
         try:
             for shard in shards:
                 pending.append(self._submit(shard, advance))
                 # Wait for the oldest shard only once the later ones can keep every stream busy.
                 while len(pending) > 1 and self._can_wait(pending):
-                    yield self._collect(pending[0])
+                    yield pending[0].collect()
                     pending.popleft()
             while pending:
-                yield self._collect(pending[0])
+                yield pending[0].collect()
                 pending.popleft()
         finally:
             for submitted in pending:
                 for job in submitted.jobs:
                     job.cancel()
 
-    def _can_wait(self, pending: deque[_Submitted]) -> bool:
-        later_jobs = sum(len(submitted.jobs) for submitted in pending) - len(pending[0].jobs)
+    def _can_wait(self, pending: deque[OpenShard]) -> bool:
+        later_jobs = sum(len(shard.jobs) for shard in pending) - len(pending[0].jobs)
         return later_jobs >= self._backend.limits.streams or all(job.done() for job in pending[0].jobs)
 
-    def _submit(self, questions: list[Question], advance: Advance) -> _Submitted:
-        firsts: dict[tuple[str, str], tuple[int, Question]] = {}
-        distinct = [firsts.setdefault((q.text.strip(), q.context), (len(firsts), q))[0] for q in questions]
-        prepared = self._cutter.prepare([question for _, question in firsts.values()])
-        windows = [window for entry in prepared for window in entry.windows]
-        lengths = [len(window.ids) for window in windows]
-        owned = [range(*ends) for ends in pairwise(accumulate((len(p.windows) for p in prepared), initial=0))]
-        outputs: list[Any] = [None] * len(windows)
-        characters_per_token = sum(question.size for question in questions) / max(sum(lengths), 1)
-        owners = [number for number, held in enumerate(owned) for _ in held]
-        rechecked: set[int] = set()
-        limits = self._backend.limits
+    def _submit(self, questions: list[Question], advance: Advance) -> OpenShard:
+        shard, limits = OpenShard(questions, self._cutter, self._settings), self._backend.limits
+        # A close call shows only in all of a question's windows, so one job must hold them.
+        batch_size = self._batch_size or (1 if limits.recheck and not self._card.generative else None)
+        for job in plan_jobs(shard.owned, shard.lengths, limits, batch_size):
+            shard.jobs.append(self._backend.threads.submit(self._work, shard, job, advance))
+        return shard
+
+    def _work(self, shard: OpenShard, job: list[Group], advance: Advance) -> Work:
+        began, limits, lengths = time.perf_counter(), self._backend.limits, shard.lengths
 
         def compute(backend: Backend, groups: Iterable[Group]) -> None:
             for group in groups:
-                found = self._compute(backend, [windows[i] for i in group], limits.width(lengths[group[0]]))
+                found = self._compute(backend, [shard.windows[i] for i in group], limits.width(lengths[group[0]]))
                 for index, output in zip(group, found, strict=True):
-                    outputs[index] = output
+                    shard.outputs[index] = output
 
-        def run(job: list[Group]) -> Work:
-            began = time.perf_counter()
-            compute(self._backend, job)
-            if limits.recheck:
-                close = [
-                    owned[number][window]
-                    for number in dict.fromkeys(owners[index] for group in job for index in group)
-                    for window in self._close_calls(
-                        prepared[number], [outputs[i] for i in owned[number]], limits.recheck
-                    )
-                ]
-                compute(limits.recheck.backend, group_windows(close, lengths, limits, len(close)))
-                rechecked.update(owners[index] for index in close)
-            seconds = time.perf_counter() - began
-            tokens = sum(lengths[index] for group in job for index in group)
-            advance(tokens * characters_per_token)
-            return Work([seconds], tokens, sum(limits.width(lengths[group[0]]) * len(group) for group in job))
-
-        # A close call shows only in all of a question's windows, so one job must hold them.
-        batch_size = self._batch_size or (1 if limits.recheck and not self._card.generative else None)
-        jobs = [self._backend.threads.submit(run, job) for job in plan_jobs(owned, lengths, limits, batch_size)]
-        return _Submitted(questions, distinct, prepared, owned, outputs, rechecked, jobs)
-
-    def _close_calls(self, prepared: Prepared, outputs: list[Any], recheck: Recheck) -> list[int]:
-        """Which of one question's windows have to be worked out again."""
-        if self._settings.span_score is None:
-            return [0] if outputs[0].margin < recheck.threshold else []
-        return close_windows(prepared, outputs, self._settings.span_score, recheck.threshold, recheck.reach)
+        indices = [index for group in job for index in group]
+        compute(self._backend, job)
+        if limits.recheck:
+            close = shard.mark_close_calls(indices, limits.recheck)
+            compute(limits.recheck.backend, group_windows(close, lengths, limits, len(close)))
+        seconds, tokens = time.perf_counter() - began, sum(lengths[index] for index in indices)
+        advance(tokens * shard.characters_per_token)
+        padded = (lengths[index if limits.widths > 1 else group[0]] for group in job for index in group)
+        return Work([seconds], tokens, sum(map(limits.width, padded)))
 
     def _compute(self, backend: Backend, windows: Sequence[Window], width: int) -> Sequence[Any]:
         """One output for each window. Running out of memory halves this batch and all later ones."""
@@ -165,25 +111,3 @@ class Pipeline:
         spans = backend.spans(batch, cap)
         require_finite(spans.score, spans.margin, spans.log_probability)
         return list(zip(*(column.tolist() for column in spans), strict=True))
-
-    def _collect(self, shard: _Submitted) -> AnsweredShard:
-        done = [job.result() for job in shard.jobs]
-        answers = [
-            self._answer(prepared, shard.outputs[owned.start : owned.stop])
-            for prepared, owned in zip(shard.prepared, shard.windows, strict=True)
-        ]
-        for number in shard.rechecked:
-            answers[number] = msgspec.structs.replace(answers[number], rechecked=True)
-        work = Work(
-            [seconds for job in done for seconds in job.seconds],
-            sum(job.tokens for job in done),
-            sum(job.padded_tokens for job in done),
-        )
-        return AnsweredShard(shard.questions, [answers[i] for i in shard.distinct], len(answers), work)
-
-    def _answer(self, prepared: Prepared, outputs: list[Any]) -> Answer:
-        if not outputs:
-            return blank_answer(prepared)
-        if self._settings.span_score is None:
-            return generated_answer(prepared, outputs[0], self._cutter.text)
-        return span_answer(prepared, outputs, self._settings.span_score, self._settings.max_answer_tokens)

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..data.catalog import DOMAINS, Domain
 from ..data.sets import QuestionSet
-from ..readers.card import Kind
+from ..readers.card import Kind, Training
 from ..readers.seen import Seen
 from ..readers.settings import Length, Settings
 from ..storage import Document
-from .pipeline import AnsweredShard
+from .open_shard import AnsweredShard
 from .records import Record
 
 
@@ -96,6 +96,8 @@ class Results(Scores, frozen=True, kw_only=True):
     setup_seconds: dict[str, float]  # outside every other figure
     versions: dict[str, str]
     hardware: dict[str, Any]
+    family: str | None = None
+    training: Training | None = None  # of a reader that qaeval trained
 
 
 @dataclass
@@ -179,10 +181,16 @@ def ratio(amount: float, over: float) -> float | None:
     return amount / over if over else None
 
 
+def domain_mean(scores: Mapping[str, float | None], domain: Domain) -> float | None:
+    """The macro average over those of the domain's sets that have a score."""
+    held = [score for name, score in scores.items() if DOMAINS.get(name) == domain and score is not None]
+    return fmean(held) if held else None
+
+
 def macro_averages(sets: Mapping[str, SetScores]) -> Averages:
     def average(domain: Domain) -> Average:
-        rows = [(s.em, s.f1) for name, s in sets.items() if DOMAINS.get(name) == domain and s.scored]
-        em, f1 = (fmean(column) for column in zip(*rows, strict=True)) if rows else (None, None)
-        return Average(len(rows), em, f1)
+        scored = {name: entry for name, entry in sets.items() if DOMAINS.get(name) == domain and entry.scored}
+        em = domain_mean({name: entry.em for name, entry in scored.items()}, domain)
+        return Average(len(scored), em, domain_mean({name: entry.f1 for name, entry in scored.items()}, domain))
 
     return Averages(average("in"), average("out"))

@@ -1,0 +1,1 @@
+"""The workflow of `study`: a plan of readers, trainings and runs, carried out up to its report."""

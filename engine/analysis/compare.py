@@ -1,0 +1,145 @@
+"""Whether one run differs from another by more than chance, on the questions that both have."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from ..data.catalog import DOMAINS
+from ..errors import InputError
+from ..runs.finished import FinishedRun
+from ..storage import Document
+from .bootstrap import LEVEL, MIN_CONTEXTS, Estimate, holm, macro_average, resample
+from .panel import Entrant, Panel, Rows
+from .tables import Cell, Table
+
+AVERAGES = {"in_domain": "In-domain average", "out_of_domain": "Out-of-domain average", "all": "Average of all sets"}
+
+
+class Difference(msgspec.Struct, frozen=True):
+    first: float
+    second: float
+    difference: float  # second minus first
+    interval: tuple[float, float] | None
+    p: float | None  # adjusted for the number of sets, or of averages
+    significant: bool | None
+
+
+class Contrast(msgspec.Struct, frozen=True):
+    sets: int
+    questions: int
+    contexts: int
+    f1: Difference
+    em: Difference
+    wins: int  # questions on which the second run has the higher F1
+    losses: int
+    speed_ratio: float | None  # the second run's rate over the first's
+
+
+class Comparison(Document, frozen=True, kw_only=True):
+    first: str
+    second: str
+    sets: dict[str, Contrast]
+    averages: dict[str, Contrast]
+    notes: list[str]
+
+
+def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
+    panel = Panel([first_run, second_run])
+    first, second = panel.entrants
+    rows = panel.common(panel.entrants)
+    if not rows:
+        raise InputError(
+            f"Nothing to compare: {first_run.path} ({', '.join(first_run.results.sets)}) and {second_run.path} "
+            f"({', '.join(second_run.results.sets)}) share no question with a gold answer. Run both on the same data."
+        )
+    values = np.column_stack([second.f1 - first.f1, second.em - first.em, first.f1, first.em])
+    estimates = {name: resample(values[held], panel.context_keys[held]) for name, held in rows.items()}
+
+    def family(groups: dict[str, list[str]]) -> dict[str, Contrast]:
+        pooled = [macro_average([estimates[name] for name in names]) for names in groups.values()]
+        f1, em = (_differences(pooled, column) for column in (0, 1))
+        return {
+            key: _contrast(first, second, {name: rows[name] for name in names}, *parts)
+            for (key, names), *parts in zip(groups.items(), pooled, f1, em, strict=True)
+        }
+
+    domains = {"in_domain": "in", "out_of_domain": "out"}
+    groups = {key: names for key, d in domains.items() if (names := [n for n in rows if DOMAINS.get(n) == d])}
+    if list(rows) not in groups.values():
+        groups["all"] = list(rows)
+    sets = family({name: [name] for name in rows})
+    notes = caveats(panel.entrants, rows)
+    if few := [name for name, entry in sets.items() if entry.f1.interval is None]:
+        notes.append(f"No interval for {', '.join(few)}, or an average of them: under {MIN_CONTEXTS} contexts.")
+    return Comparison(
+        first=first.label, second=second.label, sets=sets, averages=family(groups) if len(rows) > 1 else {}, notes=notes
+    )
+
+
+def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
+    """The first run's own mean is two columns after the difference."""
+    found = []
+    for estimate, p in zip(estimates, holm([e.p_value(column) for e in estimates]), strict=True):
+        change, before = float(estimate.mean[column]), float(estimate.mean[column + 2])
+        real = None if p is None else p < 1 - LEVEL
+        found.append(Difference(before, before + change, change, estimate.interval(column), p, real))
+    return found
+
+
+def _contrast(
+    first: Entrant, second: Entrant, rows: Rows, pooled: Estimate, f1: Difference, em: Difference
+) -> Contrast:
+    gains = (second.f1 - first.f1)[np.concatenate(list(rows.values()))]
+    before, after = first.rate(rows), second.rate(rows)
+    wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+    speed = after / before if before and after else None
+    return Contrast(len(rows), len(gains), pooled.contexts, f1, em, wins, losses, speed)
+
+
+def caveats(entrants: Sequence[Entrant], rows: Rows) -> list[str]:
+    """What a reader of a comparison on `rows` has to know."""
+    notes, count = [], sum(map(len, rows.values()))
+    for entrant in entrants:
+        sets, results = entrant.run.results.sets, entrant.results
+        if extra := sum(entry.scored for entry in sets.values()) - count:
+            notes.append(
+                f"Left out: {extra:,} questions of {entrant.label} that another run lacks or has other data for."
+            )
+        if missing := sum(entry.missing for name, entry in sets.items() if name in rows):
+            notes.append(f"{entrant.label} has no prediction for {missing:,} questions, which score 0.")
+        if not results:
+            notes.append(f"{entrant.label} was predicted elsewhere, so it has no speed.")
+            continue
+        if results.untrained:
+            notes.append(f"{entrant.label} is untrained, so only its speed means anything.")
+        if seen := sum(results.sets[name].seen_in_training + results.sets[name].seen_in_dev for name in rows):
+            notes.append(f"{seen:,} questions trained {entrant.label} or chose its checkpoint, so it reads high.")
+        if untimed := [name for name, held in rows.items() if not entrant.rate({name: held})]:
+            notes.append(
+                f"{entrant.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
+                "too. Run it alone, on the same data, with --fresh."
+            )
+    machines = {str([r.hardware.get(part) for part in ("cpu", "cores")]) for e in entrants if (r := e.results)}
+    gpus = {r.hardware["gpu"] for e in entrants if (r := e.results) and "gpu" in r.hardware}
+    if len(machines) > 1 or len(gpus) > 1:
+        notes.append("The runs were timed on different hardware, so their speeds compare that too.")
+    return notes
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    contrasts = comparison.sets | {f"{AVERAGES[key]} ({c.sets})": c for key, c in comparison.averages.items()}
+
+    def cells(d: Difference) -> list[Cell]:
+        interval = "{:+z.2f} to {:+z.2f}".format(*d.interval) if d.interval else None
+        p = None if d.p is None else f"{d.p:.3f}" if d.p >= 0.001 else "<0.001"
+        real = {None: None, True: "yes", False: "cannot tell"}[d.significant]
+        return [d.first, d.second, f"{d.difference:+z.2f}", interval, p, real]
+
+    shared = ["First", "Second", "Change", f"{LEVEL:.0%} interval", "Holm p", "Real"]
+    counts = [[name, c.questions, c.contexts, c.wins, c.losses, c.speed_ratio] for name, c in contrasts.items()]
+    return [
+        Table(["F1", *shared], [[name, *cells(c.f1)] for name, c in contrasts.items()]),
+        Table(["EM", *shared], [[name, *cells(c.em)] for name, c in contrasts.items()]),
+        Table(["Second against first", "Questions", "Contexts", "Wins", "Losses", "Speed ratio"], counts),
+    ]

@@ -1,0 +1,198 @@
+"""The paper's diagnoses of any runs: by inference length, by the words read, by rare answers, and by training."""
+
+import string
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from ..data.catalog import DOMAINS
+from ..runs.results import Results, domain_mean
+from .panel import Entrant, Panel, facets, labels
+from .paper import paper_f1, paper_single_task_f1
+from .tables import Cell, Table
+
+WORD_THRESHOLDS = (200, 400, 600, 800, 1000)
+WORD_BINS = [*(f"to {limit:,}" for limit in WORD_THRESHOLDS), f"over {WORD_THRESHOLDS[-1]:,}"]
+
+_POOLS = {"in": "In-domain", "out": "Out-of-domain", None: "Other sets"}
+_PRINTABLE = frozenset(string.printable)
+
+Figures = Mapping[str, float | None]  # by set
+
+
+@dataclass(frozen=True)
+class Slices:
+    """One run's F1 over parts of one pool of questions."""
+
+    entrant: Entrant
+    pool: str
+    counts: list[int]
+    f1: list[float | None]
+
+
+def is_rare(answers: Iterable[str]) -> bool:
+    return not _PRINTABLE.issuperset("".join(answers))
+
+
+def _slices(panel: Panel, parts: np.ndarray, count: int) -> Iterator[Slices]:
+    """`parts` gives each question's part, from 0 up to `count`."""
+    for domain, pool in _POOLS.items():
+        held = [rows for name, rows in panel.sets.items() if DOMAINS.get(name) == domain]
+        for entrant in panel.entrants if held else ():
+            rows = np.concatenate(held)
+            rows = rows[~np.isnan(entrant.f1[rows])]
+            counts = np.bincount(parts[rows], minlength=count).tolist()
+            sums = np.bincount(parts[rows], entrant.f1[rows], count).tolist()
+            if len(rows):
+                yield Slices(entrant, pool, counts, [f1 / n if n else None for f1, n in zip(sums, counts, strict=True)])
+
+
+def by_words(panel: Panel) -> list[Slices]:
+    in_context = {key: len(text.split()) for key, text in panel.contexts.items()}
+    words = [len(question.question.split()) + in_context[question.context] for question in panel.questions]
+    return list(_slices(panel, np.searchsorted(WORD_THRESHOLDS, words), len(WORD_BINS)))
+
+
+def by_rarity(panel: Panel) -> list[Slices]:
+    """Normal answers, then rare ones."""
+    return list(_slices(panel, np.array([is_rare(question.answers) for question in panel.questions], int), 2))
+
+
+def slices_table(slices: list[Slices], parts: list[str], title: str, note: str) -> Table:
+    rows: list[list[Cell]] = []
+    above = None
+    for entry in slices:
+        if (entry.pool, entry.counts) != above:
+            rows.append([entry.pool, "Questions", *entry.counts])
+        above = entry.pool, entry.counts
+        rows.append([entry.pool, entry.entrant.label, *entry.f1])
+    return Table(["Pool", "Run", *parts], rows, 2, title, note)
+
+
+def _set_cells(sets: list[str], figures: Figures, beside: Figures | None = None) -> list[Cell]:
+    """Each set's figure, and the domains' averages. The paper's stand `beside` ours only if over the same sets."""
+    cells: list[Cell] = [figures.get(name) for name in sets]
+    for domain in ("in", "out"):
+        if any(DOMAINS.get(name) == domain for name in sets):
+            covered = all(name in figures for name in beside or () if DOMAINS.get(name) == domain)
+            cells.append(domain_mean(figures, domain) if covered else None)
+    return cells
+
+
+def _set_header(sets: list[str]) -> list[str]:
+    counts = {domain: sum(DOMAINS.get(name) == domain for name in sets) for domain in ("in", "out")}
+    return [*sets, *(f"{_POOLS[domain]} ({count} of 6)" for domain, count in counts.items() if count)]
+
+
+def _figures(entrant: Entrant, score: str = "f1") -> dict[str, float]:
+    return {name: getattr(entry, score) for name, entry in entrant.run.results.sets.items() if entry.scored}
+
+
+def scores_table(panel: Panel, score: str) -> Table:
+    sets = list(panel.sets)
+    rows: list[list[Cell]] = []
+    for entrant in panel.entrants:
+        rows.append([entrant.label, *_set_cells(sets, ours := _figures(entrant, score))])
+        if score == "f1" and entrant.results and (paper := paper_f1(entrant.results)):
+            rows.append([f"{entrant.label}: the paper", *_set_cells(sets, paper, ours)])
+    note = "Each run on all of its own questions. An average is over the sets that its row has."
+    if partial := [n for n in sets if any(n in (s := e.run.results.sets) and s[n].partial for e in panel.entrants)]:
+        note += f" Only part of the set was run, so not comparable with published scores: {', '.join(partial)}."
+    return Table(["Run", *_set_header(sets)], rows, 1, f"{score.upper()} by set", note)
+
+
+@dataclass(frozen=True)
+class AtLength:
+    results: Results
+    f1: float  # the macro average of all its sets
+    cut: float  # percent of the questions
+
+
+def by_length(panel: Panel) -> dict[str, list[AtLength]]:
+    """The runs of each reader that differ in nothing but their length, shortest first."""
+    found = defaultdict(list)
+    for entrant, label in zip(panel.entrants, labels([e.run for e in panel.entrants], without="length"), strict=True):
+        if (results := entrant.results) and (figures := _figures(entrant)):
+            cut = 100 * int(entrant.cut.sum()) / sum(entry.questions for entry in results.sets.values())
+            found[label, results.fingerprints["data"]].append(AtLength(results, fmean(figures.values()), cut))
+    readers: dict[str, list[AtLength]] = {}
+    for (label, data), runs in found.items():
+        name = f"{label}, data {data[:6]}" if label in readers else label
+        readers[name] = sorted(runs, key=lambda run: run.results.effective_length)
+    return readers
+
+
+def length_table(readers: dict[str, list[AtLength]]) -> Table:
+    rows: list[list[Cell]] = [
+        [label, run.results.effective_length, run.cut, averages.in_domain.f1, averages.out_of_domain.f1, run.f1]
+        for label, runs in readers.items()
+        for run in runs
+        for averages in [run.results.averages]
+    ]
+    header = ["Reader", "Tokens", "Cut or windowed (%)", "In-domain F1", "Out-of-domain F1", "All sets"]
+    note = (
+        "As the paper's Table 3. A generative reader loses the end of a long context; an extractive one uses windows."
+    )
+    return Table(header, rows, 1, "F1 by inference length", note)
+
+
+def _trainings(panel: Panel) -> Iterator[tuple[str, dict[str, Entrant], list[Entrant]]]:
+    """Runs that differ in nothing but their training sets: a name, the single-task ones by set, and the others."""
+    groups: dict[str, tuple[dict[str, Entrant], list[Entrant]]] = {}
+    names: dict[str, str] = {}
+    for entrant in panel.entrants:
+        if (results := entrant.results) and (record := results.training):
+            recipe = record.epochs, record.lr, record.batch_size, record.seed, results.fingerprints["data"]
+            key = repr((results.kind, results.source, recipe, facets(entrant.run) | {"weights": None}))
+            singles, multis = groups.setdefault(key, ({}, []))
+            if len(record.sets) > 1:
+                multis.append(entrant)
+            else:
+                (trained_on,) = record.sets
+                singles.setdefault(trained_on, entrant)
+                name = results.reader.removesuffix(f"-{trained_on}")
+                names.setdefault(key, name + entrant.label.removeprefix(results.reader))
+    return ((names[key], singles, multis) for key, (singles, multis) in groups.items() if singles)
+
+
+def _single_task(singles: dict[str, Entrant], sets: list[str]) -> dict[str, float]:
+    """The paper's rule: a training set's score is that of its own reader, and any other set's the best reader's."""
+    figures = {}
+    for name in sets:
+        readers = [singles[name]] if name in singles else [] if DOMAINS.get(name) == "in" else singles.values()
+        if scores := [held[name] for held in map(_figures, readers) if name in held]:
+            figures[name] = max(scores)
+    return figures
+
+
+def training_tables(panel: Panel) -> list[Table]:
+    """Single-task against multi-task training, and training set against test set. None without single-task readers."""
+    sets = list(panel.sets)
+    gains: list[list[Cell]] = []
+    transfer: list[list[Cell]] = []
+    for name, singles, multis in _trainings(panel):
+        transfer += [[name, trained_on, *_set_cells(sets, _figures(e))] for trained_on, e in singles.items()]
+        single = _single_task(singles, sets)
+        gains.append([name, "Single-task", *_set_cells(sets, single)])
+        if paper := paper_single_task_f1([e.results for e in singles.values() if e.results]):
+            gains.append([name, "Single-task: the paper", *_set_cells(sets, paper, single)])
+        for entrant in multis:
+            multi = _figures(entrant)
+            gains.append([name, f"Multi-task ({entrant.run.results.reader})", *_set_cells(sets, multi)])
+            if entrant.results and (paper := paper_f1(entrant.results)):
+                gains.append([name, "Multi-task: the paper", *_set_cells(sets, paper, multi)])
+            gains.append(
+                [name, "Gain", *_set_cells(sets, {n: f1 - single[n] for n, f1 in multi.items() if n in single})]
+            )
+    note = (
+        "F1, as in the paper's Table 4. A single-task score is that of the reader trained on the set, and for a set "
+        "that none was trained on, the best of those readers' scores."
+    )
+    tables = [
+        Table(["Reader", "Training", *_set_header(sets)], gains, 2, "Single-task against multi-task", note),
+        Table(["Reader", "Trained on", *_set_header(sets)], transfer, 2, "Training set against test set", "F1."),
+    ]
+    return tables if transfer else []
