@@ -14,7 +14,7 @@ INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
 PEERS := transformers optimum $(if $(GPU),,ctranslate2 openvino)
 
 .DEFAULT_GOAL := install
-.PHONY: install demo test test-slow test-gpu lint bench bench-full
+.PHONY: install demo test test-slow test-optimum test-gpu lint bench bench-full
 
 install: $(INSTALLED)
 
@@ -45,8 +45,18 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev test-optimum
 	$(BIN)/python -m pytest -m slow --capture no
+
+# The optimum extra holds transformers at 4.57, so this runs the whole suite on that release too.
+$(VENV)-4.57/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	grep -viE '^(transformers|huggingface.hub|tokenizers)==' constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/constraints.txt --editable '.[dev,optimum]'
+	touch $@
+
+test-optimum: $(VENV)-4.57/.installed
+	$(VENV)-4.57/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 test-gpu: SHELL := /bin/bash
 test-gpu:

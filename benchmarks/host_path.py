@@ -21,7 +21,7 @@ from qaeval.engine.data.sets import DataRequest, load_data
 from qaeval.engine.readers.folder import TOKENIZER_FILE, Geometry, ReaderFolder
 from qaeval.engine.readers.settings import Options
 from qaeval.engine.readers.windows import WindowCutter
-from qaeval.engine.runs.evaluate import Evaluation, evaluate
+from qaeval.engine.runs.evaluate import Evaluation, evaluate, in_process
 from qaeval.engine.runs.results import Results
 from qaeval.engine.workspace import Workspace
 
@@ -55,7 +55,7 @@ def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBa
         reader, "full", settings, WindowCutter(reader.text, settings), Runtime("onnx", "cpu", "fp32"), data
     )
     with TemporaryDirectory() as scratch:
-        return evaluate(task, lambda: backend, Path(scratch), fresh=False)
+        return evaluate(task, lambda: in_process(task, backend), Path(scratch), fresh=False)
 
 
 def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:

@@ -23,6 +23,14 @@ DataPaths = Annotated[
 Sets = Annotated[str | None, Option(metavar="A,B", help="Only these sets.", rich_help_panel=_DATA)]
 Limit = Annotated[int | None, Option(metavar="N", help="Each set's first N questions.", rich_help_panel=_DATA)]
 Sample = Annotated[int | None, Option(metavar="N", help="A seeded random N of each set.", rich_help_panel=_DATA)]
+Columns = Annotated[
+    str | None,
+    Option(
+        metavar="ROLE=NAME,...",
+        help="Columns with unusual names, as in question=Q,context=C,answer=A.",
+        rich_help_panel=_DATA,
+    ),
+]
 
 CheckpointName = Annotated[
     str | None,

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine.backends.choice import BackendName, Runtime, choose_runtime
-from ..engine.backends.contract import Backend
+from ..engine.backends.gpu.discovery import find_gpus
 from ..engine.backends.opening import open_backend
 from ..engine.data.sets import Data, DataRequest, load_data
 from ..engine.errors import InputError
@@ -20,9 +21,10 @@ from ..engine.readers.presets import PRESETS
 from ..engine.readers.settings import Options, Settings
 from ..engine.readers.windows import WindowCutter
 from ..engine.runs.batching import check_batch_size
-from ..engine.runs.evaluate import Evaluation, evaluate, fingerprints
+from ..engine.runs.evaluate import Crew, Evaluation, evaluate, fingerprints, in_process
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.folder import stored_job
+from ..engine.runs.ray.cluster import LOCAL, connected
 from ..engine.runs.results import Results
 from ..engine.runs.sweep import Sweep
 from ..engine.storage import fingerprint
@@ -43,6 +45,7 @@ class RunRequest:
     batch_size: int | None = None
     out: Path | None = None
     fresh: bool = False
+    ray: str | None = None
 
 
 class Model(NamedTuple):
@@ -60,27 +63,36 @@ def run(
     check_batch_size(request.batch_size)
     models = _find_readers(workspace, request)
     settings = [[options.settle(model.card) for options in request.options] for model in models]
-    if request.backend or request.device or not request.out:  # else a run in --out may bring its own runtime
+    # A run in --out may bring its own runtime, and a cluster its own devices.
+    if (request.backend or request.device or not request.out) and request.ray in (None, LOCAL):
         for model in models:
             choose_runtime(model.card, request.backend, request.device, request.precision, request.recheck)
     data = load(request.data) if load else load_data(request.data, workspace.downloads)
+    readers = [model.export() for model in models]
     several = len(models) * len(request.options) > 1
-    plan = []
-    for model, settled in zip(models, settings, strict=True):
-        reader = model.export()
-        if reader.card.untrained:
-            log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
-        for options, setting in zip(request.options, settled, strict=True):
-            out = request.out and request.out / (f"{reader.card.name}-{options.length}" if several else "")
-            plan.append((_plan(reader, options, setting, data, request, out), out))
-    sweeps: dict[tuple[Path, Runtime], Sweep] = defaultdict(Sweep)
-    for task, out in plan:
-        sweep = sweeps[task.reader.path, task.runtime]
-        out = out or workspace.runs / f"{task.reader.card.name}-{task.length}-{fingerprint(task.job)[:10]}"
-        results = evaluate(task, partial(_open, workspace, task), out, request.fresh, sweep)
-        sweep.add(FinishedRun(out, results), results.effective_length)
-        workspace.set_latest_run(out)
-        yield out, results
+    with _ray(request):
+        plan = []
+        for reader, settled in zip(readers, settings, strict=True):
+            if reader.card.untrained:
+                log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
+            for options, setting in zip(request.options, settled, strict=True):
+                out = request.out and request.out / (f"{reader.card.name}-{options.length}" if several else "")
+                plan.append((_plan(reader, options, setting, data, request, out), out))
+        sweeps: dict[tuple[Path, Runtime], Sweep] = defaultdict(Sweep)
+        for task, out in plan:
+            sweep = sweeps[task.reader.path, task.runtime]
+            out = out or workspace.runs / f"{task.reader.card.name}-{task.length}-{fingerprint(task.job)[:10]}"
+            results = evaluate(task, partial(_hire, workspace, task, request.ray), out, request.fresh, sweep)
+            sweep.add(FinishedRun(out, results), results.effective_length)
+            workspace.set_latest_run(out)
+            yield out, results
+
+
+def _ray(request: RunRequest) -> AbstractContextManager[None]:
+    if request.ray is None:
+        return nullcontext()
+    on_gpus = request.ray == LOCAL and request.device != "cpu" and request.precision != "int8"
+    return connected(request.ray, len(find_gpus()) if on_gpus else 0)
 
 
 def _find_readers(workspace: Workspace, request: RunRequest) -> list[Model]:
@@ -131,16 +143,28 @@ def _plan(
 
 
 def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
+    choose = choose_runtime
+    if request.ray:
+        from ..engine.runs.ray.pool import choose_on_cluster as choose
     asked = (request.backend, request.device, request.precision)
     had = (recorded.backend, recorded.device, recorded.precision) if recorded else ()
     if had and all(wish in (None, value, value.removesuffix(":0")) for wish, value in zip(asked, had, strict=True)):
-        runtime, reason = choose_runtime(card, *had, request.recheck)[0], "as its run folder records"
+        runtime, reason = (
+            choose(card, had[0], had[1].removesuffix(":0"), had[2], request.recheck)[0],
+            "as its run folder records",
+        )
     else:
-        runtime, reason = choose_runtime(card, *asked, request.recheck)
+        runtime, reason = choose(card, *asked, request.recheck)
     log.info("%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason)
     return runtime
 
 
-def _open(workspace: Workspace, task: Evaluation) -> Backend:
-    graphs = graphs_for(workspace, task.reader, task.runtime)
-    return open_backend(task.reader, graphs, task.runtime, task.settings.length, task.batch_size == 1, workspace.cache)
+def _hire(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractContextManager[Crew]:
+    graphs, cache = graphs_for(workspace, task.reader, task.runtime), workspace.cache
+    if ray:
+        from ..engine.runs.ray.crew import on_ray
+
+        return on_ray(task, graphs, cache, shared_disk=ray == LOCAL)
+    return in_process(
+        task, open_backend(task.reader, graphs, task.runtime, task.settings.length, task.batch_size == 1, cache)
+    )

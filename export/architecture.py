@@ -166,8 +166,7 @@ def read_architecture(config: Config) -> Architecture:
 
 def count_parameters(config: Config, with_decoder: bool) -> tuple[float, float]:
     """Roughly, from the config alone: those of the layers, and of the embeddings."""
-    hidden = next(config[key] for key in ("hidden_size", "d_model", "dim") if key in config)
-    layers = next(
-        config[key] for key in ("encoder_layers", "num_hidden_layers", "num_layers", "n_layers") if key in config
-    )
-    return hidden**2 * layers * (12 + 16 * with_decoder), hidden * config["vocab_size"]
+    hidden = next((config[key] for key in ("hidden_size", "d_model", "dim", "n_embd") if key in config), 768)
+    names = "encoder_layers", "num_hidden_layers", "num_layers", "n_layers", "n_layer"
+    layers = next((config[key] for key in names if key in config), 12)
+    return hidden**2 * layers * (12 + 16 * with_decoder), hidden * config.get("vocab_size", 0)

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.backends import hardware
 from ..engine.backends.onnx_cpu import OnnxCpuBackend, open_session
 from ..engine.backends.probes import Probe, check_probes, run_probes
-from ..engine.data.formats import read_questions
+from ..engine.data.formats.file import read_questions
 from ..engine.data.question import Question
 from ..engine.data.sources import SAMPLE
 from ..engine.progress import log

@@ -90,6 +90,19 @@ class Graph:
         nothing = self.constant(np.zeros((0, width)), np.float32)
         return self.op("Loop", count, self.constant(True, bool), nothing, body=body._graph)
 
+    def inline(self, other: ir.Graph, inputs: dict[str, Value]) -> list[Value]:
+        """Move all of `other` here, fed from `inputs`, and give its outputs."""
+        for value in other.inputs:
+            value.replace_all_uses_with(inputs[str(value.name)])
+        nodes, weights, outputs = list(other), list(other.initializers.values()), list(other.outputs)
+        other.outputs.clear()
+        other.initializers.clear()
+        other.remove(nodes)
+        for value in weights:
+            self._graph.register_initializer(value)
+        self._graph.extend(nodes)
+        return outputs
+
     def save(self, path: Path) -> None:
         model = ir.Model(self._graph, ir_version=11, producer_name="qaeval", metadata_props=self.metadata)
         ir.save(model, path, external_data=f"{path.name}.data", alignment=_PAGE)

@@ -23,7 +23,9 @@ def export_reader(
 def write_reader(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
     precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
     _require_replaceable(out)
-    from .graphs import write_graphs
+    from .graphs import require_exportable, write_graphs
+
+    require_exportable(checkpoint.card, target, precision)
     from .source import write_source
 
     with whole_folder(out) as scratch:

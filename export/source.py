@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..engine.backends.probes import Probe, Probes, run_probes
 from ..engine.backends.pytorch import TorchCpuBackend
-from ..engine.data.formats import read_questions
+from ..engine.data.formats.file import read_questions
 from ..engine.data.sources import SAMPLE
 from ..engine.models.weights import load_module, load_tokenizer, save_module
 from ..engine.readers.card import Card

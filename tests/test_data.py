@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from qaeval.engine import InputError
 from qaeval.engine.data.catalog import OFFICIAL_FILES
-from qaeval.engine.data.formats import read_questions
+from qaeval.engine.data.formats.file import read_questions
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest, load_data
 from qaeval.engine.data.sources import SAMPLE
@@ -89,13 +89,12 @@ def test_every_form_of_a_file_gives_the_same_questions(tmp_path, content):
         (MRQA[5:], "line 1"),
         (MRQA.replace('"Agent 007."', "null"), "line 3.*context"),
         (MRQA.replace('"qid": "2"', '"qid": "1"'), "line 3: the id 1 was already used at line 2"),
-        (MRQA.replace('"qid": "2", ', ""), "line 3: a question has no id"),
         (MRQA.replace("Agent", "\\ud83d"), "line 3"),
-        (MRQA.replace("\u2028", " ").encode("cp1252"), "line 2: .*UTF-8"),
+        (MRQA.encode().replace(b"Agent", b"Ag\xe9nt"), "line 3 is not UTF-8"),
         (gzip.compress(MRQA.encode())[:-12], "cut off"),
         (json.dumps(SQUAD, indent=1)[:-9], r"line \d+: not valid JSON"),
         (json.dumps(SQUAD).replace('"id": "2"', '"is_impossible": true, "id": "2"'), "2 is unanswerable"),
-        ("[" * 100_000, "SQuAD file"),
+        ("[" * 100_000, "nested too deeply"),
         ("", "holds no questions"),
         (mrqa_lines([]), "holds no questions"),
     ],

@@ -22,7 +22,7 @@ def imported_by(code):
 def test_help_imports_no_runtime():
     modules = imported_by("from qaeval.cli import main; main(['--help'])")
     assert "typer" in modules
-    assert not modules & {"torch", "transformers", "onnxruntime", "onnx"}
+    assert not modules & {"torch", "transformers", "onnxruntime", "onnx", "ray", "pyarrow", "matplotlib", "scipy"}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_the_wheel_holds_every_source_and_data_file(tmp_path):
     for part in PARTS:
         shutil.copytree(ROOT / part, source / part, ignore=shutil.ignore_patterns("__pycache__"))
     expected = {f"qaeval/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(command, check=True, capture_output=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine.data.catalog import is_official
 from ..engine.data.fetch import require_all
-from ..engine.data.formats import read_questions
+from ..engine.data.formats.columns import parse_columns
 from ..engine.data.question import Digester, Question, hash64, sample_rank
 from ..engine.data.sets import DataRequest, choose_questions
 from ..engine.data.sources import Source, find_sources
@@ -28,14 +28,14 @@ class Examples:
 
     def questions(self) -> Iterator[Question]:
         for source, chosen in self.files:
-            for (_, question), wanted in zip(read_questions(source.path), chosen, strict=False):
+            for (_, question), wanted in zip(source.questions(), chosen, strict=False):
                 if wanted:
                     yield question
 
 
 def find_examples(request: DataRequest, downloads: Path) -> Examples:
     """With no `request.data`, the six official training sets. `QAEVAL_DATA` names evaluation data, and is ignored."""
-    sources, missing = find_sources(request.data, request.sets, "train", downloads)
+    sources, missing = find_sources(request.data, request.sets, "train", downloads, parse_columns(request.columns))
     require_all(missing)
     files: list[tuple[Source, np.ndarray]] = []
     inputs, sets, content = [], Counter[str](), hashlib.sha256()
@@ -69,7 +69,7 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
 
 
 def _scan(source: Source) -> tuple[int, np.ndarray]:
-    if "dev" in (source.header.split, source.header.mrqa_split):
+    if "dev" in (source.file.header.split, source.file.header.mrqa_split):
         log.warning("The header of %s says dev. Scores on data that was trained on mean nothing.", source.path)
     digest = Digester()
 
@@ -77,5 +77,5 @@ def _scan(source: Source) -> tuple[int, np.ndarray]:
         labelled = hash64((digest.input(q), q.answers))
         return sample_rank(q), digest.input(q), labelled, hash64(q.spans), bool(q.answers)
 
-    rows = np.fromiter((describe(question) for _, question in read_questions(source.path)), np.dtype(("<u8", 5)))
+    rows = np.fromiter((describe(question) for _, question in source.questions()), np.dtype(("<u8", 5)))
     return len(rows), rows

@@ -36,6 +36,7 @@ def train_reader(
     sets: Sequence[str] = (),
     limit: int | None = None,
     sample: int | None = None,
+    columns: str | None = None,
     dev: Sequence[str | Path] = (),
     epochs: int = EPOCHS,
     lr: float = LEARNING_RATE,
@@ -56,7 +57,7 @@ def train_reader(
     if int(os.environ.get("RANK", 0)):
         log.setLevel(logging.ERROR)  # the first process speaks for all
     workspace, recipe = Workspace(), Recipe(epochs, lr, batch_size, seed, keep)
-    request = DataRequest(data, sets, limit, sample)
+    request = DataRequest(data, sets, limit, sample, columns)
     start = find_start(workspace, preset, backbone, start_from, name, template)
     from ..engine.models.weights import load_tokenizer
     from .loop import Loop, Plan
@@ -64,7 +65,7 @@ def train_reader(
 
     machine = open_machine(start.card, device, precision)
     examples = find_examples(request, workspace.downloads)
-    dev_data = load_data(DataRequest(dev), workspace.downloads) if dev else None
+    dev_data = load_data(DataRequest(dev, columns=columns), workspace.downloads) if dev else None
     dev_sets = dev_data.sets if dev_data else []
     _check_dev(dev_sets, examples)
     fingerprints = {

@@ -30,6 +30,7 @@ def run(
     sets: opt.Sets = None,
     limit: opt.Limit = None,
     sample: opt.Sample = None,
+    columns: opt.Columns = None,
     backend: Annotated[BackendName | None, Option(help="Default: tensorrt where it can run, else onnx.")] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda[:N]", help="Default: the GPU, where there is one.")] = None,
     precision: opt.PrecisionName = None,
@@ -49,6 +50,9 @@ def run(
     restore_text: Annotated[
         bool, Option("--restore-text", help="Put back characters of the context that a generator cannot write.")
     ] = False,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS|local", help="Use every GPU, or core, of a Ray cluster or this machine.")
+    ] = None,
     out: opt.Out = None,
     fresh: opt.Fresh = False,
     json: opt.Json = False,
@@ -56,7 +60,7 @@ def run(
     """Evaluate readers: EM, F1, speed and latency for each set."""
     lengths = dict.fromkeys(map(opt.parse_length, length or [str(DEFAULT_LENGTH)]))
     request = running.RunRequest(
-        data=DataRequest(data or (), opt.split_sets(sets), limit, sample),
+        data=DataRequest(data or (), opt.split_sets(sets), limit, sample, columns),
         readers=reader or (),
         checkpoint=checkpoint,
         options=[Options(tokens, max_answer_tokens, overlap, span_score, template, restore_text) for tokens in lengths],
@@ -67,6 +71,7 @@ def run(
         batch_size=batch_size,
         out=out,
         fresh=fresh,
+        ray=ray,
     )
     finished = []
     for folder, results in running.run(Workspace(), request):
@@ -86,12 +91,13 @@ def score(
     sets: opt.Sets = None,
     limit: opt.Limit = None,
     sample: opt.Sample = None,
+    columns: opt.Columns = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Keep the scores as a run folder.")] = None,
     fresh: opt.Fresh = False,
     json: opt.Json = False,
 ) -> None:
     """Score predictions that were made elsewhere, with the official EM and F1."""
-    request = DataRequest(data or (), opt.split_sets(sets), limit, sample)
+    request = DataRequest(data or (), opt.split_sets(sets), limit, sample, columns)
     scores = score_predictions(predictions, request, Workspace().downloads, out, fresh)
     if out:
         Workspace().set_latest_run(out)

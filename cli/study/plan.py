@@ -13,7 +13,7 @@ import msgspec
 
 from ...engine.backends.choice import BackendName
 from ...engine.data.sets import DataRequest
-from ...engine.data.text_files import open_utf8
+from ...engine.data.text_files import read_text
 from ...engine.errors import InputError
 from ...engine.readers import presets
 from ...engine.readers.folder import FloatPrecision, Precision
@@ -36,6 +36,7 @@ class _Shared(_Keys, frozen=True, kw_only=True):
     sets: tuple[str, ...] = ()
     limit: int | None = None
     sample: int | None = None
+    columns: str | None = None
     device: str | None = None
     template: str | None = None
     out: str | None = None
@@ -43,7 +44,7 @@ class _Shared(_Keys, frozen=True, kw_only=True):
 
     @property
     def data_request(self) -> DataRequest:
-        return DataRequest(self.data, self.sets, self.limit, self.sample)
+        return DataRequest(self.data, self.sets, self.limit, self.sample, self.columns)
 
 
 class TrainOptions(_Shared, frozen=True, kw_only=True):
@@ -71,6 +72,7 @@ class RunOptions(_Shared, frozen=True, kw_only=True):
     overlap: int | None = None
     span_score: SpanScore | None = None
     restore_text: bool = False
+    ray: str | None = None
     json: bool = False
 
 
@@ -128,11 +130,10 @@ def read_plan(name: str) -> Plan:
         if name not in SHIPPED:
             raise InputError(f"{name} is not a plan. Give a TOML file, or one of {', '.join(SHIPPED)}.")
         path = SHIPPED[name]
-    with open_utf8(path) as file:
-        try:
-            raw = tomllib.loads(file.read().decode())
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Mend that line.") from error
+    try:
+        raw = tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from error
     top = _table(raw, _Top, str(path), path.parent)
     if not top.readers:
         raise InputError(f"{path} names no reader. Add a [[readers]] table with a checkpoint, or a reader to train.")
@@ -158,7 +159,7 @@ def _entry(top: _Top, number: int, path: Path) -> Entry:
 def _table(raw: dict[str, Any], kind: type[K], place: str, folder: Path) -> K:
     """One value may stand for a list of one, and `_` for `-`."""
     fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
-    values = {}
+    values: dict[str, object] = {}
     for written, value in raw.items():
         key = written.replace("_", "-")
         if key not in fields:

@@ -11,6 +11,7 @@ import msgspec
 
 from ...engine.backends.choice import Runtime, choose_runtime, find_gpu
 from ...engine.data.catalog import official_files
+from ...engine.data.formats.columns import parse_columns
 from ...engine.data.sets import DataRequest, load_data
 from ...engine.data.sources import choose_sets, find_sources
 from ...engine.errors import InputError
@@ -19,6 +20,7 @@ from ...engine.readers.checkpoint import find_checkpoint
 from ...engine.readers.presets import get_preset
 from ...engine.readers.settings import Options
 from ...engine.runs.batching import check_batch_size
+from ...engine.runs.ray.cluster import LOCAL
 from ...engine.workspace import Workspace, require_name
 from ...train.reader import find_start
 from ...train.recipe import Recipe
@@ -104,14 +106,19 @@ class Outline:
             start = find_start(workspace, *origin, weights=False)
             card, config = start.card, start.config
         if options.dev:
-            self.load_data(DataRequest(options.dev))
+            self.load_data(DataRequest(options.dev, columns=options.columns))
         request = options.data_request
         if request.data:
-            sources = find_sources(request.data, request.sets, "train", workspace.downloads)[0]
+            sources = find_sources(
+                request.data, request.sets, "train", workspace.downloads, parse_columns(request.columns)
+            )[0]
             sets = tuple(dict.fromkeys(source.name for source in sources))
         else:
             sets = tuple(choose_sets(request.sets, list(official_files("train"))))
-        tasks = {"single": [(name, (name,)) for name in sets], "multi": [("multi", sets)]}
+        tasks: dict[str, list[tuple[str, tuple[str, ...]]]] = {
+            "single": [(name, (name,)) for name in sets],
+            "multi": [("multi", sets)],
+        }
         for suffix, chosen in (task for training in entry.training for task in tasks[training]):
             name = f"{card.name}-{suffix}"
             own = msgspec.structs.replace(options, sets=chosen, out=options.out and str(Path(options.out, name)))
@@ -121,7 +128,10 @@ class Outline:
         """An option that is for the other kind of reader is left out, so that one table can serve both kinds."""
         check_batch_size(given.batch_size)
         how = given.backend, given.device, given.precision, not given.no_recheck
-        runtime = choose_runtime(card, *how)[0]
+        if given.ray in (None, LOCAL) or given.device == "cpu" or given.precision == "int8":
+            runtime = choose_runtime(card, *how)[0]
+        else:  # only the cluster knows its devices
+            runtime = Runtime(given.backend or "onnx", "cuda:0", given.precision or "fp16")
         lengths: dict[int, Any] = {}
         for length in (parse_length(str(written)) for written in given.length):
             tokens = card.max_length if length == "full" else min(length, card.max_length)
@@ -139,5 +149,7 @@ class Outline:
                 f"{length}" + (f"-answers-{cap}" if cap else "") + (f"-{given.precision}" if given.precision else "")
             )
             out = Path(given.out, f"{card.name}-{label}") if given.out else None
-            request = RunRequest(given.data_request, (), None, (options,), *how, given.batch_size, out, given.fresh)
+            request = RunRequest(
+                given.data_request, (), None, (options,), *how, given.batch_size, out, given.fresh, given.ray
+            )
             yield Cell(label, request, runtime, tokens, given.json)

@@ -13,7 +13,7 @@ from .baseline import Baseline, Entry
 
 MAX_F1_DROP = 0.5
 _WORST = 10
-_SAME_MACHINE = ("cpu", "cores", "system", "gpu")
+_SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
         pooled = [macro_average([estimates[name] for name in names]) for names in groups.values()]
         f1, em = (_differences(pooled, column) for column in (0, 1))
         return {
-            key: _contrast(first, second, {name: rows[name] for name in names}, *parts)
-            for (key, names), *parts in zip(groups.items(), pooled, f1, em, strict=True)
+            key: _contrast(first, second, {name: rows[name] for name in names}, pooled[n], f1[n], em[n])
+            for n, (key, names) in enumerate(groups.items())
         }
 
     domains = {"in_domain": "in", "out_of_domain": "out"}
@@ -120,7 +120,9 @@ def caveats(entrants: Sequence[Entrant], rows: Rows) -> list[str]:
                 f"{entrant.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
                 "too. Run it alone, on the same data, with --fresh."
             )
-    machines = {str([r.hardware.get(part) for part in ("cpu", "cores")]) for e in entrants if (r := e.results)}
+    machines = {
+        str([r.hardware.get(part) for part in ("cpu", "cores", "workers")]) for e in entrants if (r := e.results)
+    }
     gpus = {r.hardware["gpu"] for e in entrants if (r := e.results) and "gpu" in r.hardware}
     if len(machines) > 1 or len(gpus) > 1:
         notes.append("The runs were timed on different hardware, so their speeds compare that too.")

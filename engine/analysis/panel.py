@@ -99,7 +99,8 @@ class Panel:
     @cached_property
     def contexts(self) -> dict[str, str]:
         """Their texts, by key."""
-        wanted, texts = {question.context for question in self.questions}, {}
+        wanted = {question.context for question in self.questions}
+        texts: dict[str, str] = {}
         seen_data = set()
         for run in (entrant.run for entrant in self.entrants):
             if run.results.fingerprints["data"] not in seen_data:

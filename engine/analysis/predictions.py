@@ -5,9 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..data.formats import decode_document
+from ..data.json_text import read_json
 from ..data.sets import Data, DataRequest, load_data
-from ..data.text_files import open_utf8
 from ..errors import InputError
 from ..progress import log
 from ..runs.folder import Job, claim
@@ -17,9 +16,8 @@ from ..storage import fingerprint, safe_name
 
 
 def read_predictions(path: Path) -> dict[str, str]:
-    with open_utf8(path) as file:
-        shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
-        return decode_document(file.read(), dict[str, str], path, shape)
+    shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
+    return read_json(path, dict[str, str], shape)
 
 
 def score_predictions(

@@ -8,6 +8,7 @@ import msgspec
 
 from ..errors import InputError, QaevalError
 from ..readers.card import Card
+from ..readers.checkpoint import OWN_FAMILIES
 from ..readers.folder import Precision, ReaderFolder, Target
 from .gpu.discovery import Gpu, find_gpus
 
@@ -78,6 +79,8 @@ def choose_runtime(
             raise InputError(f"--backend tensorrt needs a GPU, but {reason}. Give --backend onnx for the CPU.")
         return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
     reason = f"{gpu.name} is there"
+    if backend is None and card.family not in OWN_FAMILIES:
+        backend, reason = "torch", f"{reason}, and qaeval has no GPU graph of a {card.family} model"
     if backend is None:
         backend = default_gpu_backend()
         reason += f", and TensorRT is {'' if backend == 'tensorrt' else 'not '}installed"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 
+CORES_VARIABLE = "_QAEVAL_CORES"  # a Ray worker's share
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -18,6 +19,8 @@ def _cgroup_numbers(name: str) -> list[int]:
 
 
 def cores() -> int:
+    if share := os.environ.get(CORES_VARIABLE):
+        return int(share)
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = _cgroup_numbers("cpu.max")
     return min(count, -(-quota[0] // quota[1])) if quota else count

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import filelock
-
 from ..errors import RunError
 from ..progress import Bar, log, progress_bar
+from ..workspace import building
 from .catalog import OfficialFile
 
 RETRIES = 2
@@ -42,7 +41,7 @@ def fetch(files: Iterable[OfficialFile], folder: Path) -> tuple[list[Path], dict
     paths: list[Path] = []
     failures: dict[str, str] = {}
     unreachable: set[str] = set()
-    with filelock.FileLock(folder / ".lock"):
+    with building(folder / "downloads"):
         for file in files:
             name, url = file.relative_path, _address(file)
             host = urlsplit(url).netloc

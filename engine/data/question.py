@@ -51,3 +51,8 @@ class Digester:
 def sample_rank(question: Question) -> int:
     """`--sample N` takes the N lowest: a draw that ignores order and library versions, and holds every smaller one."""
     return int.from_bytes(hashlib.sha256(f"{SAMPLE_SEED}:{question.id}".encode()).digest()[:8], "little")
+
+
+def stable_id(question: str, context: str) -> str:
+    """For a question that its file gives none: the same in any order, format and company."""
+    return f"q-{hash64((question.strip(), context)):016x}"

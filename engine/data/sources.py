@@ -1,6 +1,6 @@
 """Finds the files that a request names, and the set that each one holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,37 +9,48 @@ from ..progress import log
 from ..storage import safe_name
 from .catalog import ABBREVIATIONS, DOMAINS, Split, canonical_name, official_files
 from .fetch import explain, fetch
-from .formats import Header, read_header
+from .formats.columns import Named
+from .formats.file import DataFile
+from .question import Question
 
 SAMPLE = Path(__file__).with_name("sample")
 
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".parquet")
 _PACKED_SUFFIXES = (".gz", ".zip")
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    path: Path
-    header: Header
+    file: DataFile
+    subset: str | None = None  # where the file holds several sets
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    def questions(self) -> Iterator[tuple[str, Question]]:
+        return self.file.questions(self.subset)
 
 
 def find_sources(
-    data: Sequence[str | Path], sets: Sequence[str], split: Split, downloads: Path
+    data: Sequence[str | Path], sets: Sequence[str], split: Split, downloads: Path, named: Named = ()
 ) -> tuple[list[Source], dict[str, str]]:
     """The files of `data`, or else the official ones of `split`. Also gives why any official set could not be had."""
     failures: dict[str, str] = {}
     if data:
         paths = {path.resolve(): path for item in data for path in _expand(item)}
-        sources = [_source(path) for path in paths.values()]
+        sources = [source for path in paths.values() for source in _sources(DataFile(path, named))]
         wanted = choose_sets(sets, [source.name for source in sources])
         sources = [source for source in sources if source.name in wanted]
     else:
+        if named:
+            raise InputError("--columns is for your own files, and none is given. Give --data PATH.")
         files = official_files(split)
         fetched, failures = fetch([files[name] for name in choose_sets(sets, list(files))], downloads)
         if not fetched:
             raise InputError(explain(failures))
-        sources = [_source(path) for path in fetched]
+        sources = [source for path in fetched for source in _sources(DataFile(path))]
     order = {name: position for position, name in enumerate(DOMAINS)}
     return sorted(sources, key=lambda source: order.get(source.name, len(order))), failures
 
@@ -70,7 +81,9 @@ def _expand(item: str | Path) -> list[Path]:
     if passed_over := [entry.name for entry in entries if entry not in found]:
         log.warning("Passed over in %s: %s", path, ", ".join(passed_over))
     if not found:
-        raise InputError(f"{path}: no .jsonl or .json file is directly in this folder. Name the files.")
+        raise InputError(
+            f"{path}: no data file ({', '.join(_DATA_SUFFIXES)}) is directly in this folder. Name the files."
+        )
     return found
 
 
@@ -79,12 +92,15 @@ def _without(name: str, suffixes: tuple[str, ...]) -> str:
 
 
 def _looks_like_data(name: str) -> bool:
-    return not name.startswith(".") and _without(name, _PACKED_SUFFIXES).lower().endswith(_DATA_SUFFIXES)
+    hidden = name.startswith((".", "~$"))  # the second is Excel's mark on an open file
+    return not hidden and _without(name, _PACKED_SUFFIXES).lower().endswith(_DATA_SUFFIXES)
 
 
-def _source(path: Path) -> Source:
-    header = read_header(path)
-    stem = _without(_without(path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES)
-    own = (header.dataset or "").strip()
-    name = canonical_name(own) or canonical_name(stem.partition(".")[0]) or safe_name(own or stem)
-    return Source(name, path, header)
+def _sources(file: DataFile) -> Iterator[Source]:
+    stem = _without(_without(file.path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES)
+    own = (file.header.dataset or "").strip()
+    for subset in file.subsets:
+        if subset:
+            yield Source(canonical_name(subset) or safe_name(subset), file, subset)
+        else:
+            yield Source(canonical_name(own) or canonical_name(stem.partition(".")[0]) or safe_name(own or stem), file)

@@ -29,6 +29,10 @@ class ReaderModule(nn.Module):
     def heads(self) -> int:
         return self.model.config.num_attention_heads
 
+    @property
+    def takes_segments(self) -> bool:
+        return getattr(self.model.config, "type_vocab_size", 0) > 1 and not self.card.family.endswith("roberta")
+
     def encode(self, ids: Tensor, bounds: Tensor) -> Tensor:
         """T5's or BART's encoder states [rows, width, hidden]."""
         encoder = self.model.base_model.encoder
@@ -42,7 +46,7 @@ class ReaderModule(nn.Module):
         if self.card.kind == "ed_ext":
             start = torch.full_like(ids[:, :1], self.card.decoder_prefix[0])
             inputs |= {"decoder_input_ids": torch.cat((start, ids[:, :-1]), dim=1), "use_cache": False}
-        elif self.card.family in ("bert", "electra") and self.model.config.type_vocab_size > 1:
+        elif self.takes_segments:
             positions = torch.arange(ids.shape[1], device=ids.device)
             inputs["token_type_ids"] = (positions >= bounds[:, FIRST_SEGMENT, None]).long()
         output = self.model(**inputs)

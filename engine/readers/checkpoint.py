@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
 
-from ..data.formats import decode_document
+from ..data.json_text import read_json
 from ..errors import InputError
+from ..progress import log
 from ..storage import file_hash, fingerprint, read_document, safe_name
 from .card import CARD_FILE, PUBLIC_TEMPLATE, SPAN_TEMPLATE, T5_FULL_LENGTH, TRAINED_TEMPLATE, Card, Kind
 from .presets import get_preset
@@ -16,8 +17,20 @@ from .seen import SEEN_FILE
 
 ENCODER_FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
 SEQ2SEQ_FAMILIES = ("bart", "t5")
+OWN_FAMILIES = ENCODER_FAMILIES + SEQ2SEQ_FAMILIES  # any other span model is traced by Optimum
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of a T5 or BART without its decoder
 
+_AFTER_PAD = (
+    "roberta",
+    "xlm-roberta",
+    "camembert",
+    "data2vec-text",
+    "longformer",
+    "mpnet",
+    "xlm-roberta-xl",
+)  # their positions start there
+_SPAN_HEAD = "ForQuestionAnswering"
+_TRAINER_STATE = "trainer_state.json"
 _SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, SEEN_FILE, "*tokens*.json", "vocab.*", "merges.txt")
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
@@ -75,7 +88,7 @@ def _weights(folder: Path) -> list[Path]:
 def _open(source: str | Path, weights: bool) -> tuple[Path, dict[str, Any]]:
     folder = Path(source).expanduser()
     if folder.is_dir():
-        weights = True
+        folder, weights = _in_trainer_folder(folder), True
     else:
         if folder.exists() or folder.is_absolute() or str(source).startswith(".") or str(source).count("/") > 1:
             raise InputError(f"{source} is not a folder. Give a checkpoint's folder, or its name on the Hub.")
@@ -88,12 +101,35 @@ def _open(source: str | Path, weights: bool) -> tuple[Path, dict[str, Any]]:
         if not found:
             raise InputError(f"{source} has no {what}. Save both the model and its tokenizer with save_pretrained.")
     path = folder / "config.json"
-    config = decode_document(path.read_bytes(), dict[str, Any], path, "Save the model again with save_pretrained.")
-    if config.get("model_type") not in (families := ENCODER_FAMILIES + SEQ2SEQ_FAMILIES):
+    config = read_json(path, dict[str, Any], "Save the model again with save_pretrained.")
+    family = config.get("model_type")
+    if not isinstance(family, str) or (family not in OWN_FAMILIES and not _architecture(config).endswith(_SPAN_HEAD)):
         raise InputError(
-            f"{source} is a '{config.get('model_type')}' model. qaeval reads these families: {', '.join(families)}."
+            f"{source} is a '{family}' model with no span head. Give one that was trained for question answering, or "
+            f"one of these families: {', '.join(OWN_FAMILIES)}."
         )
     return folder, config
+
+
+def _architecture(config: dict[str, Any]) -> str:
+    return str((config.get("architectures") or [""])[0])
+
+
+def _in_trainer_folder(folder: Path) -> Path:
+    """Where a Trainer saved no final model: its best checkpoint if it recorded one, and else its last."""
+    steps = {
+        int(step): path for path in folder.glob("checkpoint-*") if (step := path.name.partition("-")[2]).isdecimal()
+    }
+    saved = [steps[step] for step in sorted(steps) if (steps[step] / _TRAINER_STATE).is_file()]  # it is written last
+    if _weights(folder) or not saved:
+        return folder
+    state = read_json(saved[-1] / _TRAINER_STATE, dict[str, Any], "Give one of the checkpoint folders itself.")
+    best = folder / PureWindowsPath(str(state.get("best_model_checkpoint"))).name  # which splits at both slashes
+    chosen = best if best in saved else saved[-1]
+    log.info(
+        "%s holds no final model, so its %s is taken: %s.", folder, "best" if chosen == best else "last", chosen.name
+    )
+    return chosen
 
 
 def _download(name: str, weights: bool) -> Path:
@@ -108,14 +144,15 @@ def _download(name: str, weights: bool) -> Path:
     except Exception as error:  # the Hub client raises its HTTP library's errors, which change between versions
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{name} is not a folder here, and cannot be had from the Hub ({cause}). Check the name and the network."
+            f"{name} is not a folder here, and cannot be had from the Hub or its cache ({cause}). Check the name "
+            "and the network."
         ) from error
     return folder
 
 
 def _kind(config: dict[str, Any]) -> Kind:
-    architecture = (config.get("architectures") or [""])[0]
-    if config["model_type"] in ENCODER_FAMILIES or architecture.endswith((ENCODER_ONLY, "EncoderModel")):
+    architecture = _architecture(config)
+    if config["model_type"] not in SEQ2SEQ_FAMILIES or architecture.endswith((ENCODER_ONLY, "EncoderModel")):
         return "e_ext"
     return "ed_gen" if architecture.endswith(("ConditionalGeneration", "LMHeadModel")) else "ed_ext"
 
@@ -132,7 +169,7 @@ def _card(config: dict[str, Any], kind: Kind, source: str, generative_template: 
         max_length = config.get("max_position_embeddings", 1024)
         prefix = [config.get("decoder_start_token_id", 2), config.get("bos_token_id", 0)]
     else:
-        unused = pad + 1 if family.endswith("roberta") else 0  # RoBERTa's positions start after its pad token
+        unused = pad + 1 if family in _AFTER_PAD else 0
         max_length, prefix = config.get("max_position_embeddings", 512) - unused, []
     end = config.get("eos_token_id", 1 if family == "t5" else 2)
     return Card(

@@ -4,16 +4,18 @@ import platform
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from ..backends.choice import Runtime
-from ..backends.contract import Backend, Recheck
+from ..backends.contract import Backend
+from ..data.question import Question
 from ..data.sets import Data, QuestionSet
 from ..progress import Bar, log, progress_bar
 from ..readers.answers import Answer
@@ -24,7 +26,8 @@ from ..readers.windows import WindowCutter
 from ..storage import fingerprint, read_document
 from .environment import answer_versions, describe_hardware
 from .folder import RESULTS_FILE, Job, RunFolder, claim
-from .pipeline import Pipeline
+from .open_shard import AnsweredShard
+from .pipeline import Advance, Pipeline
 from .results import Results, Tally, macro_averages, ratio
 from .shards import cut_shards
 from .sweep import Sweep
@@ -58,24 +61,47 @@ class Evaluation:
         )
 
 
+class Answerer(Protocol):
+    """A `Pipeline` in this process, or a pool of them on Ray."""
+
+    def warm_up(self) -> None: ...
+
+    def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]: ...
+
+
+class Crew(NamedTuple):
+    answerer: Answerer
+    recheck_threshold: float | None
+    hardware: dict[str, Any]
+
+
+def in_process(task: Evaluation, backend: Backend) -> AbstractContextManager[Crew]:
+    pipeline = Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)
+    recheck = backend.limits.recheck
+    return nullcontext(Crew(pipeline, recheck.threshold if recheck else None, describe_hardware(task.runtime.device)))
+
+
 def evaluate(
-    task: Evaluation, open_backend: Callable[[], Backend], out: Path, fresh: bool, sweep: Sweep | None = None
+    task: Evaluation,
+    hire: Callable[[], AbstractContextManager[Crew]],
+    out: Path,
+    fresh: bool,
+    sweep: Sweep | None = None,
 ) -> Results:
-    """Do whatever of `task` the folder `out` does not hold yet. The backend is opened only if there is work."""
+    """Do whatever of `task` the folder `out` does not hold yet. The crew is hired only if there is work."""
     with claim(out, task.job, fresh) as folder:
         if folder.finished:
             log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
             stored = read_document(out / RESULTS_FILE, Results)
             return msgspec.structs.replace(stored, missing_sets=task.data.missing)
         began = time.perf_counter()
-        backend = open_backend()
-        loaded = time.perf_counter()
-        pipeline = Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)
-        pipeline.warm_up()
-        setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
-        with _quick_thread_switches():
-            tallies = _answer_sets(task, pipeline, folder, sweep or Sweep())
-        results = _results(task, tallies, setup, backend.limits.recheck)
+        with hire() as crew:
+            loaded = time.perf_counter()
+            crew.answerer.warm_up()
+            setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
+            with _quick_thread_switches():
+                tallies = _answer_sets(task, crew.answerer, folder, sweep or Sweep())
+        results = _results(task, tallies, setup, crew)
         folder.finish(results)
         return results
 
@@ -91,7 +117,7 @@ def _quick_thread_switches() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
+def _answer_sets(task: Evaluation, answerer: Answerer, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin():
@@ -106,7 +132,7 @@ def _answer_sets(task: Evaluation, pipeline: Pipeline, folder: RunFolder, sweep:
             if known := sweep.answers(source.name, task.settings.length):
                 done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
-                _answer_set(source, done[source.name], pipeline, folder, tallies[source.name], bar)
+                _answer_set(source, done[source.name], answerer, folder, tallies[source.name], bar)
     return tallies
 
 
@@ -121,19 +147,19 @@ def _reuse(
 
 
 def _answer_set(
-    source: QuestionSet, done: set[str], pipeline: Pipeline, folder: RunFolder, tally: Tally, bar: Bar
+    source: QuestionSet, done: set[str], answerer: Answerer, folder: RunFolder, tally: Tally, bar: Bar
 ) -> None:
     """A set's last answer comes before the next set's first read, so each second belongs to one set."""
     began = time.perf_counter()
     shards = ([question for question in shard if question.id not in done] for shard in cut_shards(source.questions()))
-    with closing(pipeline.answer(filter(None, shards), bar.advance)) as answered:
+    with closing(answerer.answer(filter(None, shards), bar.advance)) as answered:
         for shard in answered:
             tally.add(folder.add(source.name, shard.questions, shard.answers))
             tally.add_work(shard)
     tally.seconds = source.scan_seconds + time.perf_counter() - began
 
 
-def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], recheck: Recheck | None) -> Results:
+def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], crew: Crew) -> Results:
     card, seen = task.reader.card, Seen.load(task.reader.path)
     sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
     rechecked = sum(entry.rechecked for entry in sets.values())
@@ -147,8 +173,8 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         length=task.length,
         effective_length=task.settings.length,
         **msgspec.structs.asdict(task.runtime),
-        recheck_threshold=recheck.threshold if recheck else None,
-        rechecked_share=rechecked / sum(s.questions for s in sets.values()) if recheck else None,
+        recheck_threshold=crew.recheck_threshold,
+        rechecked_share=rechecked / sum(s.questions for s in sets.values()) if task.runtime.recheck else None,
         batch_size=task.batch_size,
         settings=task.settings,
         fingerprints=task.job.fingerprints,
@@ -158,5 +184,5 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         questions_per_s=ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
         setup_seconds=setup,
         versions=task.job.versions | {"python": platform.python_version()},
-        hardware=describe_hardware(task.runtime.device),
+        hardware=crew.hardware,
     )

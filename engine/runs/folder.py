@@ -10,7 +10,7 @@ import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..readers.answers import Answer
 from ..storage import Document, read_document, sole_writer, whole_file, write_document
 from .records import Record, make_record
@@ -117,8 +117,13 @@ def _differences(old: Job, new: Job) -> str:
 
 def _append(path: Path, lines: Sequence[msgspec.Struct]) -> None:
     if lines:
-        with path.open("ab") as file:
-            file.write(msgspec.json.Encoder().encode_lines(lines))
+        try:
+            with path.open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(lines))
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {path}: {error.strerror}. Make room, and the same command goes on."
+            ) from error
 
 
 def _drop_torn_line(path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Reads data files into questions. `file.py` tells the format, and each format's module gives its rows."""

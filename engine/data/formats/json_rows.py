@@ -1,0 +1,73 @@
+"""Rows from JSON of any usual nesting: SQuAD's, a list of objects, one object a line, or pandas' columns."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ..json_text import decode_any
+from .columns import Named, find_columns, no_columns, plain_name
+from .rows import Row
+
+_LISTS = ("data", "paragraphs", "qas", "rows", "records", "examples", "items", "questions")
+_DEEPEST = 8
+
+
+def line_rows(path: Path, lines: Iterable[tuple[int, str]], named: Named) -> Iterator[Row]:
+    for number, line in lines:
+        yield from _rows(path, decode_any(path, line, number), f"line {number} ", {}, named, 0)
+
+
+def document_rows(path: Path, text: str, named: Named) -> Iterator[Row]:
+    return _rows(path, decode_any(path, text, 1), "", {}, named, 0)
+
+
+def _rows(path: Path, value: Any, place: str, outer: dict[str, Any], named: Named, depth: int) -> Iterator[Row]:
+    """`outer` is the object that holds the list which `value` is in. It may have the context."""
+    here = place.strip().replace(" .", " ").removeprefix(".") or "line 1"
+    if depth > _DEEPEST or not isinstance(value, list | dict):
+        raise InputError(f"{path}, {here}: this is no question. Each must be an object with a question and a context.")
+    if isinstance(value, list):
+        for number, item in enumerate(value):
+            yield from _rows(path, item, f"{place}[{number}]", outer, named, depth + 1)
+        return
+    for key, held in value.items():
+        if isinstance(held, list) and plain_name(key) in _LISTS and _holds_questions(value, held, named):
+            yield from _rows(path, held, f"{place}.{key}", value, named, depth + 1)
+            return
+    if depth == 0 and (records := _from_columns(value, named)) is not None:
+        yield from _rows(path, records, place, {}, named, depth + 1)
+        return
+    try:
+        columns = find_columns(tuple(value), named)
+        if columns is None:  # only the context may be inherited: a passage's id is not its questions'
+            value = {k: v for k, v in outer.items() if isinstance(v, str) and plain_name(k) != "id"} | value
+            columns = find_columns(tuple(value), named)
+        if columns is None:
+            raise InputError(no_columns(list(value), named))
+    except InputError as error:
+        raise InputError(f"{path}, {here}: {error}") from error
+    yield Row(here, columns, list(value.values()))
+
+
+def _holds_questions(value: dict[str, Any], held: list[Any], named: Named) -> bool:
+    """Whether `held` is a list of objects, and not some other field of what is a question itself."""
+    texts = tuple(key for key, item in value.items() if isinstance(item, str))
+    try:
+        return all(isinstance(item, dict) for item in held[:1]) and not find_columns(texts, named)
+    except InputError:  # an ambiguous question, which is named where it is read
+        return False
+
+
+def _from_columns(value: dict[str, Any], named: Named) -> list[dict[str, Any]] | None:
+    """The rows of a table that is stored by column, or as pandas' `split`."""
+    match value:
+        case {"columns": list(names), "data": list(rows)} if all(
+            isinstance(r, list) and len(r) == len(names) for r in rows
+        ):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+    shapes = {len(c) if isinstance(c, list) else tuple(c) if isinstance(c, dict) else None for c in value.values()}
+    if len(shapes) != 1 or None in shapes or len(value) < 2:
+        return None
+    columns = [column.values() if isinstance(column, dict) else column for column in value.values()]
+    return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -1,0 +1,38 @@
+"""Parquet, as the Hub holds its data sets. Only the columns that are needed are read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import pyarrow
+from pyarrow.parquet import ParquetFile
+
+from ...errors import InputError
+from ..text_files import LINE_LIMIT, require_sane_ratio
+from .columns import Named, find_columns, no_columns
+from .rows import Row
+
+_BATCH_ROWS = 32
+
+
+def parquet_rows(path: Path, file: IO[bytes], named: Named) -> Iterator[Row]:
+    try:
+        table = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        require_sane_ratio(path, sum(group.total_byte_size for group in groups) + 64 * table.metadata.num_rows)
+        names = tuple(table.schema_arrow.names)
+        try:
+            if not (columns := find_columns(names, named)):
+                raise InputError(no_columns(names, named))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        number = 0
+        for batch in table.iter_batches(_BATCH_ROWS, columns=[names[n] for n in columns.used], use_threads=False):
+            if batch.nbytes > LINE_LIMIT * 4:
+                raise InputError(f"{path}, from row {number + 1}: {_BATCH_ROWS} rows are over 64 MiB. Shorten them.")
+            for record in batch.to_pylist():
+                number += 1
+                yield Row(f"row {number}", columns, [record.get(name) for name in names])
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(f"{path} is cut off or damaged ({cause}). Copy or download it again.") from error

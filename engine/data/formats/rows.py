@@ -1,0 +1,132 @@
+"""One row of any format as a question."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...errors import InputError
+from ..question import Question, stable_id
+from .columns import Columns
+
+UNANSWERABLE = "is unanswerable, as in SQuAD 2.0, but these readers always answer. Remove such questions."
+
+# How JSON, Python and numpy print a list of strings, and how pandas prints the Hub's `answers` into a cell.
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_LIST = re.compile(rf"\[[\s,]*+(?:(?:{_STRING})[\s,]*+)*+\]", re.DOTALL)
+_NUMBERS = re.compile(r"\[\s*-?[\d.]++(?:\s*,\s*-?[\d.]++)*+\s*\]")
+_TEXTS = re.compile(rf"""["']text["']:\s*(?:array\()?({_LIST.pattern}|{_STRING})""", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell that is an error only if it is needed."""
+
+    reason: str
+
+
+class Row(NamedTuple):
+    place: str
+    columns: Columns
+    values: Sequence[Any]
+    tabular: bool = False  # its cells hold only text, so a list has to be spelled out in one
+
+
+class Parsed(NamedTuple):
+    question: Question
+    subset: str | None = None
+    unanswered: bool = False  # it has the Hub's form of an answer, with none in it
+
+
+def parse_row(row: Row) -> Parsed:
+    """An error lacks its place."""
+    cells = {role: row.values[position] for role, position in row.columns.single.items()}
+    question, context, identifier, subset = (
+        _text(cells.get(role), role) for role in ("question", "context", "id", "set")
+    )
+    for role, text in (("question", question), ("context", context)):
+        if text is None or (row.tabular and not text.strip()):
+            raise InputError(f"the {role} is empty. Fill it in on every row, with no merged cells.")
+    assert question is not None and context is not None
+    identifier = (identifier or "").strip() or stable_id(question, context)
+    if str(cells.get("impossible")).strip().lower() in ("true", "1", "yes"):
+        raise InputError(f"question {identifier} {UNANSWERABLE}")
+    given = [row.values[position] for position in row.columns.answers]
+    if row.tabular:
+        given = [_spelled_out(cell, row.columns.plural) if isinstance(cell, str) else cell for cell in given]
+    golds = [gold for cell in given for gold in _golds(cell, cells.get("start") if len(given) == 1 else None)]
+    spans = [(start, start + len(text)) for text, start in golds if start is not None] + _detected(
+        cells.get("detected")
+    )
+    answers = tuple(text for text, _ in golds if text.strip())
+    unanswered = not answers and any(isinstance(cell, dict) for cell in given)
+    return Parsed(Question(identifier, question, context, answers, tuple(spans)), subset and subset.strip(), unanswered)
+
+
+def _text(value: object, role: str) -> str | None:
+    if isinstance(value, Unreadable):
+        raise InputError(f"the {role} {value.reason}.")
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int | float):
+        return None if value != value else f"{value:.15g}" if isinstance(value, float) else str(value)  # NaN is blank
+    raise InputError(f"the {role} is a {type(value).__name__}, not text. Write it as one string.")
+
+
+def _spelled_out(cell: str, plural: bool) -> object:
+    cell = cell.strip()
+    if cell.startswith(("{", "[{")) and (found := _TEXTS.findall(cell)):
+        return {"text": [text for listed in found for text in _strings(listed)]}
+    if _LIST.fullmatch(cell):
+        return _strings(cell)
+    if plural and _NUMBERS.fullmatch(cell):
+        return [number.strip() for number in cell[1:-1].split(",")]
+    return [part.strip() for part in cell.split("|")] if plural else cell
+
+
+def _strings(listed: str) -> list[str]:
+    def value(quoted: str) -> str:
+        try:
+            return json.loads(quoted, strict=False).encode().decode()
+        except ValueError:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(quoted.replace("\n", r"\n")).encode().decode()
+
+    try:
+        return [value(quoted) for quoted in re.findall(_STRING, listed, re.DOTALL)]
+    except (SyntaxError, ValueError) as error:
+        raise InputError("the list of answers has a broken escape. Write it as a JSON list.") from error
+
+
+def _golds(cell: object, start: object) -> list[tuple[str, int | None]]:
+    """Each answer in `cell` with its place in the context, where that is given."""
+    if isinstance(cell, dict):
+        keys = {key.strip().lower(): value for key, value in cell.items()}
+        if "text" not in keys or isinstance(keys["text"], dict):
+            raise InputError('an answer is an object with no "text". Give the answers as a list of strings.')
+        return _golds(keys["text"], keys.get("answer_start"))
+    if isinstance(cell, list):
+        if any(isinstance(item, list) for item in cell):
+            raise InputError("the answers are a list of lists. Give them as a list of strings.")
+        starts = start if isinstance(start, list) and len(start) == len(cell) else [None] * len(cell)
+        return [gold for item, at in zip(cell, starts, strict=True) for gold in _golds(item, at)]
+    text = _text(cell, "answer")
+    return [] if text is None else [(text, int(str(start)) if re.fullmatch(r"[0-9]{1,9}", str(start)) else None)]
+
+
+def _detected(cell: object) -> list[tuple[int, int]]:
+    """MRQA's spans, as the files or as the Hub hold them. Without them, training looks for the answer's text."""
+    groups = [cell] if isinstance(cell, dict) else cell if isinstance(cell, list) else []
+    spans = []
+    for span in (
+        s for g in groups if isinstance(g, dict) and isinstance(held := g.get("char_spans"), list) for s in held
+    ):
+        match span:
+            case [int(start), int(end)]:
+                spans.append((start, end + 1))
+            case {"start": list(starts), "end": list(ends)} if all(isinstance(at, int) for at in starts + ends):
+                spans += [(start, end + 1) for start, end in zip(starts, ends, strict=False)]
+    return spans

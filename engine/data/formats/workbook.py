@@ -1,0 +1,74 @@
+"""Excel's xlsx. A cell counts as the text that Excel shows, or is refused where that is not sure."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from ...errors import InputError
+from .columns import Named, find_columns
+from .grids import HEADER_ROWS, Grid, grid_rows, names_of
+from .rows import Row, Unreadable
+
+_MOST_ROWS, _MOST_CHARACTERS = 1_048_576, 32_767  # Excel's own limits
+_AS_TEXT = "Format the column as text, and enter the value again"
+
+
+def workbook_rows(path: Path, file: IO[bytes], named: Named) -> Iterator[Row]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        tables = [sheet for sheet in sheets if _has_header(sheet, named)]
+        if len(tables) > 1:
+            titles = f"'{tables[0].title}' and '{tables[1].title}'"
+            raise InputError(f"{path} has questions on both the sheets {titles}. Save each as a file of its own.")
+        yield from grid_rows(path, _grid((tables or sheets)[0]), named, ragged=True)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever its XML parser or a missing part raises
+        raise InputError(f"{path} is a damaged workbook ({error}). Save it again from Excel.") from error
+
+
+def _has_header(sheet: Any, named: Named) -> bool:
+    try:
+        return any(find_columns(names_of(cells), named) for _, cells in islice(_grid(sheet), 2 * HEADER_ROWS))
+    except InputError:  # an ambiguous one
+        return True
+
+
+def _grid(sheet: Any) -> Grid:
+    sheet.reset_dimensions()  # some programs record them wrongly
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > _MOST_ROWS:
+            raise ValueError(f"it has over {_MOST_ROWS:,} rows")
+        yield f"sheet '{sheet.title}', row {number}", list(map(_shown, cells))
+
+
+def _shown(cell: Any) -> str | Unreadable | None:
+    value = cell.value
+    if value is None:
+        return None
+    if cell.data_type == "e":
+        return Unreadable(f"is Excel's error {value}. {_AS_TEXT}")
+    if isinstance(value, str):
+        if len(value) == _MOST_CHARACTERS:
+            return Unreadable(f"was cut at Excel's {_MOST_CHARACTERS:,} characters. Save the data as JSON Lines")
+        return unescape(value).replace("\r\n", "\n").encode(errors="replace").decode()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if not isinstance(value, int | float):
+        return Unreadable(f"was turned into the date or time {value}. {_AS_TEXT}")
+    style = cell.number_format
+    if style in ("General", "@"):
+        return f"{value:.15g}" if abs(value) < 1e15 else Unreadable(f"has more digits than Excel keeps. {_AS_TEXT}")
+    if not (match := re.fullmatch(r"(#,##)?(0+)(?:\.(0+))?(%?)", style)):
+        return Unreadable(f"is the number {value}, shown in the format {style}. {_AS_TEXT}")
+    grouped, zeros, decimals, percent = match.groups("")
+    width = len(zeros) + bool(decimals) + len(decimals)
+    return format(value, f"0{width}{',' * bool(grouped)}.{len(decimals)}{percent or 'f'}")

@@ -1,0 +1,1 @@
+"""Answers shards on Ray workers. Ray is an extra, and is imported only when `--ray` is given."""

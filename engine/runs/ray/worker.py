@@ -1,0 +1,80 @@
+"""What runs in a Ray actor: one device's reader, loaded once."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ...backends import hardware
+from ...backends.choice import Runtime
+from ...backends.opening import open_backend
+from ...data.question import Question
+from ...errors import RunError
+from ...readers.folder import ReaderFolder
+from ...readers.settings import Settings
+from ...readers.windows import WindowCutter
+from ..environment import answer_versions, describe_hardware
+from ..open_shard import AnsweredShard
+from ..pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Order:
+    """What each worker loads. A relative path is of files that it has been sent."""
+
+    reader: Path
+    graphs: Path | None
+    cache: Path
+    runtime: Runtime
+    settings: Settings
+    batch_size: int | None
+    versions: dict[str, str]
+    weights: str  # their fingerprint
+
+
+class Worker:
+    def __init__(self, cores: int) -> None:
+        os.environ[hardware.CORES_VARIABLE] = str(cores)
+        self._scratch: TemporaryDirectory[str] | None = None
+        self._pipeline: Pipeline | None = None
+
+    def _at(self, path: Path) -> Path:
+        if path.is_absolute():
+            return path
+        self._scratch = self._scratch or TemporaryDirectory(prefix="qaeval-worker-")
+        return Path(self._scratch.name, path)
+
+    def receive(self, name: str, offset: int, content: bytes) -> None:
+        path = self._at(Path(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        with path.open("r+b") as file:
+            file.seek(offset)
+            file.write(content)
+
+    def load(self, order: Order) -> dict[str, Any]:
+        """Gives the hardware that it runs on."""
+        if (own := answer_versions(order.runtime)) != order.versions:
+            raise RunError(
+                f"A Ray worker has {own}, and this machine {order.versions}. Install the same on every node."
+            )
+        reader, graphs = ReaderFolder.open(self._at(order.reader)), order.graphs and self._at(order.graphs)
+        if reader.manifest.weights != order.weights:
+            raise RunError(f"{order.reader} was exported anew during the run. Run the command again.")
+        one_at_a_time, cache = order.batch_size == 1, self._at(order.cache)
+        backend = open_backend(reader, graphs, order.runtime, order.settings.length, one_at_a_time, cache)
+        cutter = WindowCutter(reader.text, order.settings)
+        self._pipeline = Pipeline(reader.card, cutter, order.settings, backend, order.batch_size)
+        self._pipeline.warm_up()
+        return describe_hardware(order.runtime.device)
+
+    def answer(self, questions: list[Question]) -> AnsweredShard:
+        """The questions are not sent back."""
+        assert self._pipeline
+        (shard,) = self._pipeline.answer([questions])
+        return AnsweredShard([], shard.answers, shard.computed, shard.work)
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()

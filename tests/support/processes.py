@@ -1,0 +1,34 @@
+"""The command as a process of its own, for tests that kill it or measure it."""
+
+import subprocess
+import sys
+import time
+
+from qaeval.engine.data.question import Question
+from support.data import sample_questions
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "qaeval.cli", *map(str, arguments)]
+    return subprocess.Popen(
+        command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True} | options
+    )
+
+
+def wait_for_records(process, run, more_than=0):
+    """Until the run folder's records have grown past that many bytes, or the process has ended."""
+    path = run / "records.jsonl"
+    while process.poll() is None and not (path.exists() and path.stat().st_size > more_than):
+        time.sleep(0.005)
+
+
+def many_questions(count):
+    """All different, with five to a context."""
+    base = sample_questions("short")
+    for n in range(count):
+        yield Question(
+            f"question-{n:07d}",
+            f"{base[n % 48].text} {n}",
+            f"{base[n // 5 % 48].context} {n // 5}",
+            base[n % 48].answers,
+        )
