@@ -58,15 +58,14 @@ def main() -> None:
         runs = open_runs(write_runs(sets, options.questions, Path(scratch)))
 
         def report() -> None:
+            """Its imports are timed too."""
             from qaeval.engine.analysis.report.page import write_report
 
             write_report(runs, page)
 
         count, reading = timed(lambda: sum(1 for run in runs for _ in run.records()))
         seconds = timed(report)[1]
-        print(
-            f"{count:,} records are read in {reading:.2f} s, and their report is made in {seconds:.2f} s with its imports"
-        )
+        print(f"{count:,} records are read in {reading:.2f} s, and their report is made in {seconds:.2f} s")
         print(f"{seconds / reading:.1f} times as long, for {page.stat().st_size / 1e6:.1f} MB")
 
 
