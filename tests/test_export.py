@@ -65,7 +65,7 @@ def test_pickled_and_remote_code_never_runs(checkpoint, tmp_path):
         (lambda f: (f / "tokenizer.json").unlink(), "no tokenizer"),
         (lambda f: (f / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda f: os.truncate(f / "model.safetensors", 999), "Cannot load"),
-        (lambda f: tiny.edit_json(f / "config.json", model_type="gpt2"), "these families"),
+        (lambda f: tiny.edit_json(f / "config.json", model_type="gpt2", architectures=["GPT2Model"]), "these families"),
         (lambda f: tiny.edit_json(f / "config.json", num_hidden_layers=3), "lacks bert.encoder.layer.2"),
         (lambda f: (f / "reader.json").write_text('{"format": 2}'), "Upgrade qaeval"),
     ],
