@@ -1,5 +1,6 @@
 """The `qaeval` program: its commands, and how notices and failures reach the user."""
 
+import io
 import logging
 import os
 import sys
@@ -51,6 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn an expected failure into one line and an exit code."""
     if not stderr.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that cannot show it
     log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
     try:

@@ -175,6 +175,8 @@ def training_tables(panel: Panel) -> list[Table]:
     transfer: list[list[Cell]] = []
     for name, singles, multis in _trainings(panel):
         transfer += [[name, trained_on, *_set_cells(sets, _figures(e))] for trained_on, e in singles.items()]
+        if len(singles) == 1 and not multis:
+            continue
         single = _single_task(singles, sets)
         gains.append([name, "Single-task", *_set_cells(sets, single)])
         if paper := paper_single_task_f1([e.results for e in singles.values() if e.results]):
@@ -195,4 +197,4 @@ def training_tables(panel: Panel) -> list[Table]:
         Table(["Reader", "Training", *_set_header(sets)], gains, 2, "Single-task against multi-task", note),
         Table(["Reader", "Trained on", *_set_header(sets)], transfer, 2, "Training set against test set", "F1."),
     ]
-    return tables if transfer else []
+    return [table for table in tables if table.rows]
