@@ -1,6 +1,7 @@
 """qaeval beside its peers, on the same questions and cores, in one run with interleaved passes."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,7 @@ def race(checkpoint: str, source: QuestionSet, length: int, options: argparse.Na
 
 def main() -> None:
     options = parse()
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     def sets(count: int | None, *names: str) -> list[QuestionSet]:
         return load_data(DataRequest(options.data, names, sample=count), Workspace().downloads).sets

@@ -41,7 +41,7 @@ def product_rate(int8: bool) -> float:
 
 
 def encoder_operations(reader: ReaderFolder, length: int, questions: list[Question]) -> float:
-    """For the mean question, in products with weights. Attention and a generating decoder come on top."""
+    """For the mean question, in dense products with weights. Attention, sparse ones and a decoder come on top."""
     nodes = ir.load(reader.path / encoder_graph_name(reader.card)).graph
     matrices = [node.inputs[1] for node in nodes if node.op_type == "MatMul"]
     weights = sum(math.prod(m.const_value.shape.numpy()) for m in matrices if m and m.const_value)

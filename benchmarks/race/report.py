@@ -51,7 +51,7 @@ def print_heat(heat: Heat) -> None:
         verdict = ", which wins" if peer.rate > ours.rate else ""
         print(f"{ours}: {ours.rate / peer.rate:.2f} times the fastest {group} ({peer}{verdict})")
     for precision, share in heat.product_shares.items():
-        print(f"qaeval's encoder reaches {share:.0%} of this machine's {precision} matrix-product rate")
+        print(f"qaeval's dense encoder products reach {share:.0%} of this machine's {precision} matrix-product rate")
 
 
 def plot(heats: list[Heat], path: Path) -> None:

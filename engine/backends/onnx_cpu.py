@@ -30,6 +30,14 @@ def _decoder_rows(width: int) -> int:
     return max(1, min(_DECODER_ROWS, _DECODER_TOKENS // width))
 
 
+def _compacted(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`array[kept]` in place. Copies of ever other sizes would fragment the heap."""
+    for to, row in enumerate(np.flatnonzero(kept).tolist()):
+        if to != row:
+            array[to] = array[row]
+    return array[: kept.sum()]
+
+
 def open_session(path: Path, threads: int) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
@@ -68,6 +76,7 @@ class OnnxCpuBackend:
         if card.generative:
             # One thread always: split among several, its attention products would round another way.
             self._decoder = session(decoder, 1)
+            self._hidden = self._encoder.get_outputs()[-1].shape[-1]
             self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
             self.limits = Limits(streams, _decoder_width, _decoder_rows, None, widths=MEMORY_SLOTS)
         else:
@@ -90,29 +99,34 @@ class OnnxCpuBackend:
     def spans(self, batch: Batch, cap: int) -> Spans:
         return best_spans(map(self.forward, batch.unpadded()), batch, cap)
 
-    def _encode(self, rows: list[Batch]) -> list[np.ndarray]:
+    def _encode(self, rows: list[Batch], places: list[np.ndarray]) -> None:
         """Each row is also offered behind the waiting jobs, so a stream that has run out of those takes a share."""
-        offers = [self.threads.submit(self.forward, row) for row in rows]
+
+        def encode(number: int) -> None:
+            places[number][: rows[number].width] = self.forward(rows[number])
+
+        offers = [self.threads.submit(encode, number) for number in range(len(rows))]
         try:
-            backwards = zip(rows[::-1], offers[::-1], strict=True)
-            return [self.forward(row) if offer.cancel() else offer.result() for row, offer in backwards][::-1]
+            for number in reversed(range(len(rows))):
+                encode(number) if offers[number].cancel() else offers[number].result()
         finally:
             for offer in offers:
                 offer.cancel()
+            places.clear()  # a cancelled offer stays queued, and must not keep the states alive
 
     def begin(self, batch: Batch) -> _Generation:
-        encoded, lengths = self._encode(batch.unpadded()), batch.bounds[:, LENGTH]
+        lengths = batch.bounds[:, LENGTH]
         widths = np.array([_decoder_width(length) for length in lengths.tolist()])
         slots = np.minimum(np.cumsum(np.diff(widths, prepend=widths[0]) != 0), MEMORY_SLOTS - 1)
-        feeds = {}
+        feeds, places = {}, list[np.ndarray]()
         for slot in range(MEMORY_SLOTS):
             rows = np.flatnonzero(slots == slot)
             width = widths[rows].max(initial=1)
-            memory = feeds[f"memory_{slot}"] = np.zeros((len(rows), width, encoded[0].shape[1]), np.float32)
-            for padded, row in zip(memory, rows, strict=True):
-                padded[: lengths[row]] = encoded[row]
+            feeds[f"memory_{slot}"] = np.zeros((len(rows), width, self._hidden), np.float32)
+            places += list(feeds[f"memory_{slot}"])
             real = np.arange(width) < lengths[rows, None, None]  # [rows, 1, width]
             feeds[f"memory_mask_{slot}"] = np.where(real, 0, -np.inf).astype(np.float32)
+        self._encode(batch.unpadded(), places)
         for cache in self._caches:
             feeds[cache.name] = np.empty((batch.rows, cache.shape[1], 0, cache.shape[3]), np.float32)
         return _Generation(np.arange(batch.rows), slots, feeds)
@@ -123,7 +137,7 @@ class OnnxCpuBackend:
             kept = {cache.name: live for cache in self._caches}
             for slot in set(state.slots[~live].tolist()):
                 kept[f"memory_{slot}"] = kept[f"memory_mask_{slot}"] = live[state.slots == slot]
-            state.feeds.update({name: state.feeds[name][rows] for name, rows in kept.items()})
+            state.feeds.update({name: _compacted(state.feeds[name], rows) for name, rows in kept.items()})
             state.rows, state.slots = state.rows[live], state.slots[live]
         step = {"tokens": tokens[state.rows, None], "position": np.array([state.position], np.int64)}
         logits, *caches = self._decoder.run(None, state.feeds | step)

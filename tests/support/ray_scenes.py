@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def cluster(folder, arguments):
     """A head with no cores, and a worker node to which the reader's folder is empty."""
     (folder / "home").mkdir()
     (folder / "home/ray_bootstrap_config.yaml").write_text("{}")
-    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
     quiet = {
         "HOME": str(folder / "home"),
         "RAY_USAGE_STATS_ENABLED": "0",

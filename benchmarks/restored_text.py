@@ -1,0 +1,69 @@
+"""F1 without and with `--restore-text`, on all rare answers and on a sample of the normal ones."""
+
+import argparse
+from statistics import fmean
+
+from qaeval.engine.analysis.diagnoses import is_rare
+from qaeval.engine.analysis.scoring import score_answer
+from qaeval.engine.backends import hardware
+from qaeval.engine.backends.contract import Backend, Batch
+from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
+from qaeval.engine.data.question import Question, sample_rank
+from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.readers.folder import ReaderFolder
+from qaeval.engine.readers.greedy import generate
+from qaeval.engine.readers.restore import restore_text
+from qaeval.engine.readers.settings import Options
+from qaeval.engine.readers.windows import WindowCutter
+from qaeval.engine.runs.batching import group_windows
+from qaeval.engine.workspace import Workspace
+
+from .common import exported, launch
+
+SETS = "SQuAD", "NewsQA", "DuoRC", "RelationExtraction"
+
+
+def both_scores(reader: ReaderFolder, backend: Backend, questions: list[Question]) -> list[list[float]]:
+    """The option changes only how tokens become text, so each answer is generated once."""
+    settings, card, limits = Options().settle(reader.card), reader.card, backend.limits
+    windows = [prepared.windows[0] for prepared in WindowCutter(reader.text, settings).prepare(questions)]
+
+    def score(group: list[int]) -> list[list[float]]:
+        batch = Batch.of([windows[n] for n in group], limits.width(len(windows[group[0]].ids)), card.pad_token)
+        scores = []
+        for number, output in zip(group, generate(backend, batch, card, settings.max_answer_tokens), strict=True):
+            question = questions[number]
+            texts = reader.text.decode(output.tokens), restore_text(output.tokens, question.context, reader.text)
+            scores.append([score_answer(text, question.answers)[1] for text in texts])
+        return scores
+
+    groups = group_windows(range(len(windows)), [len(window.ids) for window in windows], limits, len(windows))
+    return [scores for batch in backend.threads.map(score, groups) for scores in batch]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint", nargs="?", default="google-t5/t5-base")
+    parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
+    parser.add_argument("--normal", type=int, default=1000, help="how many questions with normal answers")
+    options = parser.parse_args()
+    questions = [
+        q
+        for source in load_data(DataRequest(options.data, SETS), Workspace().downloads).sets
+        for q in source.questions()
+    ]
+    normal = sorted((q for q in questions if not is_rare(q.answers)), key=sample_rank)[: options.normal]
+    reader = exported(options.checkpoint)
+    backend = OnnxCpuBackend(reader.path, reader.card, hardware.cores())
+    for name, chosen in (("rare", [q for q in questions if is_rare(q.answers)]), ("normal", normal)):
+        scores = both_scores(reader, backend, chosen)
+        before, after = map(fmean, zip(*scores, strict=True))
+        better, worse = sum(b > a for a, b in scores), sum(b < a for a, b in scores)
+        print(
+            f"{len(chosen):,} {name} answers: F1 {before:.2f}, then {after:.2f} ({better} better, {worse} worse)",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    launch(main)
