@@ -14,7 +14,15 @@ import psutil
 
 from support.processes import start, wait_for_records
 
-PORT = 6399
+# `ray start` makes no worker node while Ray is kept on loopback, so Ray's own test cluster starts the two.
+NODES = """
+import time, ray.cluster_utils
+store = {"object_store_memory": 200_000_000}
+nodes = ray.cluster_utils.Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False} | store)
+nodes.add_node(num_cpus=2, **store)
+print(nodes.address, flush=True)
+time.sleep(600)
+"""
 
 
 def workers(parent):
@@ -48,7 +56,7 @@ def doomed(folder, arguments):
 
 
 def cluster(folder, arguments):
-    """A head with no cores, and a worker node to which the reader's folder is empty."""
+    """A head with no cores, and a worker node. To both, the reader's folder is empty."""
     (folder / "home").mkdir()
     (folder / "home/ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
@@ -57,27 +65,22 @@ def cluster(folder, arguments):
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     }
-    ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--object-store-memory=200000000"]
-    head = [*ray, "--head", f"--port={PORT}", "--num-cpus=0", "--include-dashboard=false"]
-    hiding = [
+    hidden = arguments[arguments.index("--reader") + 1]
+    command = [
         "unshare",
         "--mount",
         "sh",
         "-c",
         'mount -t tmpfs none "$0" && exec "$@"',
-        arguments[arguments.index("--reader") + 1],
+        hidden,
+        sys.executable,
+        "-c",
+        NODES,
     ]
-    node = [*hiding, *ray, f"--address=127.0.0.1:{PORT}", "--num-cpus=2"]
-    for command in (head, node):
-        started = subprocess.Popen(
-            command, env=os.environ | quiet | {"PYTHONUNBUFFERED": "1"}, stdout=subprocess.PIPE, text=True
-        )
-        assert any("Ray runtime started" in line for line in started.stdout)
-    with (
-        (folder / "said.txt").open("w") as said,
-        start(*arguments, "--ray", f"127.0.0.1:{PORT}", stderr=said) as process,
-    ):
-        kill_workers(process, started.pid, folder / "run", 1)
+    nodes = subprocess.Popen(command, env=os.environ | quiet, stdout=subprocess.PIPE, text=True)
+    address = nodes.stdout.readline().strip()
+    with (folder / "said.txt").open("w") as said, start(*arguments, "--ray", address, stderr=said) as process:
+        kill_workers(process, nodes.pid, folder / "run", 1)
     return process.returncode
 
 
