@@ -22,6 +22,7 @@ from qaeval.engine.readers.folder import TOKENIZER_FILE, Geometry, ReaderFolder
 from qaeval.engine.readers.settings import Options
 from qaeval.engine.readers.windows import WindowCutter
 from qaeval.engine.runs.evaluate import Evaluation, evaluate, in_process
+from qaeval.engine.runs.pipeline import Pipeline
 from qaeval.engine.runs.results import Results
 from qaeval.engine.workspace import Workspace
 
@@ -51,11 +52,10 @@ class InstantBackend:
 def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Results:
     settings = Options("full").settle(reader.card)
     data = load_data(request, Workspace().downloads)
-    task = Evaluation(
-        reader, "full", settings, WindowCutter(reader.text, settings), Runtime("onnx", "cpu", "fp32"), data
-    )
+    task = Evaluation(reader, "full", settings, Runtime("onnx", "cpu", "fp32"), data)
+    pipeline = Pipeline(reader.card, WindowCutter(reader.text, settings), settings, backend, None)
     with TemporaryDirectory() as scratch:
-        return evaluate(task, lambda: in_process(task, backend), Path(scratch), fresh=False)
+        return evaluate(task, lambda: in_process(pipeline, "cpu"), Path(scratch), fresh=False)
 
 
 def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:

@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..engine.backends.choice import BackendName, Runtime, choose_runtime
+from ..engine.backends.choice import BackendName, Runtime, asks_for_cpu, choose_runtime
 from ..engine.backends.gpu.discovery import find_gpus
-from ..engine.backends.opening import open_backend
 from ..engine.data.sets import Data, DataRequest, load_data
 from ..engine.errors import InputError
 from ..engine.progress import log
@@ -24,6 +23,7 @@ from ..engine.runs.batching import check_batch_size
 from ..engine.runs.evaluate import Crew, Evaluation, evaluate, fingerprints, in_process
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.folder import stored_job
+from ..engine.runs.pipeline import Pipeline
 from ..engine.runs.ray.cluster import LOCAL, connected
 from ..engine.runs.results import Results
 from ..engine.runs.sweep import Sweep
@@ -69,19 +69,10 @@ def run(
             choose_runtime(model.card, request.backend, request.device, request.precision, request.recheck)
     data = load(request.data) if load else load_data(request.data, workspace.downloads)
     readers = [model.export() for model in models]
-    several = len(models) * len(request.options) > 1
+    sweeps: dict[tuple[Path, Runtime], Sweep] = defaultdict(Sweep)
     with _ray(request):
-        plan = []
-        for reader, settled in zip(readers, settings, strict=True):
-            if reader.card.untrained:
-                log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
-            for options, setting in zip(request.options, settled, strict=True):
-                out = request.out and request.out / (f"{reader.card.name}-{options.length}" if several else "")
-                plan.append((_plan(reader, options, setting, data, request, out), out))
-        sweeps: dict[tuple[Path, Runtime], Sweep] = defaultdict(Sweep)
-        for task, out in plan:
+        for task, out in _plan(workspace, request, readers, settings, data):
             sweep = sweeps[task.reader.path, task.runtime]
-            out = out or workspace.runs / f"{task.reader.card.name}-{task.length}-{fingerprint(task.job)[:10]}"
             results = evaluate(task, partial(_hire, workspace, task, request.ray), out, request.fresh, sweep)
             sweep.add(FinishedRun(out, results), results.effective_length)
             workspace.set_latest_run(out)
@@ -91,7 +82,7 @@ def run(
 def _ray(request: RunRequest) -> AbstractContextManager[None]:
     if request.ray is None:
         return nullcontext()
-    on_gpus = request.ray == LOCAL and request.device != "cpu" and request.precision != "int8"
+    on_gpus = request.ray == LOCAL and not asks_for_cpu(request.device, request.precision)
     return connected(request.ray, len(find_gpus()) if on_gpus else 0)
 
 
@@ -131,6 +122,22 @@ def find_reader(workspace: Workspace, name: str) -> Model:
 
 
 def _plan(
+    workspace: Workspace, request: RunRequest, readers: list[ReaderFolder], settings: list[list[Settings]], data: Data
+) -> list[tuple[Evaluation, Path]]:
+    """Every run with its folder, so that none starts unless all can. `settings` has each reader's at each length."""
+    plan, several = [], len(readers) * len(request.options) > 1
+    for reader, settled in zip(readers, settings, strict=True):
+        if reader.card.untrained:
+            log.warning("%s is untrained, so only its speed means anything.", reader.card.name)
+        for options, setting in zip(request.options, settled, strict=True):
+            name = f"{reader.card.name}-{options.length}"
+            out = request.out and request.out / (name if several else "")
+            task = _evaluation(reader, options, setting, data, request, out)
+            plan.append((task, out or workspace.runs / f"{name}-{fingerprint(task.job)[:10]}"))
+    return plan
+
+
+def _evaluation(
     reader: ReaderFolder, options: Options, settings: Settings, data: Data, request: RunRequest, out: Path | None
 ) -> Evaluation:
     cutter = WindowCutter(reader.text, settings)
@@ -139,7 +146,7 @@ def _plan(
     stored = stored_job(out) if out and not request.fresh else None
     same_work = stored and stored.fingerprints == fingerprints(reader, options.length, settings, data)
     runtime = _runtime(reader.card, request, stored.runtime if stored and same_work else None)
-    return Evaluation(reader, options.length, settings, cutter, runtime, data, request.batch_size)
+    return Evaluation(reader, options.length, settings, runtime, data, request.batch_size)
 
 
 def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
@@ -165,6 +172,5 @@ def _hire(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractCo
         from ..engine.runs.ray.crew import on_ray
 
         return on_ray(task, graphs, cache, shared_disk=ray == LOCAL)
-    return in_process(
-        task, open_backend(task.reader, graphs, task.runtime, task.settings.length, task.batch_size == 1, cache)
-    )
+    pipeline = Pipeline.open(task.reader, graphs, task.runtime, task.settings, task.batch_size, cache)
+    return in_process(pipeline, task.runtime.device)

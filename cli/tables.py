@@ -13,6 +13,7 @@ from ..engine.data.catalog import OFFICIAL_FILES
 from ..engine.readers.card import CARD_FILE, Card
 from ..engine.readers.folder import ReaderFolder
 from ..engine.readers.presets import PRESETS
+from ..engine.readers.settings import QUESTION_TOKENS
 from ..engine.runs.results import Averages, Results, Scores, SetScores
 from ..engine.storage import read_document
 from ..engine.workspace import Workspace
@@ -20,7 +21,7 @@ from ..engine.workspace import Workspace
 _COUNTS = {
     "windowed": "read through several windows",
     "truncated": "lost the end of their context",
-    "questions_cut": "cut at 128 tokens",
+    "questions_cut": f"cut at {QUESTION_TOKENS} tokens",
     "blank_contexts": "had a blank context",
     "hit_cap": "reached --max-answer-tokens",
     "reused": "reused an answer, and are not timed",

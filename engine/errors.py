@@ -1,5 +1,7 @@
 """The errors that qaeval raises on purpose. Each message names the cause, the place and the fix."""
 
+from collections.abc import Iterator
+
 
 class QaevalError(Exception):
     """Base of every expected failure."""
@@ -15,3 +17,20 @@ class InputError(QaevalError):
 
 class RunError(QaevalError):
     """The input was accepted, but the work or one of its checks failed."""
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, fit to be cut and quoted in one of these."""
+    return " ".join(str(error).split()).rstrip(".")
+
+
+def first_line(error: BaseException) -> str:
+    """For libraries that go on with pages of advice."""
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    """`error`, and each one that led to it."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from .backends.choice import BackendName, runtime_for_folder
-from .backends.opening import open_backend
 from .data.question import Question
 from .errors import InputError
 from .readers.answers import Answer
 from .readers.folder import ReaderFolder
 from .readers.settings import DEFAULT_LENGTH, Length, Options, SpanScore
-from .readers.windows import WindowCutter
 from .runs.batching import check_batch_size
 from .runs.pipeline import Pipeline
 from .runs.shards import cut_shards
@@ -49,10 +47,8 @@ class Reader:
         check_batch_size(batch_size)
         reader = ReaderFolder.open(Path(folder))
         settings = options.settle(reader.card)
-        cutter = WindowCutter(reader.text, settings)
         runtime = runtime_for_folder(reader, backend, device, recheck)
-        opened = open_backend(reader, reader.path, runtime, settings.length, batch_size == 1, Workspace().cache)
-        return cls(Pipeline(reader.card, cutter, settings, opened, batch_size))
+        return cls(Pipeline.open(reader, reader.path, runtime, settings, batch_size, Workspace().cache))
 
     def answer(self, question: str, context: str) -> Answer:
         return self.answer_batch([(question, context)])[0]

@@ -15,7 +15,13 @@ from ..engine.data.question import Question
 from ..engine.data.sources import SAMPLE
 from ..engine.progress import log
 from ..engine.readers.card import Card
-from ..engine.readers.folder import DECODER_GRAPH, TOKENIZER_FILE, Calibration, encoder_graph_name, int8_name
+from ..engine.readers.folder import (
+    DECODER_GRAPH,
+    Calibration,
+    encoder_graph_name,
+    int8_name,
+    stored_text,
+)
 from ..engine.readers.settings import DEFAULT_LENGTH, Settings
 from ..engine.readers.text import Text
 from ..engine.readers.windows import WindowCutter
@@ -33,7 +39,7 @@ _WATCHED = "watched_"
 def write_int8_graphs(source: Path, card: Card, model: Architecture, weights: Weights, out: Path) -> Calibration:
     """Of the reader in `source`. `out` already holds the fp32 graphs."""
     log.info("Calibrating int8 on the bundled text.")
-    fitting, testing = _inputs(card, Text((source / TOKENIZER_FILE).read_text(encoding="utf-8")))
+    fitting, testing = _inputs(card, stored_text(source))
     moments = _watch(card, model, weights, fitting, out)
     name = encoder_graph_name(card)
     cpu.encoder_graph(card, model, weights, Int8Products(iter(moments[name]), 1)).save(out / int8_name(name))

@@ -1,6 +1,5 @@
 """Writes one target's graphs from a reader's source weights, and checks them. Only tracing needs torch."""
 
-import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +11,6 @@ from ..engine.errors import InputError
 from ..engine.readers.card import Card
 from ..engine.readers.checkpoint import OWN_FAMILIES
 from ..engine.readers.folder import (
-    CONFIG_FILE,
     DECODER_GRAPH,
     GRAPH_VERSION,
     GRAPHS_FILE,
@@ -24,6 +22,7 @@ from ..engine.readers.folder import (
     Precision,
     Target,
     encoder_graph_name,
+    stored_config,
 )
 from ..engine.runs.environment import installed
 from ..engine.storage import file_hash, write_document
@@ -56,7 +55,7 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
 
         write_traced_graph(source, card, out / encoder_graph_name(card))
         return _describe(out, target, precision, check(OnnxCpuBackend(out, card, streams=1)))
-    model = read_architecture(json.loads((source / CONFIG_FILE).read_text()))
+    model = read_architecture(stored_config(source))
     weights = Weights(source / WEIGHTS_FILE)
 
     def write_for_gpu(written: Precision, folder: Path) -> Geometry:

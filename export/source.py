@@ -9,7 +9,15 @@ from ..engine.data.sources import SAMPLE
 from ..engine.models.weights import load_module, load_tokenizer, save_module
 from ..engine.readers.card import Card
 from ..engine.readers.checkpoint import Checkpoint
-from ..engine.readers.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
+from ..engine.readers.folder import (
+    CONFIG_FILE,
+    MANIFEST_FILE,
+    PROBES_FILE,
+    TOKENIZER_FILE,
+    WEIGHTS_FILE,
+    Manifest,
+    stored_text,
+)
 from ..engine.readers.seen import Seen
 from ..engine.readers.settings import Settings
 from ..engine.readers.text import Text
@@ -23,7 +31,7 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = load_module(checkpoint)
     save_module(module, load_tokenizer(checkpoint), out)
     Seen.load(checkpoint.folder).save(out)
-    probes = _probes(checkpoint.card, Text((out / TOKENIZER_FILE).read_text(encoding="utf-8")))
+    probes = _probes(checkpoint.card, stored_text(out))
     write_document(out / PROBES_FILE, Probes(probes=run_probes(TorchCpuBackend(module), checkpoint.card, probes)))
     files = {file.name: file_hash(file) for file in sorted(out.iterdir()) if file.is_file()}
     card = checkpoint.card

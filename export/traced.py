@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..engine.backends.contract import FIRST_SEGMENT
-from ..engine.errors import InputError
+from ..engine.errors import InputError, one_line
 from ..engine.models.weights import load_module
 from ..engine.readers.card import Card
 from ..engine.readers.checkpoint import find_checkpoint
@@ -28,7 +28,7 @@ def write_traced_graph(source: Path, card: Card, path: Path) -> None:
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 onnx_export_from_model(module.model, scratch, task="question-answering", do_validation=False)
         except Exception as error:  # an architecture that it does not know, or an operator that ONNX lacks
-            cause = " ".join(str(error).split())[:200].rstrip(".")
+            cause = one_line(error)[:200]
             raise InputError(f"Optimum cannot export the {card.family} model {card.source}: {cause}.") from error
         traced = ir.load(Path(scratch, "model.onnx"))
         g = Graph(dict(traced.opset_imports))

@@ -200,7 +200,7 @@ def test_a_changed_checkpoint_is_never_scored_through_its_old_export(qaeval, dat
     ],
 )
 def test_bad_input_is_refused_before_any_model_loads(run, tmp_path, monkeypatch, options, message):
-    monkeypatch.setattr("qaeval.cli.running.open_backend", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.setattr("qaeval.engine.runs.pipeline.open_backend", lambda *_: pytest.fail("a model was loaded"))
     outcome = run(*options, code=2)
     assert message in outcome.err
     assert not outcome.out

@@ -42,7 +42,7 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
     with progress_bar("Checking the training data", len(sources)) as bar:
         for name in dict.fromkeys(source.name for source in sources):
             members = [source for source in sources if source.name == name]
-            counts, rows = zip(*map(_scan, members), strict=True)
+            rows = list(map(_scan, members))
             ranks, keys, digests, spans, has_gold = np.concatenate(rows).T
             if without_gold := int((has_gold == 0).sum()):
                 log.warning("%s: %d questions have no gold answer, and are left out.", name, without_gold)
@@ -56,7 +56,7 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
             usable = first[has_gold[first] == 1]
             chosen = np.zeros(len(digests), bool)
             chosen[usable[choose_questions(ranks[usable], request)]] = True
-            files += zip(members, np.split(chosen, np.cumsum(counts)[:-1]), strict=True)
+            files += zip(members, np.split(chosen, np.cumsum([len(held) for held in rows])[:-1]), strict=True)
             sets[name] = int(chosen.sum())
             inputs.append(keys[chosen])
             content.update(digests[chosen].tobytes() + spans[chosen].tobytes())
@@ -68,7 +68,7 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
     return Examples(files, dict(sets), np.concatenate(inputs), content.hexdigest()[:16], official)
 
 
-def _scan(source: Source) -> tuple[int, np.ndarray]:
+def _scan(source: Source) -> np.ndarray:
     if "dev" in (source.file.header.split, source.file.header.mrqa_split):
         log.warning("The header of %s says dev. Scores on data that was trained on mean nothing.", source.path)
     digest = Digester()
@@ -77,5 +77,4 @@ def _scan(source: Source) -> tuple[int, np.ndarray]:
         labelled = hash64((digest.input(q), q.answers))
         return sample_rank(q), digest.input(q), labelled, hash64(q.spans), bool(q.answers)
 
-    rows = np.fromiter((describe(question) for _, question in source.questions()), np.dtype(("<u8", 5)))
-    return len(rows), rows
+    return np.fromiter((describe(question) for _, question in source.questions()), np.dtype(("<u8", 5)))

@@ -9,7 +9,7 @@ from ..engine.analysis.scoring import normalise
 from ..engine.data.question import Question
 from ..engine.errors import InputError
 from ..engine.readers.card import Card
-from ..engine.readers.settings import MAX_GENERATED_TOKENS
+from ..engine.readers.settings import MAX_GENERATED_TOKENS, QUESTION_TOKENS
 from ..engine.readers.text import Text, TokenizedContext
 from ..engine.readers.windows import Prepared, Window
 
@@ -21,7 +21,7 @@ NOTES = {
     "blank": "are left out, as their context is blank",
     "answer_cut": f"have an answer that is cut at {MAX_GENERATED_TOKENS} tokens",
     "truncated": "lose the end of their context",
-    "question_cut": "are cut at 128 tokens",
+    "question_cut": f"are cut at {QUESTION_TOKENS} tokens",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ...engine.backends.choice import Runtime, choose_runtime, find_gpu
+from ...engine.backends.choice import Runtime, asks_for_cpu, choose_runtime, find_gpu
 from ...engine.data.catalog import official_files
 from ...engine.data.formats.columns import parse_columns
 from ...engine.data.sets import DataRequest, load_data
@@ -128,7 +128,7 @@ class Outline:
         """An option that is for the other kind of reader is left out, so that one table can serve both kinds."""
         check_batch_size(given.batch_size)
         how = given.backend, given.device, given.precision, not given.no_recheck
-        if given.ray in (None, LOCAL) or given.device == "cpu" or given.precision == "int8":
+        if given.ray in (None, LOCAL) or asks_for_cpu(given.device, given.precision):
             runtime = choose_runtime(card, *how)[0]
         else:  # only the cluster knows its devices
             runtime = Runtime(given.backend or "onnx", "cuda:0", given.precision or "fp16")

@@ -12,7 +12,7 @@ import msgspec
 import typer
 
 from ...engine.data.fetch import explain
-from ...engine.errors import QaevalError, RunError
+from ...engine.errors import QaevalError, RunError, chain_of
 from ...engine.progress import log
 from ...engine.readers.checkpoint import find_checkpoint
 from ...engine.runs.finished import FinishedRun
@@ -99,7 +99,7 @@ class Study:
         try:
             folder = step.do(made)
         except Exception as error:  # also those of PyTorch and the drivers, which must not end a study of days
-            if _says_full(error) or self.free_bytes < _FULL_BELOW:
+            if any(map(_says_full, chain_of(error))) or self.free_bytes < _FULL_BELOW:
                 raise RunError(
                     f"The disk is full, so the study stopped at {step}. Free some space, as with qaeval clean. The "
                     "same command then goes on."
@@ -164,9 +164,6 @@ class Study:
         return folder
 
 
-def _says_full(error: BaseException | None) -> bool:
+def _says_full(error: BaseException) -> bool:
     """Libraries in Rust and C++ pass on the system's message, and not its number."""
-    if error is None:
-        return False
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)
-    return full or _says_full(error.__cause__)
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left on device" in str(error)

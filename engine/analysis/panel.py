@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from ..data.catalog import DOMAINS
+from ..data.catalog import set_order
 from ..errors import InputError
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
@@ -52,8 +52,7 @@ class Panel:
         by_set = defaultdict(list)
         for number, question in enumerate(self.questions):
             by_set[question.set].append(number)
-        order = {name: position for position, name in enumerate(DOMAINS)}
-        self.sets = {name: np.array(by_set[name]) for name in sorted(by_set, key=lambda n: order.get(n, len(order)))}
+        self.sets = {name: np.array(by_set[name]) for name in sorted(by_set, key=set_order)}
         self.entrants = [self._entrant(*entry) for entry in zip(runs, labels(runs), columns, strict=True)]
 
     def _read(self, run: FinishedRun) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import msgspec
 from ..errors import InputError, QaevalError
 from ..readers.card import Card
 from ..readers.checkpoint import OWN_FAMILIES
-from ..readers.folder import Precision, ReaderFolder, Target
+from ..readers.folder import GRAPH_VERSION, OLDEST_GRAPH_VERSION, Precision, ReaderFolder, Target
 from .gpu.discovery import Gpu, find_gpus
 
 BackendName = Literal["onnx", "tensorrt", "torch"]
@@ -39,6 +39,10 @@ def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Preci
     if asked not in (None, "fp32", "int8"):
         raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32 or int8.")
     return asked or "fp32"
+
+
+def asks_for_cpu(device: str | None, precision: Precision | None) -> bool:
+    return device == "cpu" or precision == "int8"
 
 
 def find_gpu(device: str | None) -> Gpu | None:
@@ -107,6 +111,11 @@ def runtime_for_folder(
     device = device or ("cpu" if own.target == "cpu" else "cuda")
     if backend == "torch":
         return choose_runtime(reader.card, backend, device, None, recheck)[0]
+    if not OLDEST_GRAPH_VERSION <= own.version <= GRAPH_VERSION:
+        raise InputError(
+            f"{reader.path} has graphs of version {own.version}, which this qaeval does not run. Run qaeval export "
+            f"--checkpoint {reader.path} --out DIR, and load that."
+        )
     backend = backend or ("tensorrt" if own.target == "tensorrt" else "onnx")
     wanted = Runtime(backend, device, own.precision).target
     if wanted and wanted != own.target:

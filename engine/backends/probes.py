@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import RunError
 from ..readers.card import Card
 from ..readers.folder import PROBES_FILE, Parity, Precision
+from ..readers.greedy import start_generation
 from ..readers.settings import SPAN_TOKENS
 from ..readers.windows import Window
 from ..storage import Document, read_document
@@ -61,10 +62,7 @@ def _spans(backend: Backend, batch: Batch, probes: list[Probe]) -> list[Probe]:
 
 def _generations(backend: Backend, batch: Batch, probes: list[Probe], card: Card) -> list[Probe]:
     results = [Probe(probe.ids, probe.bounds) for probe in probes]
-    state = backend.begin(batch)
-    for token in card.decoder_prefix[:-1]:
-        backend.step(state, np.full(batch.rows, token, np.int32))
-    tokens = np.full(batch.rows, card.decoder_prefix[-1], np.int32)
+    state, tokens = start_generation(backend, batch, card)
     while (live := np.flatnonzero(tokens != FINISHED)).size:
         step = backend.step(state, tokens.copy())
         for row, token, *values in zip(live, *(column.tolist() for column in step), strict=True):

@@ -54,6 +54,11 @@ def canonical_name(name: str) -> str | None:
     return _SPELLINGS.get(name.strip().lower())
 
 
+def set_order(name: str) -> int:
+    """The paper's order, with any other set after those."""
+    return list(DOMAINS).index(name) if name in DOMAINS else len(DOMAINS)
+
+
 def official_files(split: Split) -> dict[str, OfficialFile]:
     return {file.set: file for file in OFFICIAL_FILES if file.split == split}
 

@@ -153,7 +153,8 @@ def _distinct(source: Source, ranks: np.ndarray, digests: np.ndarray) -> np.ndar
 def choose_questions(ranks: np.ndarray, request: DataRequest) -> np.ndarray:
     """A flag for each question, given its `sample_rank`."""
     chosen = np.zeros(len(ranks), bool)
-    chosen[slice(request.limit) if request.sample is None else np.argsort(ranks, kind="stable")[: request.sample]] = (
-        True
-    )
+    if request.sample is None:
+        chosen[: request.limit] = True
+    else:
+        chosen[np.argsort(ranks, kind="stable")[: request.sample]] = True
     return chosen

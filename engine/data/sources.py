@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..progress import log
 from ..storage import safe_name
-from .catalog import ABBREVIATIONS, DOMAINS, Split, canonical_name, official_files
+from .catalog import ABBREVIATIONS, Split, canonical_name, official_files, set_order
 from .fetch import explain, fetch
 from .formats.columns import Named
 from .formats.file import DataFile
@@ -51,8 +51,7 @@ def find_sources(
         if not fetched:
             raise InputError(explain(failures))
         sources = [source for path in fetched for source in _sources(DataFile(path))]
-    order = {name: position for position, name in enumerate(DOMAINS)}
-    return sorted(sources, key=lambda source: order.get(source.name, len(order))), failures
+    return sorted(sources, key=lambda source: set_order(source.name)), failures
 
 
 def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from ..errors import InputError
+from ..errors import InputError, chain_of, first_line
 from ..readers.card import CARD_FILE
 from ..readers.checkpoint import ENCODER_ONLY, SEQ2SEQ_FAMILIES, Checkpoint
 from ..readers.folder import CONFIG_FILE, WEIGHTS_FILE
@@ -30,13 +30,12 @@ def _loading(source: str) -> Iterator[None]:
     logs.disable_progress_bar()
     try:
         yield
-    except pickle.UnpicklingError as error:
-        raise InputError(
-            f"The weights of {source} are damaged or hold pickled code, which qaeval never runs. Use safetensors."
-        ) from error
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot load {source}: {cause} Save or download it again.") from error
+        if any(isinstance(cause, pickle.UnpicklingError) for cause in chain_of(error)):
+            raise InputError(
+                f"The weights of {source} are damaged or hold pickled code, which qaeval never runs. Use safetensors."
+            ) from error
+        raise InputError(f"Cannot load {source}: {first_line(error)}. Save or download it again.") from error
     finally:
         logs.set_verbosity(verbosity)
         if bars:
@@ -61,7 +60,8 @@ def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
     untied = card.family == "t5" and (
         checkpoint.config.get("tie_word_embeddings") is False or checkpoint.config.get("scale_decoder_outputs") is False
     )
-    values = checkpoint.config | ({_DECODER_LAYERS[card.family]: 0} if drop_decoder else {})
+    # A decoder that is dropped is built with one layer, since transformers 4 cannot build T5's with none.
+    values = checkpoint.config | ({_DECODER_LAYERS[card.family]: 1} if drop_decoder else {})
     if untied:
         values["tie_word_embeddings"] = False  # the one spelling that transformers 4 and 5 both understand
     auto = transformers.AutoModelForSeq2SeqLM if card.generative else transformers.AutoModelForQuestionAnswering
@@ -81,6 +81,7 @@ def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
     missing = sorted(report["missing_keys"])
     if drop_decoder:
         del model.base_model.decoder
+        setattr(model.config, _DECODER_LAYERS[card.family], 0)
         missing = [name for name in missing if "decoder." not in name]
     if checkpoint.new_head:
         missing = [name for name in missing if not name.startswith("qa_outputs.")]

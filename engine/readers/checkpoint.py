@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ..data.json_text import read_json
-from ..errors import InputError
+from ..errors import InputError, first_line
 from ..progress import log
 from ..storage import file_hash, fingerprint, read_document, safe_name
 from .card import CARD_FILE, PUBLIC_TEMPLATE, SPAN_TEMPLATE, T5_FULL_LENGTH, TRAINED_TEMPLATE, Card, Kind
@@ -20,15 +20,8 @@ SEQ2SEQ_FAMILIES = ("bart", "t5")
 OWN_FAMILIES = ENCODER_FAMILIES + SEQ2SEQ_FAMILIES  # any other span model is traced by Optimum
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of a T5 or BART without its decoder
 
-_AFTER_PAD = (
-    "roberta",
-    "xlm-roberta",
-    "camembert",
-    "data2vec-text",
-    "longformer",
-    "mpnet",
-    "xlm-roberta-xl",
-)  # their positions start there
+# Families whose positions start after the padding token's number.
+_AFTER_PAD = ("roberta", "xlm-roberta", "camembert", "data2vec-text", "longformer", "mpnet", "xlm-roberta-xl")
 _SPAN_HEAD = "ForQuestionAnswering"
 _TRAINER_STATE = "trainer_state.json"
 _SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, SEEN_FILE, "*tokens*.json", "vocab.*", "merges.txt")
@@ -142,10 +135,9 @@ def _download(name: str, weights: bool) -> Path:
             if _weights(folder):
                 break
     except Exception as error:  # the Hub client raises its HTTP library's errors, which change between versions
-        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{name} is not a folder here, and cannot be had from the Hub or its cache ({cause}). Check the name "
-            "and the network."
+            f"{name} is not a folder here, and cannot be had from the Hub or its cache ({first_line(error)}). Check "
+            "the name and the network."
         ) from error
     return folder
 

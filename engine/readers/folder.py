@@ -30,6 +30,7 @@ MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many ru
 # Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
 # folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
 GRAPH_VERSION = 2
+OLDEST_GRAPH_VERSION = 2  # that a release has written
 
 
 class Parity(msgspec.Struct, frozen=True):
@@ -88,6 +89,14 @@ def int8_name(graph: str) -> str:
     return graph.replace(".onnx", ".int8.onnx")
 
 
+def stored_config(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / CONFIG_FILE).read_bytes())
+
+
+def stored_text(folder: Path) -> Text:
+    return Text((folder / TOKENIZER_FILE).read_text(encoding="utf-8"))
+
+
 def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:
     """Refuse files that are not the ones that the export wrote: those in `names`, or all."""
     for name in names or hashes:
@@ -126,8 +135,8 @@ class ReaderFolder:
 
     @property
     def config(self) -> dict[str, Any]:
-        return json.loads((self.path / CONFIG_FILE).read_bytes())
+        return stored_config(self.path)
 
     @cached_property
     def text(self) -> Text:
-        return Text((self.path / TOKENIZER_FILE).read_text(encoding="utf-8"))
+        return stored_text(self.path)

@@ -1,5 +1,7 @@
 """The greedy loop. It sees token ids only, and takes no setting from a checkpoint's generation config."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -14,12 +16,17 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
     hit_cap: bool
 
 
-def generate(backend: Backend, batch: Batch, card: Card, cap: int) -> list[Generated]:
-    """Up to `cap` tokens for each row, after the card's decoder prefix."""
+def start_generation(backend: Backend, batch: Batch, card: Card) -> tuple[Any, np.ndarray]:
+    """The state after all but the last token of the card's decoder prefix, and that token for each row."""
     state = backend.begin(batch)
     for token in card.decoder_prefix[:-1]:
         backend.step(state, np.full(batch.rows, token, np.int32))
-    tokens = np.full(batch.rows, card.decoder_prefix[-1], np.int32)
+    return state, np.full(batch.rows, card.decoder_prefix[-1], np.int32)
+
+
+def generate(backend: Backend, batch: Batch, card: Card, cap: int) -> list[Generated]:
+    """Up to `cap` tokens for each row."""
+    state, tokens = start_generation(backend, batch, card)
     written = np.full((batch.rows, cap), FINISHED, np.int32)
     margin, log_probability = np.full(batch.rows, MAX_MARGIN), np.zeros(batch.rows)
     for position in range(cap):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from ..backends.choice import Runtime
-from ..backends.contract import Backend
 from ..data.question import Question
 from ..data.sets import Data, QuestionSet
 from ..progress import Bar, log, progress_bar
@@ -22,7 +21,6 @@ from ..readers.answers import Answer
 from ..readers.folder import GRAPH_VERSION, ReaderFolder
 from ..readers.seen import Seen
 from ..readers.settings import Length, Settings
-from ..readers.windows import WindowCutter
 from ..storage import fingerprint, read_document
 from .environment import answer_versions, describe_hardware
 from .folder import RESULTS_FILE, Job, RunFolder, claim
@@ -46,7 +44,6 @@ class Evaluation:
     reader: ReaderFolder
     length: Length  # as it was asked for
     settings: Settings
-    cutter: WindowCutter
     runtime: Runtime
     data: Data
     batch_size: int | None = None
@@ -75,10 +72,8 @@ class Crew(NamedTuple):
     hardware: dict[str, Any]
 
 
-def in_process(task: Evaluation, backend: Backend) -> AbstractContextManager[Crew]:
-    pipeline = Pipeline(task.reader.card, task.cutter, task.settings, backend, task.batch_size)
-    recheck = backend.limits.recheck
-    return nullcontext(Crew(pipeline, recheck.threshold if recheck else None, describe_hardware(task.runtime.device)))
+def in_process(pipeline: Pipeline, device: str) -> AbstractContextManager[Crew]:
+    return nullcontext(Crew(pipeline, pipeline.recheck_threshold, describe_hardware(device)))
 
 
 def evaluate(

@@ -4,12 +4,16 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from ..backends.choice import Runtime
 from ..backends.contract import MAX_HALVINGS, Backend, Batch, OutOfMemoryError, require_finite
+from ..backends.opening import open_backend
 from ..data.question import Question
 from ..progress import log
 from ..readers.card import Card
+from ..readers.folder import ReaderFolder
 from ..readers.greedy import generate
 from ..readers.settings import Settings
 from ..readers.windows import Window, WindowCutter
@@ -26,6 +30,26 @@ class Pipeline:
         self._card, self._cutter, self._settings, self._backend = card, cutter, settings, backend
         self._batch_size = batch_size
         self._most_tokens, self._halvings = sys.maxsize, 0
+
+    @classmethod
+    def open(
+        cls,
+        reader: ReaderFolder,
+        graphs: Path | None,
+        runtime: Runtime,
+        settings: Settings,
+        batch_size: int | None,
+        cache: Path,
+    ) -> "Pipeline":
+        """`graphs` is the folder of the runtime's graphs."""
+        cutter = WindowCutter(reader.text, settings)  # it may refuse the template, so it goes before the slow part
+        backend = open_backend(reader, graphs, runtime, settings.length, batch_size == 1, cache)
+        return cls(reader.card, cutter, settings, backend, batch_size)
+
+    @property
+    def recheck_threshold(self) -> float | None:
+        recheck = self._backend.limits.recheck
+        return recheck.threshold if recheck else None
 
     def warm_up(self) -> None:
         """Pay first-call costs before any clock runs."""

@@ -1,5 +1,6 @@
 """The command as a process of its own, for tests that kill it or measure it."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -10,9 +11,13 @@ from support.data import sample_questions
 
 def start(*arguments, **options):
     command = [sys.executable, "-m", "qaeval.cli", *map(str, arguments)]
-    return subprocess.Popen(
-        command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True} | options
-    )
+    defaults = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "preexec_fn": _heed_ctrl_c}
+    return subprocess.Popen(command, **defaults | options)
+
+
+def _heed_ctrl_c():
+    """A shell's background job ignores it, and so would that job's children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def wait_for_records(process, run, more_than=0):

@@ -24,7 +24,7 @@ class Plot:
 
 def _axes(x: str, y: str = "F1") -> Any:
     figure = Figure(figsize=(4.8, 3.2))
-    axes = figure.add_axes((0.13, 0.17, 0.84, 0.8), xlabel=x, ylabel=y, axisbelow=True)
+    axes = figure.add_axes((0.13, 0.17, 0.8, 0.8), xlabel=x, ylabel=y, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#e4e4e4")
     return axes

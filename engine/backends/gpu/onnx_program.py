@@ -7,7 +7,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from ...errors import InputError, RunError
+from ...errors import InputError, RunError, one_line
 from ...readers.folder import Precision
 from ..contract import OutOfMemoryError
 from ..ort import ort
@@ -24,10 +24,10 @@ def _runtime_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # ONNX Runtime's errors share no base class, and tell the cause only in their text
-        cause = " ".join(str(error).split())[-400:]
+        cause = one_line(error)[-400:]
         if any(words in str(error).lower() for words in _OUT_OF_MEMORY):
             raise OutOfMemoryError(f"The GPU is out of memory ({cause}).") from error
-        raise RunError(f"ONNX Runtime failed: {cause} Run qaeval doctor, or give --device cpu.") from error
+        raise RunError(f"ONNX Runtime failed: {cause}. Run qaeval doctor, or give --device cpu.") from error
 
 
 class OnnxProgram:

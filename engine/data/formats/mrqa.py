@@ -73,9 +73,5 @@ def mrqa_questions(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[tup
             if entry.is_impossible:
                 raise InputError(f"{path}, {place}: question {identifier} {UNANSWERABLE}")
             spans = [(start, end + 1) for found in entry.detected_answers or () for start, end in found.char_spans]
-            yield (
-                place,
-                Question(
-                    identifier, entry.question, passage.context, tuple(map(str, entry.answers or ())), tuple(spans)
-                ),
-            )
+            answers = tuple(map(str, entry.answers or ()))
+            yield place, Question(identifier, entry.question, passage.context, answers, tuple(spans))

@@ -7,7 +7,7 @@ from typing import IO
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
-from ...errors import InputError
+from ...errors import InputError, one_line
 from ..text_files import LINE_LIMIT, require_sane_ratio
 from .columns import Named, find_columns, no_columns
 from .rows import Row
@@ -34,5 +34,6 @@ def parquet_rows(path: Path, file: IO[bytes], named: Named) -> Iterator[Row]:
                 number += 1
                 yield Row(f"row {number}", columns, [record.get(name) for name in names])
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        cause = " ".join(str(error).split())[:120]
-        raise InputError(f"{path} is cut off or damaged ({cause}). Copy or download it again.") from error
+        raise InputError(
+            f"{path} is cut off or damaged ({one_line(error)[:120]}). Copy or download it again."
+        ) from error

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from ...backends import hardware
-from ...errors import InputError, RunError
+from ...errors import InputError, RunError, one_line
 from ...progress import log
 
 LOCAL = "local"
@@ -64,9 +64,8 @@ def connected(address: str, gpus: int) -> Iterator[None]:
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
             except Exception as error:  # Ray raises many types here
-                cause = " ".join(str(error).split())[:300]
                 raise RunError(
-                    f"--ray {address} failed: {cause} Check it with ray status, or leave --ray out."
+                    f"--ray {address} failed: {one_line(error)[:300]}. Check it with ray status, or leave --ray out."
                 ) from error
         try:
             yield

@@ -10,9 +10,9 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
-from ...backends.choice import BackendName, Runtime, choose_runtime
+from ...backends.choice import BackendName, Runtime, asks_for_cpu, choose_runtime
 from ...data.question import Question
-from ...errors import InputError, QaevalError, RunError
+from ...errors import InputError, QaevalError, RunError, one_line
 from ...progress import log
 from ...readers.card import Card
 from ...readers.folder import Precision
@@ -44,7 +44,7 @@ def choose_on_cluster(
     """As `choose_runtime` on a worker. Each sees its own GPU as cuda:0."""
     if device not in (None, "cpu", "cuda"):
         raise InputError(f"--device {device} names one GPU, and --ray uses all. Give cuda, or leave --ray out.")
-    if device == "cpu" or precision == "int8" or not _nodes("GPU"):
+    if asks_for_cpu(device, precision) or not _nodes("GPU"):
         if device == "cuda":
             raise InputError("--device cuda: Ray has no GPU to use. Give --device cpu.")
         return choose_runtime(card, backend, "cpu", precision, recheck)[0], "on Ray's cores"
@@ -186,7 +186,7 @@ class Pool:
         place.failed_loads += place.steps is not None
         if max([place.failed_loads, *(shard.attempts for shard in lost)]) >= ATTEMPTS:
             doing = f"on the shard that starts at question {lost[0].questions[0].id}" if lost else "while loading"
-            cause = " ".join(str(error).split())[-300:]
+            cause = one_line(error)[-300:]
             raise RunError(
                 f"Ray lost a worker {ATTEMPTS} times {doing} ({cause}). Check that each node has qaeval and enough "
                 "memory. The same command resumes."

@@ -8,12 +8,10 @@ from typing import Any
 
 from ...backends import hardware
 from ...backends.choice import Runtime
-from ...backends.opening import open_backend
 from ...data.question import Question
 from ...errors import RunError
 from ...readers.folder import ReaderFolder
 from ...readers.settings import Settings
-from ...readers.windows import WindowCutter
 from ..environment import answer_versions, describe_hardware
 from ..open_shard import AnsweredShard
 from ..pipeline import Pipeline
@@ -62,10 +60,8 @@ class Worker:
         reader, graphs = ReaderFolder.open(self._at(order.reader)), order.graphs and self._at(order.graphs)
         if reader.manifest.weights != order.weights:
             raise RunError(f"{order.reader} was exported anew during the run. Run the command again.")
-        one_at_a_time, cache = order.batch_size == 1, self._at(order.cache)
-        backend = open_backend(reader, graphs, order.runtime, order.settings.length, one_at_a_time, cache)
-        cutter = WindowCutter(reader.text, order.settings)
-        self._pipeline = Pipeline(reader.card, cutter, order.settings, backend, order.batch_size)
+        cache = self._at(order.cache)
+        self._pipeline = Pipeline.open(reader, graphs, order.runtime, order.settings, order.batch_size, cache)
         self._pipeline.warm_up()
         return describe_hardware(order.runtime.device)
 
