@@ -126,6 +126,15 @@ def test_a_damaged_reader_folder_is_named(reader, tmp_path, name):
         Reader.load(folder)
 
 
+@pytest.mark.parametrize("version", [1, 99])
+def test_graphs_of_another_version_are_refused_with_a_fix_that_works(reader, tmp_path, version):
+    folder = shutil.copytree(reader("bert").path, tmp_path / "other")
+    tiny.edit_json(folder / "graphs.json", version=version)
+    with pytest.raises(InputError, match=f"version {version}.*qaeval export --checkpoint"):
+        Reader.load(folder)
+    assert answers(export_reader(folder, tmp_path / "new")) == answers(reader("bert").path)
+
+
 def test_an_export_replaces_only_an_earlier_export(checkpoint, tmp_path):
     out = export_reader(checkpoint("t5-gen"), tmp_path / "out")
     assert not (export_reader(checkpoint("bert"), out) / "decoder.onnx").exists()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zlib
 
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -95,6 +96,7 @@ SHAPES = {
     "upper-case": lines({key.upper(): value for key, value in row.items()} for row in flat()),
     "repeated": lines(dict(zip(REPEATED[0], row, strict=True)) for row in REPEATED[1:]),
     "nested": lines({"id": "p", "Passage": row.pop("context"), "Questions": [row]} for row in flat()),
+    "from-a-csv": lines(flat(answers=lambda answers: repr(hub(answers)))),
     "raw-number": lines(flat()).replace('"1.50"', "1.50"),
     "other-lists": lines(row | {"examples": [], "items": [{"a": 1}]} for row in flat()),
     "twice": CLEAN["mrqa"] * 2,
@@ -104,6 +106,32 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_every_shape_of_json(read, name):
     assert read(SHAPES[name]) == QUESTIONS
+
+
+def typed(text, listed=pyarrow.list_):
+    return pyarrow.schema([*((name, text) for name in HEADER[:3]), ("answers", listed(text))])
+
+
+PARQUETS = {
+    **{codec: parquet(flat(), compression=codec) for codec in ("none", "snappy", "gzip", "brotli", "lz4", "zstd")},
+    "row-groups": parquet(flat(), row_group_size=1),
+    "version-1": parquet(flat(), version="1.0", use_compliant_nested_type=False),
+    "pages-2": parquet(flat(), data_page_version="2.0", use_dictionary=False),
+    "polars": parquet(flat(), typed(pyarrow.large_string(), pyarrow.large_list)),
+    "views": parquet(flat(), typed(pyarrow.string_view())),
+    "categories": parquet(flat(), typed(pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))),
+    "bytes": parquet(flat(), typed(pyarrow.binary())),
+    "objects": parquet(flat(answers=lambda answers: [{"text": text} for text in answers])),
+    "index-and-dates": parquet([row | {"__index_level_0__": 1, "made": datetime.date(2026, 1, 2)} for row in flat()]),
+    "other-names": parquet([{f" {key.upper()} ": row[key] for key in HEADER[::-1]} for row in flat()]),
+    "repeated": parquet([dict(zip(REPEATED[0], row, strict=True)) for row in REPEATED[1:]]),
+    "from-a-csv": parquet(flat(answers=lambda answers: repr(list(answers)))),
+}
+
+
+@pytest.mark.parametrize("name", PARQUETS)
+def test_every_way_to_write_parquet(read, name):
+    assert read(PARQUETS[name]) == QUESTIONS
 
 
 def test_the_hubs_mrqa_holds_several_sets_with_their_spans(tmp_path):
@@ -125,6 +153,12 @@ def test_the_hubs_mrqa_holds_several_sets_with_their_spans(tmp_path):
         ("SQuAD", [((6, 9),)]),
         ("TriviaQA", [((6, 9),)]),
     ]
+
+
+def test_pythons_nan_is_a_blank_cell(read):
+    rows = [{"question": "NaN?", "context": 'Say "NaN".', "answer": answer} for answer in (float("nan"), float("inf"))]
+    for row, answers in zip(rows, ((), ("Infinity",)), strict=True):
+        assert [(q.text, q.context, q.answers) for q in read(lines([row]))] == [("NaN?", 'Say "NaN".', answers)]
 
 
 def test_missing_ids_are_the_same_in_any_order_and_format(read):
@@ -173,7 +207,7 @@ def one_row(*cells):
     ("content", "message"),
     [
         (CLEAN["csv"] + "d,Who?,Me, and you,Me\n", "line 6 has 5 cells under a header of 4"),
-        (CLEAN["csv"] + "Total: 3\n", "line 6 has 1 cells"),
+        (CLEAN["csv"] + "Total: 3\n", "line 6 has 1 cell under"),
         (CLEAN["csv"] + 'd,Who?,"Me\n', "line 6: unexpected end"),
         (CLEAN["csv"] + "d,Who?,,Me\n", "line 6: the context is empty"),
         (CLEAN["csv"] + "b,Who?,Me.,Me\n", "line 6: the id b was already used at line 4"),
@@ -191,7 +225,9 @@ def one_row(*cells):
             "line 4: question z is unanswerable",
         ),
         (lines([flat()[0], flat()[1] | {"context": ["Me.", "You."]}]), "line 2: the context is a list"),
-        (json.dumps([*flat(), {"question": "Who?"}]), r"\[3\]: found no question and context"),
+        (json.dumps([*flat(), {"question": "Who?"}]), r"\[3\]: found no context among 'question'"),
+        ("```json\n" + json.dumps(flat(), indent=1) + "\n```\n", "line 1: not valid JSON"),
+        (json.dumps([flat()[0], {"context": "\ud800"}], indent=1), "line 1[0-9]: .*surrogate"),
         (CLEAN["parquet"][:-20], "cut off"),
         (CLEAN["xlsx"][:-200], "cut off"),
         (zipped(CLEAN["csv"])[:-30], "cut off"),

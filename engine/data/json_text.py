@@ -1,6 +1,7 @@
 """Decodes JSON, with errors that name the line."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ VALUE_LIMIT = 4_000_000  # commas and brackets in one text. Each value takes far
 JSON_ERRORS = (msgspec.DecodeError, RecursionError)
 
 _ANY = msgspec.json.Decoder(float_hook=str)  # 1.50 stays as it was written
+_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(NaN)|-?Infinity')  # outside strings, which the first group takes
 
 
 def read_json(path: Path, kind: type[T], shape: str) -> T:
@@ -35,16 +37,21 @@ def decode_any(path: Path, text: str, line: int) -> Any:
             f"{path}, line {line}: over {VALUE_LIMIT:,} values in one piece of JSON. Save it as JSON Lines."
         )
     try:
-        return _ANY.decode(text)
+        try:
+            return _ANY.decode(text)
+        except msgspec.DecodeError:  # Python writes a table's blank cell as NaN, which is not JSON
+            return _ANY.decode(_NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text))
     except JSON_ERRORS as error:
         raise InputError(f"{broken(path, text, line, error)} Mend that, or write the file again.") from error
 
 
 def broken(path: Path, text: str, line: int, error: Exception) -> str:
-    """Where and how `text` breaks. msgspec reports only a byte offset, so the slower parser has a look."""
+    """Where and how `text` breaks. The slower parser says more, where it is as strict."""
     try:
         if not isinstance(error, RecursionError):
             json.loads(text.rstrip())
+            if offset := re.search(r"\(byte (\d+)\)", str(error)):
+                line += text.encode().count(b"\n", 0, int(offset[1]))
             return f"{path}, line {line}: {error}."
     except json.JSONDecodeError as found:
         return f"{path}, line {line + found.lineno - 1}: not valid JSON ({found.msg}, column {found.colno})."

@@ -54,9 +54,9 @@ def workbook(*sheets, formats=()):
     return content.getvalue()
 
 
-def parquet(records):
+def parquet(records, schema=None, **options):
     content = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), content)
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records, schema), content, **options)
     return content.getvalue()
 
 

@@ -100,4 +100,10 @@ def no_columns(names: Sequence[str], named: Named) -> str:
     seen = ", ".join(repr(name[:30]) for name in names[:12] if name) or "none"
     if lacking := [name for _, name in named if plain_name(name) not in map(plain_name, names)]:
         return f"--columns names '{lacking[0]}', and the columns here are {seen}."
+    plain = set(map(plain_name, names))
+    absent = [
+        r for r in ("question", "context") if r not in dict(named) and plain.isdisjoint(" ".join(_NAMES[r]).split())
+    ]
+    if len(absent) == 1:
+        return f"found no {absent[0]} among {seen}. Add it, or name it with --columns {absent[0]}=NAME."
     return f"found no question and context among {seen}. Name them, as in --columns question=Q,context=C,answer=A."

@@ -81,7 +81,10 @@ class DataFile:
                 return _Start("binary")
             lines = list(islice((line for line in text_lines(self.path, file) if line.strip()), 3))
         if not lines or not lines[0].lstrip().startswith(("{", "[")):
-            return _Start("lines" if any(line.startswith('{"') for line in lines[1:]) else "delimited")
+            # JSON under a comment or a code fence is refused as such, and not as a table.
+            if any(line.startswith('{"') for line in lines[1:]):
+                return _Start("lines")
+            return _Start("document" if any(line.strip() in ("{", "[") for line in lines[1:2]) else "delimited")
         header = read_header(lines[0])
         data = lines[bool(header) :]
         if data and not self.named and is_mrqa(data[0]):

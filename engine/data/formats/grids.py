@@ -51,8 +51,8 @@ def grid_rows(path: Path, grid: Grid, named: Named, ragged: bool) -> Iterator[Ro
     for place, values in chain(first, filled):
         if not all(map(_blank, values[width:])) or (len(values) < needed and not ragged):
             raise InputError(
-                f"{path}, {place} has {len(values)} cells under a header of {width}. Put a cell that holds the "
-                "separator in quotes, and remove notes from below the table."
+                f"{path}, {place} has {len(values)} cell{'s' * (len(values) > 1)} under a header of {width}. Put a "
+                "cell that holds the separator in quotes, and remove notes from below the table."
             )
         if names_of(values[:width]) != names[:width]:  # else the header again, where files were joined
             yield Row(place, columns, values + [None] * (width - len(values)), tabular=True)

@@ -55,7 +55,7 @@ def parse_row(row: Row) -> Parsed:
     if str(cells.get("impossible")).strip().lower() in ("true", "1", "yes"):
         raise InputError(f"question {identifier} {UNANSWERABLE}")
     given = [row.values[position] for position in row.columns.answers]
-    if row.tabular:
+    if row.tabular or row.columns.plural:  # JSON and Parquet that were made from a CSV keep its cells
         given = [_spelled_out(cell, row.columns.plural) if isinstance(cell, str) else cell for cell in given]
     golds = [gold for cell in given for gold in _golds(cell, cells.get("start") if len(given) == 1 else None)]
     spans = [(start, start + len(text)) for text, start in golds if start is not None] + _detected(
@@ -71,6 +71,11 @@ def _text(value: object, role: str) -> str | None:
         raise InputError(f"the {role} {value.reason}.")
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, bytes):  # as older Parquet writers store text
+        try:
+            return value.decode()
+        except UnicodeDecodeError as error:
+            raise InputError(f"the {role} is not UTF-8 text. Write it as a string.") from error
     if isinstance(value, int | float):
         return None if value != value else f"{value:.15g}" if isinstance(value, float) else str(value)  # NaN is blank
     raise InputError(f"the {role} is a {type(value).__name__}, not text. Write it as one string.")

@@ -18,11 +18,13 @@ from ...readers.card import Card
 from ...readers.folder import Precision
 from ..open_shard import AnsweredShard
 from ..pipeline import Advance
+from ..shards import SHARD_QUESTIONS
 from .worker import Order, Worker
 
 ATTEMPTS = 3  # of one shard, and of loading one place's worker
 WAIT_SECONDS = 120  # for a free device
 _CPU_WORKERS_A_NODE = 8  # each holds a copy of the weights
+_CPU_PIECE = 64  # questions. A whole shard is minutes of one core, for which the others would wait at a set's end.
 _CHUNK_BYTES = 32 << 20
 
 
@@ -113,7 +115,9 @@ class Pool:
 
     def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]:
         """In order. Only a few shards for each worker are ever open."""
-        coming, opened = iter(shards), deque[_Shard]()
+        size = SHARD_QUESTIONS if self._on_gpu else _CPU_PIECE
+        coming = (shard[at : at + size] for shard in shards for at in range(0, len(shard), size))
+        opened = deque[_Shard]()
         while True:
             while len(opened) < 4 * len(self._places) and (questions := next(coming, None)):
                 opened.append(_Shard(questions))
