@@ -80,7 +80,11 @@ def test_scores_can_be_kept_as_a_run_folder(scored, tmp_path):
 
 @pytest.mark.parametrize(
     ("predictions", "message"),
-    [({"other": "x"}, "No id in"), ([{"id": "SQuAD0"}], "from question id to text"), ({"SQuAD0": 7}, "Expected `str`")],
+    [
+        ({"other": "x"}, "No id in"),
+        ([{"id": "SQuAD0"}], "from question id to text"),
+        ({"SQuAD0": 7}, "'SQuAD0' is not text"),
+    ],
 )
 def test_predictions_that_cannot_be_scored_are_refused(scored, predictions, message):
     assert message in scored(predictions, code=2).err

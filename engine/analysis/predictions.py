@@ -4,6 +4,7 @@ import unicodedata
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..data.json_text import read_json
 from ..data.sets import Data, DataRequest, load_data
@@ -17,7 +18,11 @@ from ..storage import fingerprint, safe_name
 
 def read_predictions(path: Path) -> dict[str, str]:
     shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
-    return read_json(path, dict[str, str], shape)
+    predictions = read_json(path, dict[str, Any], shape)
+    for key, value in predictions.items():
+        if not isinstance(value, str):
+            raise InputError(f"{path}: the value of '{key}' is not text. {shape}")
+    return predictions
 
 
 def score_predictions(
