@@ -62,14 +62,14 @@ class Outline:
             with at(entry.place):
                 self._check_data(entry.run.data_request)
                 for subject in self._trained(entry) if entry.training else [self._given(entry)]:
-                    self._add(subject, entry.run)
+                    self._add(subject, entry)
 
-    def _add(self, subject: Subject, options: RunOptions) -> None:
+    def _add(self, subject: Subject, entry: Entry) -> None:
         name = subject.card.name
         held = self.subjects.setdefault(name, subject)
         if (held.reader, held.checkpoint, held.train) != (subject.reader, subject.checkpoint, subject.train):
             raise InputError(f"another reader of the plan is also called {name}. Give one of them a name.")
-        for cell in self._cells(subject.card, options):
+        for cell in self._cells(subject.card, entry.run, (entry.training and (entry.name or entry.reader)) or name):
             if all(cell.request != other.request for other in held.cells):
                 if cell.request.out and any(cell.request.out == other.request.out for other in held.cells):
                     raise InputError(f"two runs would write to {cell.request.out}. Give this one another run.out.")
@@ -124,8 +124,11 @@ class Outline:
             own = msgspec.structs.replace(options, sets=chosen, out=options.out and str(Path(options.out, name)))
             yield Subject(msgspec.structs.replace(card, name=name), config, entry.reader, train=own)
 
-    def _cells(self, card: Card, given: RunOptions) -> Iterator[Cell]:
-        """An option that is for the other kind of reader is left out, so that one table can serve both kinds."""
+    def _cells(self, card: Card, given: RunOptions, stem: str) -> Iterator[Cell]:
+        """An option that is for the other kind of reader is left out, so that one table can serve both kinds.
+
+        Remarks call the reader `stem`, which all trainings of one entry share.
+        """
         check_batch_size(given.batch_size)
         how = given.backend, given.device, given.precision, not given.no_recheck
         if given.ray in (None, LOCAL) or asks_for_cpu(given.device, given.precision):
@@ -137,7 +140,7 @@ class Outline:
             tokens = card.max_length if length == "full" else min(length, card.max_length)
             if lengths.setdefault(tokens, length) != length:
                 self.remarks.append(
-                    f"{card.name} takes {tokens:,} tokens at most, so {length} is its run at {lengths[tokens]}."
+                    f"{stem} takes {tokens:,} tokens at most, so {length} is its run at {lengths[tokens]}."
                 )
         for (tokens, length), cap in product(lengths.items(), given.max_answer_tokens):
             if card.generative:
