@@ -1,5 +1,6 @@
 """What a training takes from the hardware: the device, mixed precision, and the size of a micro-batch."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,9 @@ from .recipe import LENGTH
 
 _CPU_TOKENS = 1024  # larger pieces only fall out of the cache
 _GPU_TOKENS = 1 << 15
+# On a CPU these keep a kernel for each of up to 1,024 shapes. Nearly every micro-batch has a new one, and the entries
+# pin freed memory, so it would grow with the updates. One layer's kernels are all that is used again.
+_KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ def open_machine(card: Card, device: str | None, precision: FloatPrecision | Non
         )
     precision = precision or usable[-1]
     avoid_attention_plans()
+    for name in _KERNEL_CACHES:
+        os.environ.setdefault(name, "32")
     accelerator = Accelerator(
         cpu=gpu is None,
         mixed_precision="no" if precision == "fp32" else precision,
