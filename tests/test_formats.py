@@ -303,8 +303,9 @@ def bomb(start, filler, megabytes):
         (CLEAN["mrqa"].encode(), b"\n", 4000, "200 times its size"),
         (b"[", b"[],", 100, "values in one piece"),
         (b"", b'{"a":', 1, "nested too deeply"),
+        (b"[NaN", b'""', 60, "not valid JSON"),
     ],
-    ids=["document", "line", "unpacked", "values", "nesting"],
+    ids=["document", "line", "unpacked", "values", "nesting", "strings"],
 )
 def test_past_a_limit_the_refusal_needs_little_memory(tmp_path, start, filler, megabytes, message):
     (tmp_path / "bomb").write_bytes(bomb(start, filler, megabytes))

@@ -16,7 +16,8 @@ VALUE_LIMIT = 4_000_000  # commas and brackets in one text. Each value takes far
 JSON_ERRORS = (msgspec.DecodeError, RecursionError)
 
 _ANY = msgspec.json.Decoder(float_hook=str)  # 1.50 stays as it was written
-_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(NaN)|-?Infinity')  # outside strings, which the first group takes
+# The first group takes all up to the next bare NaN or Infinity, with any strings on the way.
+_NOT_FINITE = re.compile(r'((?:"(?:[^"\\]|\\.)*+"?|(?!NaN|-?Infinity)[^"])++)|(NaN)|-?Infinity')
 
 
 def read_json(path: Path, kind: type[T], shape: str) -> T:
@@ -40,7 +41,8 @@ def decode_any(path: Path, text: str, line: int) -> Any:
         try:
             return _ANY.decode(text)
         except msgspec.DecodeError:  # Python writes a table's blank cell as NaN, which is not JSON
-            return _ANY.decode(_NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text))
+            mended = _NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text, 2 * VALUE_LIMIT)
+            return _ANY.decode(mended)
     except JSON_ERRORS as error:
         raise InputError(f"{broken(path, text, line, error)} Mend that, or write the file again.") from error
 
