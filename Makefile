@@ -82,4 +82,4 @@ $(VENV)-%/.installed: benchmarks/peers/%.txt
 
 bench-full: FULL := --full
 bench bench-full: $(INSTALLED) $(PEERS:%=$(VENV)-%/.installed)
-	$(BIN)/python -m benchmarks.race $(FULL) $(BENCH_OPTIONS)
+	$(BIN)/python -m benchmarks.throughput $(FULL) $(BENCH_OPTIONS)

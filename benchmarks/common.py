@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from qaeval.cli.exporting import cached_export
 from qaeval.engine import QaevalError
-from qaeval.engine.readers.checkpoint import find_checkpoint
-from qaeval.engine.readers.folder import ReaderFolder
-from qaeval.engine.runs.environment import describe_hardware, installed
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.artifacts.checkpoint import find_checkpoint
+from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.runtime.environment import describe_hardware, installed
+from qaeval.engine.utils.workspace import Workspace
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ import argparse
 import transformers
 
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.readers.text import Text
-from qaeval.engine.runs.shards import cut_shards
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.runtime.shards import cut_shards
+from qaeval.engine.text.tokenizer import Tokenizer
+from qaeval.engine.utils.workspace import Workspace
 from qaeval.train.labels import token_spans
 
 from .common import launch
@@ -27,7 +27,7 @@ def main() -> None:
     options = parser.parse_args()
     sets = load_data(DataRequest(options.data), Workspace().downloads).sets
     for name in options.tokenizers:
-        text = Text(transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str())
+        text = Tokenizer(transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str())
         exact = total = 0
         for shard in (shard for source in sets for shard in cut_shards(source.questions())):
             gold: dict[str, list[tuple[int, int]]] = {}

@@ -14,17 +14,18 @@ from typing import NoReturn
 import numpy as np
 from tokenizers import Tokenizer
 
+from qaeval.engine.artifacts.folder import TOKENIZER_FILE, MemoryProfile, ReaderFolder
 from qaeval.engine.backends.choice import Runtime
-from qaeval.engine.backends.contract import CONTEXT_END, CONTEXT_START, Batch, Spans
 from qaeval.engine.backends.gpu.shapes import Budget
+from qaeval.engine.backends.protocol import CONTEXT_END, CONTEXT_START, Batch, Spans
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.readers.folder import TOKENIZER_FILE, Geometry, ReaderFolder
-from qaeval.engine.readers.settings import Options
-from qaeval.engine.readers.windows import WindowCutter
 from qaeval.engine.runs.evaluate import Evaluation, evaluate, in_process
-from qaeval.engine.runs.pipeline import Pipeline
 from qaeval.engine.runs.results import Results
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.runtime.pipeline import Pipeline
+from qaeval.engine.text.settings import Options
+from qaeval.engine.text.tokenizer import stored_tokenizer
+from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch, timed
 
@@ -33,7 +34,7 @@ _PAIRS_AT_ONCE = 1024
 
 class InstantBackend:
     def __init__(self, max_length: int) -> None:
-        self.limits = Budget.fit(Geometry(0, 0, 0, 0, 1, 0), max_length, 1 << 40).limits  # memory is no limit
+        self.limits = Budget.fit(MemoryProfile(0, 0, 0, 0, 1, 0), max_length, 1 << 40).limits  # memory is no limit
         self.threads: Executor = ThreadPoolExecutor(1)
         self.tokens = self.padded = 0
 
@@ -50,10 +51,10 @@ class InstantBackend:
 
 
 def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Results:
-    settings = Options("full").settle(reader.card)
+    settings = Options("full").resolve(reader.card)
     data = load_data(request, Workspace().downloads)
     task = Evaluation(reader, "full", settings, Runtime("onnx", "cpu", "fp32"), data)
-    pipeline = Pipeline(reader.card, WindowCutter(reader.text, settings), settings, backend, None)
+    pipeline = Pipeline(reader.card, WindowCutter(stored_tokenizer(reader.path), settings), settings, backend, None)
     with TemporaryDirectory() as scratch:
         return evaluate(task, lambda: in_process(pipeline, "cpu"), Path(scratch), fresh=False)
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qaeval.engine.analysis.predictions import score_predictions
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest, QuestionSet, load_data
 from qaeval.engine.runs.finished import open_runs
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.runs.predictions import score_predictions
+from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch, timed
 

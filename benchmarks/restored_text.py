@@ -4,19 +4,20 @@ import argparse
 from statistics import fmean
 
 from qaeval.engine.analysis.diagnoses import is_rare
-from qaeval.engine.analysis.scoring import score_answer
-from qaeval.engine.backends import hardware
-from qaeval.engine.backends.contract import Backend, Batch
+from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
+from qaeval.engine.backends.protocol import Backend, Batch
 from qaeval.engine.data.question import Question, sample_rank
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.readers.folder import ReaderFolder
-from qaeval.engine.readers.greedy import generate
-from qaeval.engine.readers.restore import restore_text
-from qaeval.engine.readers.settings import Options
-from qaeval.engine.readers.windows import WindowCutter
-from qaeval.engine.runs.batching import group_windows
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.kinds.greedy import generate
+from qaeval.engine.metrics import score_answer
+from qaeval.engine.runtime.batching import group_windows
+from qaeval.engine.text.restore import restore_text
+from qaeval.engine.text.settings import Options
+from qaeval.engine.text.tokenizer import stored_tokenizer
+from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.utils import hardware
+from qaeval.engine.utils.workspace import Workspace
 
 from .common import exported, launch
 
@@ -25,15 +26,20 @@ SETS = "SQuAD", "NewsQA", "DuoRC", "RelationExtraction"
 
 def both_scores(reader: ReaderFolder, backend: Backend, questions: list[Question]) -> list[list[float]]:
     """The option changes only how tokens become text, so each answer is generated once."""
-    settings, card, limits = Options().settle(reader.card), reader.card, backend.limits
-    windows = [prepared.windows[0] for prepared in WindowCutter(reader.text, settings).prepare(questions)]
+    settings, card, limits = Options().resolve(reader.card), reader.card, backend.limits
+    windows = [
+        prepared.windows[0] for prepared in WindowCutter(stored_tokenizer(reader.path), settings).prepare(questions)
+    ]
 
     def score(group: list[int]) -> list[list[float]]:
         batch = Batch.of([windows[n] for n in group], limits.width(len(windows[group[0]].ids)), card.pad_token)
         scores = []
         for number, output in zip(group, generate(backend, batch, card, settings.max_answer_tokens), strict=True):
             question = questions[number]
-            texts = reader.text.decode(output.tokens), restore_text(output.tokens, question.context, reader.text)
+            texts = (
+                stored_tokenizer(reader.path).decode(output.tokens),
+                restore_text(output.tokens, question.context, stored_tokenizer(reader.path)),
+            )
             scores.append([score_answer(text, question.answers)[1] for text in texts])
         return scores
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch
 from .plain import PlainGenerativeReader

@@ -7,29 +7,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qaeval.engine import RunError
-from qaeval.engine.backends.gpu.plans import Session, profiles_for
+from qaeval.engine.artifacts.folder import Precision, ReaderFolder
+from qaeval.engine.backends.gpu.plans import EngineBuilder, profiles_for
 from qaeval.engine.backends.gpu.shapes import Budget
-from qaeval.engine.readers.folder import Precision, ReaderFolder
 
 from .common import launch, timed
 
 
 @cache
-def _session() -> Session:
+def _builder() -> EngineBuilder:
     import tensorrt_rtx
 
-    return Session(tensorrt_rtx, keep_all=True)
+    return EngineBuilder(tensorrt_rtx, keep_all=True)
 
 
 def build_on_rtx(graph: Path, budget: Budget, precision: Precision) -> tuple[int, int]:
     """The plan's bytes, and its fused attention kernels over all profiles. Only the log tells of those."""
-    session = _session()
-    session.messages.clear()
+    builder = _builder()
+    builder.messages.clear()
     with TemporaryDirectory() as scratch:
-        plan = session.build(graph, profiles_for(budget), precision, Path(scratch) / "timings")
-    if faults := [message for message in session.messages if "not self-consistent" in message]:
+        plan = builder.build(graph, profiles_for(budget), precision, Path(scratch) / "timings")
+    if faults := [message for message in builder.messages if "not self-consistent" in message]:
         raise RunError(faults[0])  # TensorRT itself only warns
-    final_layers = "\n".join(message for message in session.messages if message.startswith("Layers:"))
+    final_layers = "\n".join(message for message in builder.messages if message.startswith("Layers:"))
     return plan.nbytes, len(re.findall(r"(?m)^Name: _gem[mv]_mha", final_layers))
 
 

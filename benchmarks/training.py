@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 import torch
 import transformers
 
-from qaeval.engine.backends.hardware import cpu_has_bf16
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.utils.hardware import cpu_has_bf16
+from qaeval.engine.utils.workspace import Workspace
 from qaeval.train import train_reader
 from qaeval.train.examples import find_examples
 

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..engine.errors import QaevalError
-from ..engine.progress import log, stderr
+from ..engine.utils.errors import QaevalError
+from ..engine.utils.progress import log, stderr
 from .commands import evaluating, judging, making, workspace
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)

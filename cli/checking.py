@@ -5,11 +5,11 @@ from pathlib import Path
 from ..engine.analysis import check_report
 from ..engine.analysis.baseline import Baseline
 from ..engine.analysis.check import Gate, check_run
-from ..engine.errors import InputError
-from ..engine.progress import log
 from ..engine.runs.finished import FinishedRun
-from ..engine.storage import whole_file
-from ..engine.workspace import Workspace
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log
+from ..engine.utils.storage import atomic_write
+from ..engine.utils.workspace import Workspace
 from .tables import print_tables
 
 
@@ -33,7 +33,7 @@ def check(workspace: Workspace, run: str, baseline: str, gate: Gate, junit: Path
         log.warning("The run is its own baseline, so nothing can differ. A second run needs another --out.")
     verdict = check_run(finished, FinishedRun.open(path) if path.is_dir() else Baseline.read(path), gate)
     for file, write in reports.items():
-        with whole_file(file) as opened:
+        with atomic_write(file) as opened:
             opened.write(write(verdict))
     print_tables(check_report.tables(verdict))
     print(*check_report.summary(verdict), sep="\n")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..engine.artifacts.checkpoint import find_checkpoint
+from ..engine.artifacts.folder import ReaderFolder
 from ..engine.data.catalog import OFFICIAL_FILES
-from ..engine.errors import InputError
-from ..engine.readers.checkpoint import find_checkpoint
-from ..engine.readers.folder import ReaderFolder
-from ..engine.storage import scratch_target
-from ..engine.workspace import Workspace, building
+from ..engine.utils.errors import InputError
+from ..engine.utils.storage import cache_lock, scratch_target
+from ..engine.utils.workspace import Workspace
 
 
 class Leftover(NamedTuple):
@@ -57,7 +57,7 @@ def _can_export_again(workspace: Workspace, export: Path) -> bool:
 def remove(leftover: Leftover) -> None:
     """Waits for a process that is making it."""
     path = leftover.path
-    with building(scratch_target(path) or path):
+    with cache_lock(scratch_target(path) or path):
         if path.is_dir():
             shutil.rmtree(path)
         else:

@@ -5,8 +5,8 @@ import platform
 
 from ..engine.backends.choice import BackendName, default_gpu_backend, gpu_problem
 from ..engine.backends.gpu.discovery import Gpu, find_gpus
-from ..engine.errors import InputError, RunError
-from ..engine.runs.environment import describe_hardware, installed
+from ..engine.runtime.environment import describe_hardware, installed
+from ..engine.utils.errors import InputError, RunError
 
 _PACKAGES = ("qaeval", "torch", "transformers", "tokenizers", "onnx", "onnxruntime", "onnxruntime-gpu")
 _GPU_PACKAGES = ("cuda-bindings", "nvidia-cudnn-cu13", "tensorrt")

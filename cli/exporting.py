@@ -4,16 +4,16 @@ import shutil
 import time
 from pathlib import Path
 
+from ..engine.artifacts.checkpoint import Checkpoint, find_backbone, find_checkpoint
+from ..engine.artifacts.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
+from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import Runtime, choose_precision, runtime_for_folder
-from ..engine.backends.opening import open_backend
-from ..engine.errors import InputError
-from ..engine.progress import log
-from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
-from ..engine.readers.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
-from ..engine.readers.presets import PRESETS
-from ..engine.readers.settings import DEFAULT_LENGTH
-from ..engine.storage import whole_folder
-from ..engine.workspace import Workspace, building, require_name
+from ..engine.runtime.loading import open_backend
+from ..engine.text.settings import DEFAULT_LENGTH
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log
+from ..engine.utils.storage import atomic_folder, cache_lock
+from ..engine.utils.workspace import Workspace, require_name
 from ..export.reader import write_reader
 
 
@@ -95,7 +95,7 @@ def cached_export(
     precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
     name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSION}-{checkpoint.fingerprint}"
     path = workspace.exports / name
-    with building(path):
+    with cache_lock(path):
         if path.exists():
             try:
                 folder = ReaderFolder.open(path)
@@ -125,12 +125,12 @@ def graphs_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> 
     if (own.target, own.version) == (target, GRAPH_VERSION) and runtime.precision in held:
         return reader.path
     path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSION}"
-    with building(path):
+    with cache_lock(path):
         if not path.exists():
-            from ..export.graphs import write_graphs
+            from ..export.write import write_graphs
 
             log.info("Deriving %s %s graphs of %s into %s.", target, runtime.precision, reader.card.name, path)
             verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
-            with whole_folder(path) as scratch:
+            with atomic_folder(path) as scratch:
                 write_graphs(reader.path, reader.card, target, runtime.precision, scratch)
     return path

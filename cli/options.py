@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..engine.errors import InputError
-from ..engine.readers.folder import Precision
-from ..engine.readers.settings import Length
+from ..engine.artifacts.folder import Precision
+from ..engine.text.settings import Length
+from ..engine.utils.errors import InputError
 
 _DATA = "Data"
 

@@ -8,27 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..engine.artifacts.card import Card
+from ..engine.artifacts.checkpoint import find_checkpoint
+from ..engine.artifacts.folder import Precision, ReaderFolder
+from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import BackendName, Runtime, asks_for_cpu, choose_runtime
 from ..engine.backends.gpu.discovery import find_gpus
 from ..engine.data.sets import Data, DataRequest, load_data
-from ..engine.errors import InputError
-from ..engine.progress import log
-from ..engine.readers.card import Card
-from ..engine.readers.checkpoint import find_checkpoint
-from ..engine.readers.folder import Precision, ReaderFolder
-from ..engine.readers.presets import PRESETS
-from ..engine.readers.settings import Options, Settings
-from ..engine.readers.windows import WindowCutter
-from ..engine.runs.batching import check_batch_size
-from ..engine.runs.evaluate import Crew, Evaluation, evaluate, fingerprints, in_process
+from ..engine.runs.evaluate import Evaluation, Executor, evaluate, fingerprints, in_process
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.folder import stored_job
-from ..engine.runs.pipeline import Pipeline
-from ..engine.runs.ray.cluster import LOCAL, connected
 from ..engine.runs.results import Results
 from ..engine.runs.sweep import Sweep
-from ..engine.storage import fingerprint
-from ..engine.workspace import Workspace
+from ..engine.runtime.batching import check_batch_size
+from ..engine.runtime.pipeline import Pipeline
+from ..engine.runtime.ray.cluster import LOCAL, connected
+from ..engine.text.settings import Options, Settings
+from ..engine.text.tokenizer import stored_tokenizer
+from ..engine.text.windows import WindowCutter
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log
+from ..engine.utils.storage import fingerprint
+from ..engine.utils.workspace import Workspace
 from .exporting import cached_export, export_latest, graphs_for
 
 
@@ -62,7 +63,7 @@ def run(
     """Each reader at each length, with its run folder. `load` gives data that has been checked before."""
     check_batch_size(request.batch_size)
     models = _find_readers(workspace, request)
-    settings = [[options.settle(model.card) for options in request.options] for model in models]
+    settings = [[options.resolve(model.card) for options in request.options] for model in models]
     # A run in --out may bring its own runtime, and a cluster its own devices.
     if (request.backend or request.device or not request.out) and request.ray in (None, LOCAL):
         for model in models:
@@ -73,7 +74,7 @@ def run(
     with _ray(request):
         for task, out in _plan(workspace, request, readers, settings, data):
             sweep = sweeps[task.reader.path, task.runtime]
-            results = evaluate(task, partial(_hire, workspace, task, request.ray), out, request.fresh, sweep)
+            results = evaluate(task, partial(_start_worker, workspace, task, request.ray), out, request.fresh, sweep)
             sweep.add(FinishedRun(out, results), results.effective_length)
             workspace.set_latest_run(out)
             yield out, results
@@ -140,7 +141,7 @@ def _plan(
 def _evaluation(
     reader: ReaderFolder, options: Options, settings: Settings, data: Data, request: RunRequest, out: Path | None
 ) -> Evaluation:
-    cutter = WindowCutter(reader.text, settings)
+    cutter = WindowCutter(stored_tokenizer(reader.path), settings)
     for source in data.sets:
         cutter.check(source.questions())
     stored = stored_job(out) if out and not request.fresh else None
@@ -152,7 +153,7 @@ def _evaluation(
 def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runtime:
     choose = choose_runtime
     if request.ray:
-        from ..engine.runs.ray.pool import choose_on_cluster as choose
+        from ..engine.runtime.ray.pool import choose_on_cluster as choose
     asked = (request.backend, request.device, request.precision)
     had = (recorded.backend, recorded.device, recorded.precision) if recorded else ()
     if had and all(wish in (None, value, value.removesuffix(":0")) for wish, value in zip(asked, had, strict=True)):
@@ -166,10 +167,10 @@ def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runti
     return runtime
 
 
-def _hire(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractContextManager[Crew]:
+def _start_worker(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractContextManager[Executor]:
     graphs, cache = graphs_for(workspace, task.reader, task.runtime), workspace.cache
     if ray:
-        from ..engine.runs.ray.crew import on_ray
+        from ..engine.runtime.ray.executor import on_ray
 
         return on_ray(task, graphs, cache, shared_disk=ray == LOCAL)
     pipeline = Pipeline.open(task.reader, graphs, task.runtime, task.settings, task.batch_size, cache)

@@ -9,14 +9,14 @@ from rich.table import Table
 
 from ..engine.analysis import tables as analysis
 from ..engine.analysis.compare import Comparison, comparison_tables
+from ..engine.artifacts.card import CARD_FILE, Card
+from ..engine.artifacts.folder import ReaderFolder
+from ..engine.artifacts.presets import PRESETS
 from ..engine.data.catalog import OFFICIAL_FILES
-from ..engine.readers.card import CARD_FILE, Card
-from ..engine.readers.folder import ReaderFolder
-from ..engine.readers.presets import PRESETS
-from ..engine.readers.settings import QUESTION_TOKENS
 from ..engine.runs.results import Averages, Results, Scores, SetScores
-from ..engine.storage import read_document
-from ..engine.workspace import Workspace
+from ..engine.text.settings import QUESTION_TOKENS
+from ..engine.utils.storage import read_document
+from ..engine.utils.workspace import Workspace
 
 _COUNTS = {
     "windowed": "read through several windows",

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from .artifacts.folder import ReaderFolder
 from .backends.choice import BackendName, runtime_for_folder
 from .data.question import Question
-from .errors import InputError
-from .readers.answers import Answer
-from .readers.folder import ReaderFolder
-from .readers.settings import DEFAULT_LENGTH, Length, Options, SpanScore
-from .runs.batching import check_batch_size
-from .runs.pipeline import Pipeline
-from .runs.shards import cut_shards
-from .workspace import Workspace
+from .kinds.answers import Answer
+from .runtime.batching import check_batch_size
+from .runtime.pipeline import Pipeline
+from .runtime.shards import cut_shards
+from .text.settings import DEFAULT_LENGTH, Length, Options, SpanScore
+from .utils.errors import InputError
+from .utils.workspace import Workspace
 
 
 class Reader:
@@ -46,7 +46,7 @@ class Reader:
         options = Options(length, max_answer_tokens, overlap, span_score, template, restore_text)
         check_batch_size(batch_size)
         reader = ReaderFolder.open(Path(folder))
-        settings = options.settle(reader.card)
+        settings = options.resolve(reader.card)
         runtime = runtime_for_folder(reader, backend, device, recheck)
         return cls(Pipeline.open(reader, reader.path, runtime, settings, batch_size, Workspace().cache))
 

@@ -3,11 +3,11 @@
 import gc
 from pathlib import Path
 
+from ..engine.artifacts.checkpoint import Checkpoint, find_checkpoint
+from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, Precision, ReaderFolder, Target
 from ..engine.backends.choice import choose_precision
-from ..engine.errors import InputError
-from ..engine.readers.checkpoint import Checkpoint, find_checkpoint
-from ..engine.readers.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, Precision, ReaderFolder, Target
-from ..engine.storage import read_document, whole_folder
+from ..engine.utils.errors import InputError
+from ..engine.utils.storage import atomic_folder, read_document
 
 
 def export_reader(
@@ -23,12 +23,12 @@ def export_reader(
 def write_reader(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
     precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
     _require_replaceable(out)
-    from .graphs import require_exportable, write_graphs
+    from .write import require_exportable, write_graphs
 
     require_exportable(checkpoint.card, target, precision)
     from .source import write_source
 
-    with whole_folder(out) as scratch:
+    with atomic_folder(out) as scratch:
         write_source(checkpoint, scratch)
         gc.collect()  # the PyTorch model goes before the graphs' copy of the weights comes
         write_graphs(scratch, checkpoint.card, target, precision, scratch)

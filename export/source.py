@@ -2,27 +2,19 @@
 
 from pathlib import Path
 
-from ..engine.backends.probes import Probe, Probes, run_probes
-from ..engine.backends.pytorch import TorchCpuBackend
+from ..engine.artifacts.card import Card
+from ..engine.artifacts.checkpoint import Checkpoint
+from ..engine.artifacts.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
+from ..engine.artifacts.seen import Seen
+from ..engine.backends.pytorch.cpu import TorchCpuBackend
+from ..engine.backends.pytorch.weights import load_module, load_tokenizer, save_module
 from ..engine.data.formats.file import read_questions
 from ..engine.data.sources import SAMPLE
-from ..engine.models.weights import load_module, load_tokenizer, save_module
-from ..engine.readers.card import Card
-from ..engine.readers.checkpoint import Checkpoint
-from ..engine.readers.folder import (
-    CONFIG_FILE,
-    MANIFEST_FILE,
-    PROBES_FILE,
-    TOKENIZER_FILE,
-    WEIGHTS_FILE,
-    Manifest,
-    stored_text,
-)
-from ..engine.readers.seen import Seen
-from ..engine.readers.settings import Settings
-from ..engine.readers.text import Text
-from ..engine.readers.windows import WindowCutter
-from ..engine.storage import file_hash, fingerprint, write_document
+from ..engine.kinds.probes import Probe, Probes, run_probes
+from ..engine.text.settings import Settings
+from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
+from ..engine.text.windows import WindowCutter
+from ..engine.utils.storage import file_hash, fingerprint, write_document
 
 _LONGEST_PROBE = 1024
 
@@ -31,7 +23,7 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = load_module(checkpoint)
     save_module(module, load_tokenizer(checkpoint), out)
     Seen.load(checkpoint.folder).save(out)
-    probes = _probes(checkpoint.card, stored_text(out))
+    probes = _probes(checkpoint.card, stored_tokenizer(out))
     write_document(out / PROBES_FILE, Probes(probes=run_probes(TorchCpuBackend(module), checkpoint.card, probes)))
     files = {file.name: file_hash(file) for file in sorted(out.iterdir()) if file.is_file()}
     card = checkpoint.card
@@ -45,7 +37,7 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     write_document(out / MANIFEST_FILE, manifest)
 
 
-def _probes(card: Card, text: Text) -> list[Probe]:
+def _probes(card: Card, text: Tokenizer) -> list[Probe]:
     """Sample questions of mixed lengths, accents included. The last fills the reader's positions, up to 1,024."""
     chosen = []
     for name, count in (("short", 3), ("accents", 2), ("long", 1)):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..engine.backends.contract import Limits, round_up
-from ..engine.runs.batching import Group, group_windows
+from ..engine.backends.protocol import Limits, round_up
+from ..engine.runtime.batching import Group, group_windows
 
 _POOL = 32  # batches whose windows are sorted together: more gives less padding, fewer a better mix
 _MAX_PADDING = 0.1

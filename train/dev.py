@@ -6,29 +6,29 @@ from statistics import fmean
 
 import torch
 
-from ..engine.analysis.scoring import score_answer
-from ..engine.backends.contract import Backend
-from ..engine.backends.gpu.torch_backend import TorchGpuBackend
-from ..engine.backends.pytorch import TorchCpuBackend
+from ..engine.backends.protocol import Backend
+from ..engine.backends.pytorch.cpu import TorchCpuBackend
+from ..engine.backends.pytorch.modules import ReaderModule
+from ..engine.backends.pytorch.padded import TorchGpuBackend
 from ..engine.data.sets import QuestionSet
-from ..engine.models.modules import ReaderModule
-from ..engine.readers.text import Text
-from ..engine.readers.windows import WindowCutter
-from ..engine.runs.pipeline import Pipeline
-from ..engine.runs.shards import cut_shards
+from ..engine.metrics import score_answer
+from ..engine.runtime.pipeline import Pipeline
+from ..engine.runtime.shards import cut_shards
+from ..engine.text.tokenizer import Tokenizer
+from ..engine.text.windows import WindowCutter
+from .device import TrainDevice
 from .features import training_settings
-from .machine import Machine
 
 
-def dev_f1(module: ReaderModule, text: Text, sets: list[QuestionSet], machine: Machine) -> float:
+def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], device: TrainDevice) -> float:
     """The macro average over `sets`. The processes share each set's questions, and all get the result."""
-    accelerator, settings = machine.accelerator, training_settings(module.card)
+    accelerator, settings = device.accelerator, training_settings(module.card)
     backend: Backend
-    if machine.on_gpu:
+    if device.on_gpu:
         module.zero_grad()
         # That backend lowers the weights' precision, so it gets a copy.
         backend = TorchGpuBackend(
-            copy.deepcopy(module), str(accelerator.device), machine.precision, machine.free_memory()
+            copy.deepcopy(module), str(accelerator.device), device.precision, device.free_memory()
         )
     else:
         backend = TorchCpuBackend(module)

@@ -14,8 +14,8 @@ from ..engine.data.formats.columns import parse_columns
 from ..engine.data.question import Digester, Question, hash64, sample_rank
 from ..engine.data.sets import DataRequest, choose_questions
 from ..engine.data.sources import Source, find_sources
-from ..engine.errors import InputError
-from ..engine.progress import log, progress_bar
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log, progress_bar
 
 
 @dataclass(frozen=True)

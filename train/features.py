@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.errors import InputError
-from ..engine.progress import log, progress_bar
-from ..engine.readers.card import Card
-from ..engine.readers.settings import Options, Settings
-from ..engine.readers.text import Text
-from ..engine.readers.windows import Window, WindowCutter
-from ..engine.runs.shards import cut_shards
-from ..engine.storage import Document, fingerprint, read_document, whole_folder, write_document
-from ..engine.workspace import building
+from ..engine.artifacts.card import Card
+from ..engine.runtime.shards import cut_shards
+from ..engine.text.settings import Options, Settings
+from ..engine.text.tokenizer import Tokenizer
+from ..engine.text.windows import Window, WindowCutter
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log, progress_bar
+from ..engine.utils.storage import Document, atomic_folder, cache_lock, fingerprint, read_document, write_document
 from .examples import Examples
 from .labels import NOTES, Labeller
 from .recipe import LENGTH
@@ -52,17 +51,17 @@ class Features:
 
 
 def training_settings(card: Card) -> Settings:
-    return Options(min(LENGTH, card.max_length)).settle(card)
+    return Options(min(LENGTH, card.max_length)).resolve(card)
 
 
 def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Path) -> Features:
     settings = training_settings(card)
     key = fingerprint(_VERSION, examples.fingerprint, settings, card.generative, card.end_tokens, tokenizer_json)
     path = cache / "features" / key
-    with building(path):
+    with cache_lock(path):
         if not path.exists():
-            with whole_folder(path) as scratch:
-                _write(examples, card, Text(tokenizer_json), settings, scratch)
+            with atomic_folder(path) as scratch:
+                _write(examples, card, Tokenizer(tokenizer_json), settings, scratch)
     summary, index = read_document(path / "summary.json", _Summary), np.load(path / "index.npy")
     for note, count in summary.notes.items():
         if count:
@@ -73,7 +72,7 @@ def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Pa
     return Features(path, index, np.cumsum(sizes) - sizes)
 
 
-def _write(examples: Examples, card: Card, text: Text, settings: Settings, folder: Path) -> None:
+def _write(examples: Examples, card: Card, text: Tokenizer, settings: Settings, folder: Path) -> None:
     cutter, labeller = WindowCutter(text, settings), Labeller(card, text)
     index, number = array("i"), 0
     with (folder / "tokens.bin").open("wb") as file, progress_bar("Tokenizing", len(examples.inputs)) as bar:

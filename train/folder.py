@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ..engine.errors import InputError
-from ..engine.storage import Document, read_document, whole_file, whole_folder, write_document
+from ..engine.utils.errors import InputError
+from ..engine.utils.storage import Document, atomic_folder, atomic_write, read_document, write_document
 
 JOB_FILE = "training.json"
 METRICS_FILE = "metrics.csv"
@@ -70,7 +70,7 @@ class TrainingFolder:
         return self._unfinished / f"update-{updates:09d}"
 
     def saving(self, updates: int) -> AbstractContextManager[Path]:
-        return whole_folder(self.saved_at(updates))
+        return atomic_folder(self.saved_at(updates))
 
     def prune(self, position: Position) -> None:
         """Keep the newest checkpoint and the best one."""
@@ -82,7 +82,7 @@ class TrainingFolder:
         """Drop the rows of updates that were lost, and will be made again."""
         path = self.path / METRICS_FILE
         rows = path.read_text().splitlines(keepends=True)[1 : 1 + updates] if path.exists() else []
-        with whole_file(path) as file:
+        with atomic_write(path) as file:
             file.write((",".join(METRICS) + "\n" + "".join(rows)).encode())
 
     def log(self, *row: float | None) -> None:
@@ -93,7 +93,7 @@ class TrainingFolder:
 
     def finish(self, files: Iterator[Path]) -> None:
         for file in files:
-            with file.open("rb") as source, whole_file(self.path / file.name) as copy:
+            with file.open("rb") as source, atomic_write(self.path / file.name) as copy:
                 shutil.copyfileobj(source, copy)
         write_document(self.path / JOB_FILE, TrainingJob(fingerprints=self._job.fingerprints, finished=True))
         shutil.rmtree(self._unfinished)

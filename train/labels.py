@@ -5,13 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
-from ..engine.analysis.scoring import normalise
+from ..engine.artifacts.card import Card
 from ..engine.data.question import Question
-from ..engine.errors import InputError
-from ..engine.readers.card import Card
-from ..engine.readers.settings import MAX_GENERATED_TOKENS, QUESTION_TOKENS
-from ..engine.readers.text import Text, TokenizedContext
-from ..engine.readers.windows import Prepared, Window
+from ..engine.metrics import normalise
+from ..engine.text.settings import MAX_GENERATED_TOKENS, QUESTION_TOKENS
+from ..engine.text.tokenizer import TokenizedContext, Tokenizer
+from ..engine.text.windows import Prepared, Window
+from ..engine.utils.errors import InputError
 
 # What can be said of a question, and how the report says it.
 NOTES = {
@@ -26,7 +26,7 @@ NOTES = {
 
 
 class Labeller:
-    def __init__(self, card: Card, text: Text) -> None:
+    def __init__(self, card: Card, text: Tokenizer) -> None:
         self._card, self._text = card, text
         self.counts = Counter[str]()
 

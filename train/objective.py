@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ..engine.backends.contract import Batch
-from ..engine.models.modules import ReaderModule, attention_mask
-from ..engine.readers.card import Card
-from ..engine.readers.windows import Window
+from ..engine.artifacts.card import Card
+from ..engine.backends.protocol import Batch
+from ..engine.backends.pytorch.modules import ReaderModule, attention_mask
+from ..engine.text.windows import Window
 
 _IGNORED = -100
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ..engine.artifacts.card import CARD_FILE, TRAINED_TEMPLATE, Training
+from ..engine.artifacts.checkpoint import Checkpoint, find_backbone, find_checkpoint
+from ..engine.artifacts.folder import FloatPrecision
+from ..engine.artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, get_preset
+from ..engine.artifacts.seen import Seen
 from ..engine.data.sets import DataRequest, QuestionSet, load_data
-from ..engine.errors import InputError
-from ..engine.progress import log
-from ..engine.readers.card import CARD_FILE, TRAINED_TEMPLATE, Training
-from ..engine.readers.checkpoint import Checkpoint, find_backbone, find_checkpoint
-from ..engine.readers.folder import FloatPrecision
-from ..engine.readers.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, get_preset
-from ..engine.readers.seen import Seen
-from ..engine.readers.template import Template
-from ..engine.storage import fingerprint, sole_writer
-from ..engine.workspace import Workspace, require_name
+from ..engine.text.template import Template
+from ..engine.utils.errors import InputError
+from ..engine.utils.progress import log
+from ..engine.utils.storage import fingerprint, lock_folder
+from ..engine.utils.workspace import Workspace, require_name
 from .examples import Examples, find_examples
 from .features import load_features, training_settings
 from .folder import TrainingFolder
@@ -59,11 +59,11 @@ def train_reader(
     workspace, recipe = Workspace(), Recipe(epochs, lr, batch_size, seed, keep)
     request = DataRequest(data, sets, limit, sample, columns)
     start = find_start(workspace, preset, backbone, start_from, name, template)
-    from ..engine.models.weights import load_tokenizer
-    from .loop import Loop, Plan
-    from .machine import open_machine
+    from ..engine.backends.pytorch.weights import load_tokenizer
+    from .device import open_device
+    from .trainer import Trainer, TrainingSetup
 
-    machine = open_machine(start.card, device, precision)
+    train_device = open_device(start.card, device, precision)
     examples = find_examples(request, workspace.downloads)
     dev_data = load_data(DataRequest(dev, columns=columns), workspace.downloads) if dev else None
     dev_sets = dev_data.sets if dev_data else []
@@ -77,12 +77,12 @@ def train_reader(
     path = Path(out) if out else workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
     if start.folder.resolve().is_relative_to(path.resolve()):
         raise InputError(f"--out {path} holds the checkpoint that this training starts from. Give another folder.")
-    folder, main = TrainingFolder(path, fingerprints), machine.accelerator.is_main_process
+    folder, main = TrainingFolder(path, fingerprints), train_device.accelerator.is_main_process
     with ExitStack() as stack:
         if main:
-            stack.enter_context(sole_writer(path))
+            stack.enter_context(lock_folder(path))
             folder.begin(fresh)
-        machine.accelerator.wait_for_everyone()
+        train_device.accelerator.wait_for_everyone()
         if folder.finished:
             log.warning("%s is finished. Give --fresh to train it again.", path)
         else:
@@ -93,15 +93,15 @@ def train_reader(
                 data_fingerprint=examples.fingerprint,
                 dev_sets={source.name: source.count for source in dev_sets},
                 length=training_settings(start.card).length,
-                precision=machine.precision,
+                precision=train_device.precision,
                 official=examples.official,
                 earlier=start.card.training,
                 **msgspec.structs.asdict(recipe),
             )
             choosing = [source.inputs for source in dev_sets if keep == "best" and epochs > 1]
             seen = Seen.load(start.folder).adding([examples.inputs], choosing)
-            plan = Plan(start, tokenizer, features, dev_sets, recipe, record, seen, gradient_checkpointing)
-            Loop(plan, folder, machine).run()
+            plan = TrainingSetup(start, tokenizer, features, dev_sets, recipe, record, seen, gradient_checkpointing)
+            Trainer(plan, folder, train_device).run()
         if main:
             workspace.set_trained(start.card.name, path)
     return path

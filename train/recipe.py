@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ..engine.errors import InputError
+from ..engine.utils.errors import InputError
 
 Keep = Literal["best", "last"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from qaeval.cli.exporting import cached_export
 from qaeval.engine import Reader
-from qaeval.engine.readers.checkpoint import find_checkpoint
-from qaeval.engine.workspace import Workspace
+from qaeval.engine.artifacts.checkpoint import find_checkpoint
+from qaeval.engine.utils.workspace import Workspace
 
 from . import Answerer, Job
 

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ...engine.analysis.predictions import score_predictions
 from ...engine.backends.choice import BackendName
 from ...engine.data.fetch import require_all
 from ...engine.data.sets import DataRequest
-from ...engine.progress import log
-from ...engine.readers.settings import DEFAULT_LENGTH, Options, SpanScore
-from ...engine.storage import to_json
-from ...engine.workspace import Workspace
+from ...engine.runs.predictions import score_predictions
+from ...engine.text.settings import DEFAULT_LENGTH, Options, SpanScore
+from ...engine.utils.progress import log
+from ...engine.utils.storage import to_json
+from ...engine.utils.workspace import Workspace
 from .. import options as opt
 from .. import running, tables
 

@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from ...engine.analysis.check import MAX_F1_DROP, Gate
 from ...engine.analysis.compare import compare_runs
-from ...engine.errors import InputError, RunError
 from ...engine.runs.finished import FinishedRun, open_runs
-from ...engine.storage import to_json
-from ...engine.workspace import Workspace
+from ...engine.utils.errors import InputError, RunError
+from ...engine.utils.storage import to_json
+from ...engine.utils.workspace import Workspace
 from .. import checking, tables
 from .. import options as opt
 

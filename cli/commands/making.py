@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ...engine.progress import log
-from ...engine.readers import presets
-from ...engine.readers.folder import FloatPrecision, Target
-from ...engine.workspace import Workspace
+from ...engine.artifacts import presets
+from ...engine.artifacts.folder import FloatPrecision, Target
+from ...engine.utils.progress import log
+from ...engine.utils.workspace import Workspace
 from ...train import train_reader
 from ...train.recipe import Keep
 from .. import exporting, tables

@@ -9,7 +9,7 @@ from typer import Option
 from ...engine.data.catalog import OFFICIAL_FILES
 from ...engine.data.fetch import fetch, require_all
 from ...engine.data.sources import choose_sets
-from ...engine.workspace import Workspace
+from ...engine.utils.workspace import Workspace
 from .. import cleaning, tables
 from .. import options as opt
 from ..doctor import diagnose

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...engine.artifacts.presets import PRESETS
 from ...engine.backends.choice import find_gpu
 from ...engine.data.catalog import OfficialFile, Split, official_files
 from ...engine.data.sets import Data, DataRequest
 from ...engine.data.sources import choose_sets
-from ...engine.readers.presets import PRESETS
-from ...engine.workspace import Workspace
-from ...export.architecture import count_parameters
+from ...engine.families.architecture import count_parameters
+from ...engine.utils.workspace import Workspace
 from ...train.examples import find_examples
 from ...train.recipe import LENGTH
-from .subjects import Cell, Subject
+from .subjects import ModelSpec, RunSpec
 
 # Words in question plus context, from Table 1 of Luo et al. (2022).
 _WORDS = {"SQuAD": 156, "NewsQA": 589, "TriviaQA": 798, "SearchQA": 762, "HotpotQA": 257, "NaturalQuestions": 168}
@@ -75,7 +75,7 @@ class Estimator:
             "Downloading is not timed, and the Hub's cache is not counted."
         )
 
-    def training(self, subject: Subject) -> Cost:
+    def training(self, subject: ModelSpec) -> Cost:
         assert subject.train
         options, (total, active) = subject.train, _weights(subject)
         work = _tokens(subject, self._training_amounts(options.data_request), LENGTH)
@@ -83,13 +83,13 @@ class Estimator:
         # Three checkpoints can be there at once, each with the optimiser's two moments.
         return Cost(6 * active * work * options.epochs / (rate * _TRAINING_SHARE), 4 * total + 4 * work, 36 * total)
 
-    def export(self, subject: Subject) -> Cost:
+    def export(self, subject: ModelSpec) -> Cost:
         total = _weights(subject)[0]
         derived = {(cell.runtime.target, cell.runtime.precision) for cell in subject.cells} - {("cpu", "fp32")}
         copies = 2 + 1.25 * sum(target is not None for target, _ in derived)
         return Cost(_EXPORT_SECONDS + copies / 2 * total / _EXPORT_PARAMETERS_PER_SECOND, 4 * total * copies)
 
-    def run(self, subject: Subject, cell: Cell) -> Cost:
+    def run(self, subject: ModelSpec, cell: RunSpec) -> Cost:
         request = cell.request.data
         if request.evaluation_paths:
             amounts = [
@@ -120,7 +120,7 @@ class Estimator:
         return [_Amount(min(f.questions, most or f.questions), _WORDS[f.set] * _TOKENS_PER_WORD) for f in files]
 
 
-def _weights(subject: Subject) -> tuple[float, float]:
+def _weights(subject: ModelSpec) -> tuple[float, float]:
     """All of them, and those that each input token meets."""
     if subject.config is None:
         total = 1e6 * PRESETS[subject.reader or ""].million_parameters
@@ -131,7 +131,7 @@ def _weights(subject: Subject) -> tuple[float, float]:
     return total, layers / 2 if subject.card.generative else layers
 
 
-def _tokens(subject: Subject, amounts: list[_Amount], length: int) -> float:
+def _tokens(subject: ModelSpec, amounts: list[_Amount], length: int) -> float:
     """Read in all, and weighted by attention's share. Windows overlap, and a generative reader cuts."""
     total = 0.0
     for questions, tokens in amounts:

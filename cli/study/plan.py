@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from ...engine.artifacts import presets
+from ...engine.artifacts.folder import FloatPrecision, Precision
 from ...engine.backends.choice import BackendName
 from ...engine.data.sets import DataRequest
 from ...engine.data.text_files import read_text
-from ...engine.errors import InputError
-from ...engine.readers import presets
-from ...engine.readers.folder import FloatPrecision, Precision
-from ...engine.readers.settings import DEFAULT_LENGTH, SpanScore
+from ...engine.text.settings import DEFAULT_LENGTH, SpanScore
+from ...engine.utils.errors import InputError
 from ...train.recipe import Keep
 from ..options import split_sets
 

@@ -9,19 +9,19 @@ from typing import Any
 
 import msgspec
 
+from ...engine.artifacts.card import SPAN_TEMPLATE, TRAINED_TEMPLATE, Card
+from ...engine.artifacts.checkpoint import find_checkpoint
+from ...engine.artifacts.presets import get_preset
 from ...engine.backends.choice import Runtime, asks_for_cpu, choose_runtime, find_gpu
 from ...engine.data.catalog import official_files
 from ...engine.data.formats.columns import parse_columns
 from ...engine.data.sets import DataRequest, load_data
 from ...engine.data.sources import choose_sets, find_sources
-from ...engine.errors import InputError
-from ...engine.readers.card import SPAN_TEMPLATE, TRAINED_TEMPLATE, Card
-from ...engine.readers.checkpoint import find_checkpoint
-from ...engine.readers.presets import get_preset
-from ...engine.readers.settings import Options
-from ...engine.runs.batching import check_batch_size
-from ...engine.runs.ray.cluster import LOCAL
-from ...engine.workspace import Workspace, require_name
+from ...engine.runtime.batching import check_batch_size
+from ...engine.runtime.ray.cluster import LOCAL
+from ...engine.text.settings import Options
+from ...engine.utils.errors import InputError
+from ...engine.utils.workspace import Workspace, require_name
 from ...train.reader import find_start
 from ...train.recipe import Recipe
 from ..options import parse_length
@@ -30,7 +30,7 @@ from .plan import Entry, Plan, RunOptions, TrainOptions, at
 
 
 @dataclass(frozen=True)
-class Cell:
+class RunSpec:
     """One run."""
 
     label: str
@@ -41,7 +41,7 @@ class Cell:
 
 
 @dataclass
-class Subject:
+class ModelSpec:
     """One set of weights: to be trained, a checkpoint, or a reader as `run --reader` finds it."""
 
     card: Card
@@ -49,14 +49,14 @@ class Subject:
     reader: str | None
     checkpoint: str | None = None
     train: TrainOptions | None = None
-    cells: list[Cell] = field(default_factory=list)
+    cells: list[RunSpec] = field(default_factory=list)
 
 
 class Outline:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._workspace = workspace
         self.load_data = cache(partial(load_data, downloads=workspace.downloads))
-        self.subjects: dict[str, Subject] = {}
+        self.subjects: dict[str, ModelSpec] = {}
         self.remarks: list[str] = []
         for entry in plan.entries:
             with at(entry.place):
@@ -64,7 +64,7 @@ class Outline:
                 for subject in self._trained(entry) if entry.training else [self._given(entry)]:
                     self._add(subject, entry)
 
-    def _add(self, subject: Subject, entry: Entry) -> None:
+    def _add(self, subject: ModelSpec, entry: Entry) -> None:
         name = subject.card.name
         held = self.subjects.setdefault(name, subject)
         if (held.reader, held.checkpoint, held.train) != (subject.reader, subject.checkpoint, subject.train):
@@ -81,16 +81,16 @@ class Outline:
         else:
             choose_sets(request.sets, list(official_files("dev")))
 
-    def _given(self, entry: Entry) -> Subject:
+    def _given(self, entry: Entry) -> ModelSpec:
         if entry.checkpoint:
             found = find_checkpoint(entry.checkpoint, entry.name and require_name("name", entry.name), weights=False)
-            return Subject(found.card, found.config, None, entry.checkpoint)
+            return ModelSpec(found.card, found.config, None, entry.checkpoint)
         if entry.name:
             raise InputError(f"{entry.reader} is an exported reader, and keeps its name. Leave name out.")
         model = find_reader(self._workspace, entry.reader or "")
-        return Subject(model.card, model.config, entry.reader)
+        return ModelSpec(model.card, model.config, entry.reader)
 
-    def _trained(self, entry: Entry) -> Iterator[Subject]:
+    def _trained(self, entry: Entry) -> Iterator[ModelSpec]:
         options, workspace = entry.train, self._workspace
         Recipe(options.epochs, options.lr, options.batch_size, options.seed, options.keep)
         Options(template=options.template)
@@ -122,9 +122,9 @@ class Outline:
         for suffix, chosen in (task for training in entry.training for task in tasks[training]):
             name = f"{card.name}-{suffix}"
             own = msgspec.structs.replace(options, sets=chosen, out=options.out and str(Path(options.out, name)))
-            yield Subject(msgspec.structs.replace(card, name=name), config, entry.reader, train=own)
+            yield ModelSpec(msgspec.structs.replace(card, name=name), config, entry.reader, train=own)
 
-    def _cells(self, card: Card, given: RunOptions, stem: str) -> Iterator[Cell]:
+    def _cells(self, card: Card, given: RunOptions, stem: str) -> Iterator[RunSpec]:
         """An option that is for the other kind of reader is left out, so that one table can serve both kinds.
 
         Remarks call the reader `stem`, which all trainings of one entry share.
@@ -147,7 +147,7 @@ class Outline:
                 options = Options(length, cap, template=given.template, restore_text=given.restore_text)
             else:
                 options = Options(length, cap, given.overlap, given.span_score, given.template)
-            options.settle(card)
+            options.resolve(card)
             label = (
                 f"{length}" + (f"-answers-{cap}" if cap else "") + (f"-{given.precision}" if given.precision else "")
             )
@@ -155,4 +155,4 @@ class Outline:
             request = RunRequest(
                 given.data_request, (), None, (options,), *how, given.batch_size, out, given.fresh, given.ray
             )
-            yield Cell(label, request, runtime, tokens, given.json)
+            yield RunSpec(label, request, runtime, tokens, given.json)

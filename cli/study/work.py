@@ -11,19 +11,27 @@ from pathlib import Path
 import msgspec
 import typer
 
+from ...engine.artifacts.checkpoint import find_checkpoint
 from ...engine.data.fetch import explain
-from ...engine.errors import QaevalError, RunError, chain_of
-from ...engine.progress import log
-from ...engine.readers.checkpoint import find_checkpoint
 from ...engine.runs.finished import FinishedRun
-from ...engine.storage import Document, fingerprint, read_document, safe_name, sole_writer, to_json, write_document
-from ...engine.workspace import Workspace
+from ...engine.utils.errors import QaevalError, RunError, chain_of
+from ...engine.utils.progress import log
+from ...engine.utils.storage import (
+    Document,
+    fingerprint,
+    lock_folder,
+    read_document,
+    safe_name,
+    to_json,
+    write_document,
+)
+from ...engine.utils.workspace import Workspace
 from ...train import train_reader
 from ..exporting import cached_export
 from ..running import find_reader, run
 from .estimate import Cost, Estimator
 from .plan import Plan, at
-from .subjects import Cell, Outline, Subject
+from .subjects import ModelSpec, Outline, RunSpec
 
 _FULL_BELOW = 10_000_000  # bytes
 
@@ -82,7 +90,7 @@ class Study:
                 "Run qaeval clean, set QAEVAL_HOME to a larger disk, or shorten the plan."
             )
         runs: dict[Path, FinishedRun] = {}
-        with sole_writer(self.folder):
+        with lock_folder(self.folder):
             for chain in self._chains:
                 made = None
                 for number, step in enumerate(chain):
@@ -112,7 +120,7 @@ class Study:
         write_document(self._ledger_file, self._ledger)
         return folder
 
-    def _steps(self, subject: Subject) -> Iterator[Step]:
+    def _steps(self, subject: ModelSpec) -> Iterator[Step]:
         name, estimator = subject.card.name, self.estimator
         origin = name, subject.reader, subject.checkpoint, subject.train
         retrained = bool(subject.train and subject.train.fresh)
@@ -144,16 +152,16 @@ class Study:
                 *details,
             )
 
-    def _train(self, subject: Subject, _: Path | None) -> Path:
+    def _train(self, subject: ModelSpec, _: Path | None) -> Path:
         assert subject.train
         return train_reader(subject.reader, name=subject.card.name, **msgspec.structs.asdict(subject.train))
 
-    def _export(self, subject: Subject, trained: Path | None) -> Path:
+    def _export(self, subject: ModelSpec, trained: Path | None) -> Path:
         if source := trained or subject.checkpoint:
             return cached_export(self._workspace, find_checkpoint(source, subject.card.name), "cpu", "fp32").path
         return find_reader(self._workspace, subject.reader or "").export().path
 
-    def _run(self, cell: Cell, reader: Path | None) -> Path:
+    def _run(self, cell: RunSpec, reader: Path | None) -> Path:
         """Each length on its own, so that each is timed on all questions."""
         request = dataclasses.replace(cell.request, readers=[str(reader)])
         ((folder, results),) = run(self._workspace, request, self.outline.load_data)

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ..errors import InputError
 from ..runs.finished import FinishedRun
 from ..runs.results import Results, SetResult
-from ..storage import Document, fingerprint, read_document, to_json, whole_file
+from ..utils.errors import InputError
+from ..utils.storage import Document, atomic_write, fingerprint, read_document, to_json
 
 _RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
 _ENTRY = re.compile(rb'\[\n\s+("\w+"),\n\s+(\S+),\n\s+(\S+)\n\s+\]')  # a string cannot hold these line ends
@@ -73,5 +73,5 @@ class Baseline(Document, frozen=True, kw_only=True):
                 self.read(path)
             except InputError as error:
                 raise InputError(f"{path} exists, and is no baseline. Remove it, or give another file.") from error
-        with whole_file(path) as file:
+        with atomic_write(path) as file:
             file.write(_ENTRY.sub(rb"[\1, \2, \3]", to_json(self)))

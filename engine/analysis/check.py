@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from ..errors import InputError
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
+from ..utils.errors import InputError
 from .baseline import Baseline, Entry
 
 MAX_F1_DROP = 0.5

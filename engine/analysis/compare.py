@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 
 from ..data.catalog import DOMAINS
-from ..errors import InputError
 from ..runs.finished import FinishedRun
-from ..storage import Document
+from ..utils.errors import InputError
+from ..utils.storage import Document
+from .aligned import AlignedRuns, Rows, RunScores
 from .bootstrap import LEVEL, MIN_CONTEXTS, Estimate, holm, macro_average, resample
-from .panel import Entrant, Panel, Rows
 from .tables import Cell, Table
 
 AVERAGES = {"in_domain": "In-domain average", "out_of_domain": "Out-of-domain average", "all": "Average of all sets"}
@@ -45,16 +45,16 @@ class Comparison(Document, frozen=True, kw_only=True):
 
 
 def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
-    panel = Panel([first_run, second_run])
-    first, second = panel.entrants
-    rows = panel.common(panel.entrants)
+    aligned = AlignedRuns([first_run, second_run])
+    first, second = aligned.members
+    rows = aligned.common(aligned.members)
     if not rows:
         raise InputError(
             f"Nothing to compare: {first_run.path} ({', '.join(first_run.results.sets)}) and {second_run.path} "
             f"({', '.join(second_run.results.sets)}) share no question with a gold answer. Run both on the same data."
         )
     values = np.column_stack([second.f1 - first.f1, second.em - first.em, first.f1, first.em])
-    estimates = {name: resample(values[held], panel.context_keys[held]) for name, held in rows.items()}
+    estimates = {name: resample(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
     def family(groups: dict[str, list[str]]) -> dict[str, Contrast]:
         pooled = [macro_average([estimates[name] for name in names]) for names in groups.values()]
@@ -69,7 +69,7 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
     if list(rows) not in groups.values():
         groups["all"] = list(rows)
     sets = family({name: [name] for name in rows})
-    notes = caveats(panel.entrants, rows)
+    notes = caveats(aligned.members, rows)
     if few := [name for name, entry in sets.items() if entry.f1.interval is None]:
         notes.append(f"No interval for {', '.join(few)}, or an average of them: under {MIN_CONTEXTS} contexts.")
     return Comparison(
@@ -88,7 +88,7 @@ def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
 
 
 def _contrast(
-    first: Entrant, second: Entrant, rows: Rows, pooled: Estimate, f1: Difference, em: Difference
+    first: RunScores, second: RunScores, rows: Rows, pooled: Estimate, f1: Difference, em: Difference
 ) -> Contrast:
     gains = (second.f1 - first.f1)[np.concatenate(list(rows.values()))]
     before, after = first.rate(rows), second.rate(rows)
@@ -97,33 +97,33 @@ def _contrast(
     return Contrast(len(rows), len(gains), pooled.contexts, f1, em, wins, losses, speed)
 
 
-def caveats(entrants: Sequence[Entrant], rows: Rows) -> list[str]:
+def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
     """What a reader of a comparison on `rows` has to know."""
     notes, count = [], sum(map(len, rows.values()))
-    for entrant in entrants:
-        sets, results = entrant.run.results.sets, entrant.results
+    for member in members:
+        sets, results = member.run.results.sets, member.results
         if extra := sum(entry.scored for entry in sets.values()) - count:
             notes.append(
-                f"Left out: {extra:,} questions of {entrant.label} that another run lacks or has other data for."
+                f"Left out: {extra:,} questions of {member.label} that another run lacks or has other data for."
             )
         if missing := sum(entry.missing for name, entry in sets.items() if name in rows):
-            notes.append(f"{entrant.label} has no prediction for {missing:,} questions, which score 0.")
+            notes.append(f"{member.label} has no prediction for {missing:,} questions, which score 0.")
         if not results:
-            notes.append(f"{entrant.label} was predicted elsewhere, so it has no speed.")
+            notes.append(f"{member.label} was predicted elsewhere, so it has no speed.")
             continue
         if results.untrained:
-            notes.append(f"{entrant.label} is untrained, so only its speed means anything.")
+            notes.append(f"{member.label} is untrained, so only its speed means anything.")
         if seen := sum(results.sets[name].seen_in_training + results.sets[name].seen_in_dev for name in rows):
-            notes.append(f"{seen:,} questions trained {entrant.label} or chose its checkpoint, so it reads high.")
-        if untimed := [name for name, held in rows.items() if not entrant.rate({name: held})]:
+            notes.append(f"{seen:,} questions trained {member.label} or chose its checkpoint, so it reads high.")
+        if untimed := [name for name, held in rows.items() if not member.rate({name: held})]:
             notes.append(
-                f"{entrant.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
+                f"{member.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
                 "too. Run it alone, on the same data, with --fresh."
             )
     machines = {
-        str([r.hardware.get(part) for part in ("cpu", "cores", "workers")]) for e in entrants if (r := e.results)
+        str([r.hardware.get(part) for part in ("cpu", "cores", "workers")]) for e in members if (r := e.results)
     }
-    gpus = {r.hardware["gpu"] for e in entrants if (r := e.results) and "gpu" in r.hardware}
+    gpus = {r.hardware["gpu"] for e in members if (r := e.results) and "gpu" in r.hardware}
     if len(machines) > 1 or len(gpus) > 1:
         notes.append("The runs were timed on different hardware, so their speeds compare that too.")
     return notes

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.results import Results, domain_mean
-from .panel import Entrant, Panel, facets, labels
+from .aligned import AlignedRuns, RunScores, facets, labels
 from .paper import paper_f1, paper_single_task_f1
 from .tables import Cell, Table
 
@@ -27,7 +27,7 @@ Figures = Mapping[str, float | None]  # by set
 class Slices:
     """One run's F1 over parts of one pool of questions."""
 
-    entrant: Entrant
+    member: RunScores
     pool: str
     counts: list[int]
     f1: list[float | None]
@@ -37,28 +37,28 @@ def is_rare(answers: Iterable[str]) -> bool:
     return not _PRINTABLE.issuperset("".join(answers))
 
 
-def _slices(panel: Panel, parts: np.ndarray, count: int) -> Iterator[Slices]:
+def _slices(aligned: AlignedRuns, parts: np.ndarray, count: int) -> Iterator[Slices]:
     """`parts` gives each question's part, from 0 up to `count`."""
     for domain, pool in _POOLS.items():
-        held = [rows for name, rows in panel.sets.items() if DOMAINS.get(name) == domain]
-        for entrant in panel.entrants if held else ():
+        held = [rows for name, rows in aligned.sets.items() if DOMAINS.get(name) == domain]
+        for member in aligned.members if held else ():
             rows = np.concatenate(held)
-            rows = rows[~np.isnan(entrant.f1[rows])]
+            rows = rows[~np.isnan(member.f1[rows])]
             counts = np.bincount(parts[rows], minlength=count).tolist()
-            sums = np.bincount(parts[rows], entrant.f1[rows], count).tolist()
+            sums = np.bincount(parts[rows], member.f1[rows], count).tolist()
             if len(rows):
-                yield Slices(entrant, pool, counts, [f1 / n if n else None for f1, n in zip(sums, counts, strict=True)])
+                yield Slices(member, pool, counts, [f1 / n if n else None for f1, n in zip(sums, counts, strict=True)])
 
 
-def by_words(panel: Panel) -> list[Slices]:
-    in_context = {key: len(text.split()) for key, text in panel.contexts.items()}
-    words = [len(question.question.split()) + in_context[question.context] for question in panel.questions]
-    return list(_slices(panel, np.searchsorted(WORD_THRESHOLDS, words), len(WORD_BINS)))
+def by_words(aligned: AlignedRuns) -> list[Slices]:
+    in_context = {key: len(text.split()) for key, text in aligned.contexts.items()}
+    words = [len(question.question.split()) + in_context[question.context] for question in aligned.questions]
+    return list(_slices(aligned, np.searchsorted(WORD_THRESHOLDS, words), len(WORD_BINS)))
 
 
-def by_rarity(panel: Panel) -> list[Slices]:
+def by_rarity(aligned: AlignedRuns) -> list[Slices]:
     """Normal answers, then rare ones."""
-    return list(_slices(panel, np.array([is_rare(question.answers) for question in panel.questions], int), 2))
+    return list(_slices(aligned, np.array([is_rare(question.answers) for question in aligned.questions], int), 2))
 
 
 def slices_table(slices: list[Slices], parts: list[str], title: str, note: str) -> Table:
@@ -68,7 +68,7 @@ def slices_table(slices: list[Slices], parts: list[str], title: str, note: str) 
         if (entry.pool, entry.counts) != above:
             rows.append([entry.pool, "Questions", *entry.counts])
         above = entry.pool, entry.counts
-        rows.append([entry.pool, entry.entrant.label, *entry.f1])
+        rows.append([entry.pool, entry.member.label, *entry.f1])
     return Table(["Pool", "Run", *parts], rows, 2, title, note)
 
 
@@ -87,19 +87,19 @@ def _set_header(sets: list[str]) -> list[str]:
     return [*sets, *(f"{_POOLS[domain]} ({count} of 6)" for domain, count in counts.items() if count)]
 
 
-def _figures(entrant: Entrant, score: str = "f1") -> dict[str, float]:
-    return {name: getattr(entry, score) for name, entry in entrant.run.results.sets.items() if entry.scored}
+def _figures(member: RunScores, score: str = "f1") -> dict[str, float]:
+    return {name: getattr(entry, score) for name, entry in member.run.results.sets.items() if entry.scored}
 
 
-def scores_table(panel: Panel, score: str) -> Table:
-    sets = list(panel.sets)
+def scores_table(aligned: AlignedRuns, score: str) -> Table:
+    sets = list(aligned.sets)
     rows: list[list[Cell]] = []
-    for entrant in panel.entrants:
-        rows.append([entrant.label, *_set_cells(sets, ours := _figures(entrant, score))])
-        if score == "f1" and entrant.results and (paper := paper_f1(entrant.results)):
-            rows.append([f"{entrant.label}: the paper", *_set_cells(sets, paper, ours)])
+    for member in aligned.members:
+        rows.append([member.label, *_set_cells(sets, ours := _figures(member, score))])
+        if score == "f1" and member.results and (paper := paper_f1(member.results)):
+            rows.append([f"{member.label}: the paper", *_set_cells(sets, paper, ours)])
     note = "Each run on all of its own questions. An average is over the sets that its row has."
-    if partial := [n for n in sets if any(n in (s := e.run.results.sets) and s[n].partial for e in panel.entrants)]:
+    if partial := [n for n in sets if any(n in (s := e.run.results.sets) and s[n].partial for e in aligned.members)]:
         note += f" Only part of the set was run, so not comparable with published scores: {', '.join(partial)}."
     return Table(["Run", *_set_header(sets)], rows, 1, f"{score.upper()} by set", note)
 
@@ -111,12 +111,12 @@ class AtLength:
     cut: float  # percent of the questions
 
 
-def by_length(panel: Panel) -> dict[str, list[AtLength]]:
+def by_length(aligned: AlignedRuns) -> dict[str, list[AtLength]]:
     """The runs of each reader that differ in nothing but their length, shortest first."""
     found = defaultdict(list)
-    for entrant, label in zip(panel.entrants, labels([e.run for e in panel.entrants], without="length"), strict=True):
-        if (results := entrant.results) and (figures := _figures(entrant)):
-            cut = 100 * int(entrant.cut.sum()) / sum(entry.questions for entry in results.sets.values())
+    for member, label in zip(aligned.members, labels([e.run for e in aligned.members], without="length"), strict=True):
+        if (results := member.results) and (figures := _figures(member)):
+            cut = 100 * int(member.cut.sum()) / sum(entry.questions for entry in results.sets.values())
             found[label, results.fingerprints["data"]].append(AtLength(results, fmean(figures.values()), cut))
     readers: dict[str, list[AtLength]] = {}
     for (label, data), runs in found.items():
@@ -139,26 +139,26 @@ def length_table(readers: dict[str, list[AtLength]]) -> Table:
     return Table(header, rows, 1, "F1 by inference length", note)
 
 
-def _trainings(panel: Panel) -> Iterator[tuple[str, dict[str, Entrant], list[Entrant]]]:
+def _trainings(aligned: AlignedRuns) -> Iterator[tuple[str, dict[str, RunScores], list[RunScores]]]:
     """Runs that differ in nothing but their training sets: a name, the single-task ones by set, and the others."""
-    groups: dict[str, tuple[dict[str, Entrant], list[Entrant]]] = {}
+    groups: dict[str, tuple[dict[str, RunScores], list[RunScores]]] = {}
     names: dict[str, str] = {}
-    for entrant in panel.entrants:
-        if (results := entrant.results) and (record := results.training):
+    for member in aligned.members:
+        if (results := member.results) and (record := results.training):
             recipe = record.epochs, record.lr, record.batch_size, record.seed, results.fingerprints["data"]
-            key = repr((results.kind, results.source, recipe, facets(entrant.run) | {"weights": None}))
+            key = repr((results.kind, results.source, recipe, facets(member.run) | {"weights": None}))
             singles, multis = groups.setdefault(key, ({}, []))
             if len(record.sets) > 1:
-                multis.append(entrant)
+                multis.append(member)
             else:
                 (trained_on,) = record.sets
-                singles.setdefault(trained_on, entrant)
+                singles.setdefault(trained_on, member)
                 name = results.reader.removesuffix(f"-{trained_on}")
-                names.setdefault(key, name + entrant.label.removeprefix(results.reader))
+                names.setdefault(key, name + member.label.removeprefix(results.reader))
     return ((names[key], singles, multis) for key, (singles, multis) in groups.items() if singles)
 
 
-def _single_task(singles: dict[str, Entrant], sets: list[str]) -> dict[str, float]:
+def _single_task(singles: dict[str, RunScores], sets: list[str]) -> dict[str, float]:
     """The paper's rule: a training set's score is that of its own reader, and any other set's the best reader's."""
     figures = {}
     for name in sets:
@@ -168,12 +168,12 @@ def _single_task(singles: dict[str, Entrant], sets: list[str]) -> dict[str, floa
     return figures
 
 
-def training_tables(panel: Panel) -> list[Table]:
+def training_tables(aligned: AlignedRuns) -> list[Table]:
     """Single-task against multi-task training, and training set against test set. None without single-task readers."""
-    sets = list(panel.sets)
+    sets = list(aligned.sets)
     gains: list[list[Cell]] = []
     transfer: list[list[Cell]] = []
-    for name, singles, multis in _trainings(panel):
+    for name, singles, multis in _trainings(aligned):
         transfer += [[name, trained_on, *_set_cells(sets, _figures(e))] for trained_on, e in singles.items()]
         if len(singles) == 1 and not multis:
             continue
@@ -181,10 +181,10 @@ def training_tables(panel: Panel) -> list[Table]:
         gains.append([name, "Single-task", *_set_cells(sets, single)])
         if paper := paper_single_task_f1([e.results for e in singles.values() if e.results]):
             gains.append([name, "Single-task: the paper", *_set_cells(sets, paper, single)])
-        for entrant in multis:
-            multi = _figures(entrant)
-            gains.append([name, f"Multi-task ({entrant.run.results.reader})", *_set_cells(sets, multi)])
-            if entrant.results and (paper := paper_f1(entrant.results)):
+        for member in multis:
+            multi = _figures(member)
+            gains.append([name, f"Multi-task ({member.run.results.reader})", *_set_cells(sets, multi)])
+            if member.results and (paper := paper_f1(member.results)):
                 gains.append([name, "Multi-task: the paper", *_set_cells(sets, paper, multi)])
             gains.append(
                 [name, "Gain", *_set_cells(sets, {n: f1 - single[n] for n, f1 in multi.items() if n in single})]

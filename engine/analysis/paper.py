@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from ..artifacts.card import SPAN_TEMPLATE, TRAINED_TEMPLATE
+from ..artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, PRESETS
 from ..data.catalog import DOMAINS, official_files
-from ..readers.card import SPAN_TEMPLATE, TRAINED_TEMPLATE
-from ..readers.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, PRESETS
-from ..readers.settings import GENERATED_TOKENS
 from ..runs.results import Results
+from ..text.settings import GENERATED_TOKENS
 
 
 @cache

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 import msgspec
 
-from ..errors import InputError, QaevalError
-from ..readers.card import Card
-from ..readers.checkpoint import OWN_FAMILIES
-from ..readers.folder import GRAPH_VERSION, OLDEST_GRAPH_VERSION, Precision, ReaderFolder, Target
+from ..artifacts.card import Card
+from ..artifacts.checkpoint import OWN_FAMILIES
+from ..artifacts.folder import GRAPH_VERSION, OLDEST_GRAPH_VERSION, Precision, ReaderFolder, Target
+from ..utils.errors import InputError, QaevalError
 from .gpu.discovery import Gpu, find_gpus
 
 BackendName = Literal["onnx", "tensorrt", "torch"]

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..errors import RunError
-from . import hardware
+from ..utils import hardware
+from ..utils.errors import RunError
 
 
 class AttentionBudget:

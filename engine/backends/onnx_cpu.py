@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..readers.card import Card
-from ..readers.folder import DECODER_GRAPH, MEMORY_SLOTS, Calibration, encoder_graph_name, int8_name
-from ..readers.search import best_spans, best_tokens
-from . import hardware
-from .contract import FINISHED, LENGTH, Batch, Limits, Recheck, Spans, Tokens, round_up
+from ..artifacts.card import Card
+from ..artifacts.folder import DECODER_GRAPH, MEMORY_SLOTS, Calibration, encoder_graph_name, int8_name
+from ..utils import hardware
 from .memory import AttentionBudget
 from .ort import ort
+from .protocol import FINISHED, LENGTH, Batch, Limits, Recheck, Spans, Tokens, round_up
+from .search import best_spans, best_tokens
 
 _DECODER_ROWS = 32  # a step reads every decoder weight once, however many rows share it
 _DECODER_TOKENS = 16384

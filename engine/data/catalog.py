@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ..storage import file_hash
+from ..utils.storage import file_hash
 
 Split = Literal["train", "dev"]
 Domain = Literal["in", "out"]

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..errors import RunError
-from ..progress import Bar, log, progress_bar
-from ..workspace import building
+from ..utils.errors import RunError
+from ..utils.progress import Bar, log, progress_bar
+from ..utils.storage import cache_lock
 from .catalog import OfficialFile
 
 RETRIES = 2
@@ -41,7 +41,7 @@ def fetch(files: Iterable[OfficialFile], folder: Path) -> tuple[list[Path], dict
     paths: list[Path] = []
     failures: dict[str, str] = {}
     unreachable: set[str] = set()
-    with building(folder / "downloads"):
+    with cache_lock(folder / "downloads"):
         for file in files:
             name, url = file.relative_path, _address(file)
             host = urlsplit(url).netloc

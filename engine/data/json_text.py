@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .text_files import read_text
 
 T = TypeVar("T")

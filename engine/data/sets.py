@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..progress import log
-from ..storage import fingerprint
+from ..utils.errors import InputError
+from ..utils.progress import log
+from ..utils.storage import fingerprint
 from .catalog import is_official, official_files
 from .formats.columns import parse_columns
 from .question import Digester, Question, sample_rank

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
-from ..progress import log
-from ..storage import safe_name
+from ..utils.errors import InputError
+from ..utils.progress import log
+from ..utils.storage import safe_name
 from .catalog import ABBREVIATIONS, Split, canonical_name, official_files, set_order
 from .fetch import explain, fetch
 from .formats.columns import Named

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 LINE_LIMIT = 16 << 20  # characters, in a line or a table's cell
 DOCUMENT_LIMIT = 128 << 20  # in what has to be read whole

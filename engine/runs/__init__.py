@@ -1,1 +1,1 @@
-"""Questions in, records and results out."""
+"""Answers in, run folders out: records, results and resume."""

@@ -13,21 +13,21 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from ..artifacts.folder import GRAPH_VERSION, ReaderFolder
+from ..artifacts.seen import Seen
 from ..backends.choice import Runtime
 from ..data.question import Question
 from ..data.sets import Data, QuestionSet
-from ..progress import Bar, log, progress_bar
-from ..readers.answers import Answer
-from ..readers.folder import GRAPH_VERSION, ReaderFolder
-from ..readers.seen import Seen
-from ..readers.settings import Length, Settings
-from ..storage import fingerprint, read_document
-from .environment import answer_versions, describe_hardware
+from ..kinds.answers import Answer
+from ..runtime.environment import answer_versions, describe_hardware
+from ..runtime.pending_shard import AnsweredShard
+from ..runtime.pipeline import Advance, Pipeline
+from ..runtime.shards import cut_shards
+from ..text.settings import Length, Settings
+from ..utils.progress import Bar, log, progress_bar
+from ..utils.storage import fingerprint, read_document
 from .folder import RESULTS_FILE, Job, RunFolder, claim
-from .open_shard import AnsweredShard
-from .pipeline import Advance, Pipeline
 from .results import Results, Tally, macro_averages, ratio
-from .shards import cut_shards
 from .sweep import Sweep
 
 
@@ -58,7 +58,7 @@ class Evaluation:
         )
 
 
-class Answerer(Protocol):
+class AnswerSource(Protocol):
     """A `Pipeline` in this process, or a pool of them on Ray."""
 
     def warm_up(self) -> None: ...
@@ -66,37 +66,37 @@ class Answerer(Protocol):
     def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]: ...
 
 
-class Crew(NamedTuple):
-    answerer: Answerer
+class Executor(NamedTuple):
+    answerer: AnswerSource
     recheck_threshold: float | None
     hardware: dict[str, Any]
 
 
-def in_process(pipeline: Pipeline, device: str) -> AbstractContextManager[Crew]:
-    return nullcontext(Crew(pipeline, pipeline.recheck_threshold, describe_hardware(device)))
+def in_process(pipeline: Pipeline, device: str) -> AbstractContextManager[Executor]:
+    return nullcontext(Executor(pipeline, pipeline.recheck_threshold, describe_hardware(device)))
 
 
 def evaluate(
     task: Evaluation,
-    hire: Callable[[], AbstractContextManager[Crew]],
+    start: Callable[[], AbstractContextManager[Executor]],
     out: Path,
     fresh: bool,
     sweep: Sweep | None = None,
 ) -> Results:
-    """Do whatever of `task` the folder `out` does not hold yet. The crew is hired only if there is work."""
+    """Do whatever of `task` the folder `out` does not hold yet. The executor is hired only if there is work."""
     with claim(out, task.job, fresh) as folder:
         if folder.finished:
             log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
             stored = read_document(out / RESULTS_FILE, Results)
             return msgspec.structs.replace(stored, missing_sets=task.data.missing)
         began = time.perf_counter()
-        with hire() as crew:
+        with start() as executor:
             loaded = time.perf_counter()
-            crew.answerer.warm_up()
+            executor.answerer.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
             with _quick_thread_switches():
-                tallies = _answer_sets(task, crew.answerer, folder, sweep or Sweep())
-        results = _results(task, tallies, setup, crew)
+                tallies = _answer_sets(task, executor.answerer, folder, sweep or Sweep())
+        results = _results(task, tallies, setup, executor)
         folder.finish(results)
         return results
 
@@ -112,7 +112,7 @@ def _quick_thread_switches() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-def _answer_sets(task: Evaluation, answerer: Answerer, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
+def _answer_sets(task: Evaluation, answerer: AnswerSource, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin():
@@ -142,7 +142,7 @@ def _reuse(
 
 
 def _answer_set(
-    source: QuestionSet, done: set[str], answerer: Answerer, folder: RunFolder, tally: Tally, bar: Bar
+    source: QuestionSet, done: set[str], answerer: AnswerSource, folder: RunFolder, tally: Tally, bar: Bar
 ) -> None:
     """A set's last answer comes before the next set's first read, so each second belongs to one set."""
     began = time.perf_counter()
@@ -154,7 +154,7 @@ def _answer_set(
     tally.seconds = source.scan_seconds + time.perf_counter() - began
 
 
-def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], crew: Crew) -> Results:
+def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], executor: Executor) -> Results:
     card, seen = task.reader.card, Seen.load(task.reader.path)
     sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
     rechecked = sum(entry.rechecked for entry in sets.values())
@@ -168,7 +168,7 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         length=task.length,
         effective_length=task.settings.length,
         **msgspec.structs.asdict(task.runtime),
-        recheck_threshold=crew.recheck_threshold,
+        recheck_threshold=executor.recheck_threshold,
         rechecked_share=rechecked / sum(s.questions for s in sets.values()) if task.runtime.recheck else None,
         batch_size=task.batch_size,
         settings=task.settings,
@@ -179,5 +179,5 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         questions_per_s=ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
         setup_seconds=setup,
         versions=task.job.versions | {"python": platform.python_version()},
-        hardware=crew.hardware,
+        hardware=executor.hardware,
     )

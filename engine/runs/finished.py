@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
-from ..storage import read_document
+from ..utils.errors import InputError
+from ..utils.storage import read_document
 from .folder import CONTEXTS_FILE, JOB_FILE, RECORDS_FILE, RESULTS_FILE, Context, read_lines, stored_job
 from .records import Record
 from .results import Results, Scores

@@ -10,9 +10,9 @@ import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
-from ..errors import InputError, RunError
-from ..readers.answers import Answer
-from ..storage import Document, read_document, sole_writer, whole_file, write_document
+from ..kinds.answers import Answer
+from ..utils.errors import InputError, RunError
+from ..utils.storage import Document, atomic_write, lock_folder, read_document, write_document
 from .records import Record, make_record
 from .results import Scores
 
@@ -46,7 +46,7 @@ def stored_job(path: Path) -> Job | None:
 @contextmanager
 def claim(path: Path, job: Job, fresh: bool) -> Iterator["RunFolder"]:
     """Take `path` for `job`, alone. Nothing in it changes before `RunFolder.begin`."""
-    with sole_writer(path):
+    with lock_folder(path):
         yield RunFolder(path, job, fresh)
 
 
@@ -93,7 +93,7 @@ class RunFolder:
 
     def finish(self, results: Scores) -> None:
         with ExitStack() as stack:
-            files = {n: stack.enter_context(whole_file(self.path / _predictions_file(n))) for n in self._job.sets}
+            files = {n: stack.enter_context(atomic_write(self.path / _predictions_file(n))) for n in self._job.sets}
             for record in read_lines(self.path / RECORDS_FILE, Record):
                 if record.prediction is not None:
                     file = files[record.set]

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from ..analysis.scoring import score_answer
 from ..data.question import Question
-from ..readers.answers import Answer
+from ..kinds.answers import Answer
+from ..metrics import score_answer
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):

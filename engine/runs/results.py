@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from ..artifacts.card import Kind, Training
+from ..artifacts.seen import Seen
 from ..data.catalog import DOMAINS, Domain
 from ..data.sets import QuestionSet
-from ..readers.card import Kind, Training
-from ..readers.seen import Seen
-from ..readers.settings import Length, Settings
-from ..storage import Document
-from .open_shard import AnsweredShard
+from ..runtime.pending_shard import AnsweredShard
+from ..text.settings import Length, Settings
+from ..utils.storage import Document
 from .records import Record
 
 

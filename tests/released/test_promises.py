@@ -164,12 +164,12 @@ def test_printed_json_keeps_every_field(again, released, command):
 
 
 def test_graphs_for_a_gpu_give_the_stored_results(again):
-    from qaeval.engine.backends.gpu.rehearsal import rehearsal_backend
-    from qaeval.engine.backends.probes import check_probes
-    from qaeval.engine.readers.folder import ReaderFolder
+    from qaeval.engine.artifacts.folder import ReaderFolder
+    from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
+    from qaeval.engine.kinds.probes import check_probes
 
     stored = ReaderFolder.open(Path("for-gpu"))
-    backend = rehearsal_backend(stored.path, stored.card, stored.graphs.geometry)
+    backend = emulated_backend(stored.path, stored.card, stored.graphs.geometry)
     assert check_probes(backend, stored.card, stored.path, "fp32", "").max_error < 2e-3
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from qaeval.engine.artifacts.card import CARD_FILE, Card
+from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
 from qaeval.engine.backends.choice import choose_runtime
-from qaeval.engine.backends.contract import Batch
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.gpu.discovery import find_gpus
 from qaeval.engine.backends.gpu.opening import open_gpu_backend
-from qaeval.engine.readers.card import CARD_FILE, Card
-from qaeval.engine.readers.folder import GRAPHS_FILE, Graphs
-from qaeval.engine.readers.greedy import generate
-from qaeval.engine.storage import read_document
+from qaeval.engine.backends.protocol import Batch
+from qaeval.engine.kinds.greedy import generate
+from qaeval.engine.utils.storage import read_document
 
 plain_options = onnx_program.session_options
 

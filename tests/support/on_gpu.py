@@ -1,9 +1,9 @@
 """The checks of `make test-gpu`. The ordinary tests run them too, on stand-ins, so that they stay in working order."""
 
+from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.choice import find_gpu
-from qaeval.engine.backends.probes import TOLERANCES
 from qaeval.engine.data.question import Question
-from qaeval.engine.readers.folder import ReaderFolder
+from qaeval.engine.kinds.probes import TOLERANCES
 from support.data import read_records, sample_questions, write_mrqa
 
 _DATA = ("--data", "sample", "--sample", 12)

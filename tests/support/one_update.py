@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from qaeval.cli import main
-from qaeval.train.learner import Learner
+from qaeval.train.step import TrainStep
 
-gradient = Learner.gradient
+gradient = TrainStep.gradient
 
 
 def recording(learner, rows, seed):
@@ -21,5 +21,5 @@ def recording(learner, rows, seed):
 
 
 if __name__ == "__main__":
-    Learner.gradient = recording
+    TrainStep.gradient = recording
     main(sys.argv[2:])

@@ -3,9 +3,10 @@
 import pytest
 
 from qaeval.engine import Reader
-from qaeval.engine.readers.settings import Options
-from qaeval.engine.readers.windows import WindowCutter
-from qaeval.engine.runs.pipeline import Pipeline
+from qaeval.engine.runtime.pipeline import Pipeline
+from qaeval.engine.text.settings import Options
+from qaeval.engine.text.tokenizer import stored_tokenizer
+from qaeval.engine.text.windows import WindowCutter
 
 PRESET_BACKBONES = {
     "t5_e_ext": "t5-gen",
@@ -26,8 +27,8 @@ EVERY_SHAPE = [
 
 
 def reader_on(folder, backend, **options):
-    settings = Options(**options).settle(folder.card)
-    return Reader(Pipeline(folder.card, WindowCutter(folder.text, settings), settings, backend, None))
+    settings = Options(**options).resolve(folder.card)
+    return Reader(Pipeline(folder.card, WindowCutter(stored_tokenizer(folder.path), settings), settings, backend, None))
 
 
 def assert_same_answers(found, expected, tolerance):

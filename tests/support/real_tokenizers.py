@@ -4,7 +4,7 @@ from functools import cache
 
 from transformers import AutoTokenizer
 
-from qaeval.engine.readers.text import Text
+from qaeval.engine.text.tokenizer import Tokenizer
 
 T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
 
@@ -12,4 +12,4 @@ T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
 @cache
 def tokenizers_of(name):
     reference = AutoTokenizer.from_pretrained(name)
-    return reference, Text(reference.backend_tokenizer.to_str())
+    return reference, Tokenizer(reference.backend_tokenizer.to_str())

@@ -2,16 +2,16 @@
 
 import msgspec
 
+from qaeval.engine.artifacts.card import SPAN_TEMPLATE
+from qaeval.engine.artifacts.seen import Seen
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.readers.answers import Answer
-from qaeval.engine.readers.card import SPAN_TEMPLATE
-from qaeval.engine.readers.seen import Seen
-from qaeval.engine.readers.settings import Settings
+from qaeval.engine.kinds.answers import Answer
 from qaeval.engine.runs.folder import Job, claim
 from qaeval.engine.runs.results import Results, Tally, macro_averages
-from qaeval.engine.storage import fingerprint
+from qaeval.engine.text.settings import Settings
+from qaeval.engine.utils.storage import fingerprint
 from support.data import write_mrqa
 
 

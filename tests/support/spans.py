@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from qaeval.engine.backends.contract import MAX_MARGIN, Batch
+from qaeval.engine.backends.protocol import MAX_MARGIN, Batch
 
 
 @st.composite

@@ -1,7 +1,7 @@
 "use strict";
 // The report's buttons and its browser of errors. Users' text only ever becomes text nodes.
 const byId = (id) => document.getElementById(id);
-const { mistakes, exports: files } = JSON.parse(byId("data").textContent);
+const { errors, exports: files } = JSON.parse(byId("data").textContent);
 const PAGE = 25;
 
 function element(tag, className, ...children) {
@@ -17,7 +17,7 @@ for (const button of document.querySelectorAll("[data-file]")) {
   });
 }
 
-for (const question of mistakes.questions) {
+for (const question of errors.questions) {
   question.answers = question.answers.map((a) => a && { text: a[0], f1: a[1], right: a[2], start: a[3], cut: a[4] });
 }
 
@@ -61,7 +61,7 @@ const said = (answer) => `${answer.text === null ? "(no prediction)" : answer.te
 function card(question, run) {
   const answer = question.answers[run];
   const others = question.answers.flatMap((other, number) =>
-    other && number !== run ? [element("p", "", `${mistakes.runs[number]}: ${said(other)}`)] : []);
+    other && number !== run ? [element("p", "", `${errors.runs[number]}: ${said(other)}`)] : []);
   return element(
     "article", "",
     element("p", "note", `${question.set}, ${question.id}`),
@@ -69,7 +69,7 @@ function card(question, run) {
     element("p", "", element("b", "", "Gold: "), question.gold.join(" | ")),
     element("p", "", element("b", "", "Predicted: "), said(answer)),
     ...(others.length ? [element("details", "", element("summary", "", "Other runs"), ...others)] : []),
-    element("p", "context", ...marked(mistakes.contexts[question.context], question.gold, answer)),
+    element("p", "context", ...marked(errors.contexts[question.context], question.gold, answer)),
   );
 }
 
@@ -87,7 +87,7 @@ function showMore() {
 function filter() {
   const [run, set, kind] = [Number(byId("run").value), byId("set").value, KINDS[byId("kind").value]];
   const wanted = byId("search").value.trim().toLowerCase();
-  waiting = mistakes.questions.filter((question) => {
+  waiting = errors.questions.filter((question) => {
     const answer = question.answers[run];
     if (!answer || answer.right || (set && question.set !== set) || !kind(question, answer)) return false;
     return [question.id, question.text, answer.text ?? "", ...question.gold].some((t) => t.toLowerCase().includes(wanted));
@@ -97,8 +97,8 @@ function filter() {
   showMore();
 }
 
-byId("run").append(...mistakes.runs.map((label, number) => new Option(label, number)));
-byId("set").append(...[...new Set(mistakes.questions.map((question) => question.set))].map((name) => new Option(name, name)));
+byId("run").append(...errors.runs.map((label, number) => new Option(label, number)));
+byId("set").append(...[...new Set(errors.questions.map((question) => question.set))].map((name) => new Option(name, name)));
 byId("filters").addEventListener("input", filter);
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
 byId("more").addEventListener("click", showMore);

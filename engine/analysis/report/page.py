@@ -9,14 +9,14 @@ from pathlib import Path
 
 import jinja2
 
-from ...errors import InputError
 from ...runs.finished import FinishedRun
-from ...storage import whole_file
+from ...utils.errors import InputError
+from ...utils.storage import atomic_write
 from .. import diagnoses
-from ..panel import Panel
+from ..aligned import AlignedRuns
 from ..tables import Cell, Table, shown
-from . import mistakes, plots
-from .verdict import Verdict, judge
+from . import error_browser, plots
+from .ranking import Ranking, rank_runs
 
 _HERE = Path(__file__).parent
 
@@ -29,26 +29,26 @@ class Section:
 
 def write_report(
     runs: Sequence[FinishedRun], out: Path, tables: Path | None = None, notes: Sequence[str] = ()
-) -> Verdict:
+) -> Ranking:
     """Write the HTML file `out`, and each table in every form into the folder `tables`."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} is not an HTML file. Give a name such as report.html.")
     if tables and tables.exists() and not tables.is_dir():
         raise InputError(f"--tables {tables} is a file. Give a folder.")
-    panel = Panel(runs)
-    verdict = judge(panel)
-    sections = _sections(panel, verdict)
+    aligned = AlignedRuns(runs)
+    ranking = rank_runs(aligned)
+    sections = _sections(aligned, ranking)
     exports = {name: text for section in sections for name, text in section.table.exports().items()}
-    browsed, script = mistakes.choose_mistakes(panel), _asset("page.js")
+    browsed, script = error_browser.choose_errors(aligned), _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["shown"] = shown
     page = environment.from_string(_asset("page.html")).render(
-        sentences=verdict.sentences,
-        notes=[*notes, *verdict.notes],
+        sentences=ranking.sentences,
+        notes=[*notes, *ranking.notes],
         sections=sections,
-        mistakes=browsed,
-        caps=mistakes,
-        data=mistakes.script_json({"mistakes": browsed, "exports": exports}).decode(),
+        errors=browsed,
+        caps=error_browser,
+        data=error_browser.script_json({"errors": browsed, "exports": exports}).decode(),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -57,24 +57,24 @@ def write_report(
     for path, text in (
         {out: page} | ({tables / name: text for name, text in exports.items()} if tables else {})
     ).items():
-        with whole_file(path) as file:
+        with atomic_write(path) as file:
             file.write(text.encode())
-    return verdict
+    return ranking
 
 
 def _asset(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
 
 
-def _sections(panel: Panel, verdict: Verdict) -> list[Section]:
-    order = list(dict.fromkeys(e.label for e in (*(s.entrant for s in verdict.standings), *panel.entrants)))
-    lengths, words, rarity = diagnoses.by_length(panel), diagnoses.by_words(panel), diagnoses.by_rarity(panel)
+def _sections(aligned: AlignedRuns, ranking: Ranking) -> list[Section]:
+    order = list(dict.fromkeys(e.label for e in (*(s.member for s in ranking.ranked_runs), *aligned.members)))
+    lengths, words, rarity = diagnoses.by_length(aligned), diagnoses.by_words(aligned), diagnoses.by_rarity(aligned)
     words_note = "As the paper's Figure 4: words in question plus context, with each domain's questions pooled."
     rare_note = "As the paper's Table 5: rare where a gold answer has a character outside Python's string.printable."
     sections = [
-        Section(verdict.table(), list(plots.speed_plot(verdict.standings))),
-        Section(diagnoses.scores_table(panel, "f1")),
-        Section(diagnoses.scores_table(panel, "em")),
+        Section(ranking.table(), list(plots.speed_plot(ranking.ranked_runs))),
+        Section(diagnoses.scores_table(aligned, "f1")),
+        Section(diagnoses.scores_table(aligned, "em")),
         Section(diagnoses.length_table(lengths), list(plots.length_plot(lengths))),
         Section(
             diagnoses.slices_table(words, diagnoses.WORD_BINS, "F1 by words", words_note),
@@ -84,22 +84,22 @@ def _sections(panel: Panel, verdict: Verdict) -> list[Section]:
             diagnoses.slices_table(rarity, ["Normal", "Rare"], "F1 on rare answers", rare_note),
             list(plots.rarity_plots(rarity, order)),
         ),
-        *map(Section, diagnoses.training_tables(panel)),
-        Section(_runs_table(panel)),
+        *map(Section, diagnoses.training_tables(aligned)),
+        Section(_runs_table(aligned)),
     ]
     return [section for section in sections if section.table.rows]
 
 
-def _runs_table(panel: Panel) -> Table:
+def _runs_table(aligned: AlignedRuns) -> Table:
     rows: list[list[Cell]] = []
-    for entrant in panel.entrants:
+    for member in aligned.members:
         how: list[Cell] = ["predicted elsewhere", None, None, None, None]
-        if r := entrant.results:
+        if r := member.results:
             machine = r.hardware.get("gpu") or f"{r.hardware['cpu']}, {r.hardware['cores']} cores"
             changes = (
                 ", no re-check" * (r.precision == "int8" and not r.recheck)
                 + ", text restored" * r.settings.restore_text
             )
             how = [r.kind, r.source, f"{r.backend}, {r.precision}{changes}", machine, r.effective_length]
-        rows.append([entrant.label, *how, sum(entry.questions for entry in entrant.run.results.sets.values())])
+        rows.append([member.label, *how, sum(entry.questions for entry in member.run.results.sets.values())])
     return Table(["Run", "Kind", "Weights", "Ran with", "On", "Tokens", "Questions"], rows, 5, "Runs")

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from ..diagnoses import WORD_BINS, AtLength, Slices
-from .verdict import CLOSE, Standing
+from .ranking import CLOSE, RankedRun
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#444444")
 _OTHER = "#aaaaaa"
@@ -39,19 +39,19 @@ def _finish(axes: Any, caption: str, labels: Sequence[str]) -> Plot:
     return Plot(caption, "<svg" + text.getvalue().partition("<svg")[2], list(zip(_COLOURS, labels, strict=False)))
 
 
-def speed_plot(standings: list[Standing]) -> Iterator[Plot]:
-    if not any(entry.rate for entry in standings):
+def speed_plot(ranked_runs: list[RankedRun]) -> Iterator[Plot]:
+    if not any(entry.rate for entry in ranked_runs):
         return
-    axes, best = _axes("Questions per second"), standings[0].f1
+    axes, best = _axes("Questions per second"), ranked_runs[0].f1
     axes.axhspan(best - CLOSE, best, color="#0072b2", alpha=0.1, linewidth=0)
-    for rank, entry in enumerate(standings):
+    for rank, entry in enumerate(ranked_runs):
         if entry.rate:
             reach = (entry.interval[1] - entry.interval[0]) / 2 if entry.interval else 0
             colour = _COLOURS[rank] if rank < len(_COLOURS) else _OTHER
             axes.errorbar(entry.rate, entry.f1, reach, fmt="o", color=colour, capsize=3, zorder=3 + 1 / (1 + rank))
-    axes.set_xlim(0, 1.1 * max(entry.rate or 0 for entry in standings))
+    axes.set_xlim(0, 1.1 * max(entry.rate or 0 for entry in ranked_runs))
     caption = f"F1 against speed. The band is {CLOSE:g} F1 under the best, and a bar is the interval of the gap to it."
-    yield _finish(axes, caption, [entry.entrant.label + " (not timed)" * (not entry.rate) for entry in standings])
+    yield _finish(axes, caption, [entry.member.label + " (not timed)" * (not entry.rate) for entry in ranked_runs])
 
 
 def length_plot(readers: dict[str, list[AtLength]]) -> Iterator[Plot]:
@@ -70,7 +70,7 @@ def _pools(slices: list[Slices], order: list[str]) -> Iterator[tuple[str, list[t
     """Each pool's slices with their colours. `order` holds the runs' labels, the best first."""
     colours = dict(zip(order, _COLOURS, strict=False))
     for pool in dict.fromkeys(entry.pool for entry in slices):
-        drawn = {entry.entrant.label: entry for entry in slices if entry.pool == pool}
+        drawn = {entry.member.label: entry for entry in slices if entry.pool == pool}
         yield pool, [(drawn[label], colour) for label, colour in colours.items() if label in drawn]
 
 

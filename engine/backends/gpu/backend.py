@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...readers.folder import Geometry, Precision
-from ..contract import FINISHED, Batch, Spans, Tokens
+from ...artifacts.folder import MemoryProfile, Precision
+from ..protocol import FINISHED, Batch, Spans, Tokens
 from .device import Buffer, Device, Launch, Program
 from .shapes import CACHE_LENGTH, DTYPES, Budget, cache_names, memory_names
 
@@ -26,7 +26,7 @@ class GpuBackend:
         device: Device,
         encoder: Program,
         decoder: Program | None,
-        geometry: Geometry,
+        geometry: MemoryProfile,
         precision: Precision,
         budget: Budget,
     ) -> None:

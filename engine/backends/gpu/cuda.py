@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from ...errors import RunError
-from ..contract import OutOfMemoryError
+from ...utils.errors import RunError
+from ..protocol import OutOfMemoryError
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:

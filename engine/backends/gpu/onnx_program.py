@@ -7,10 +7,10 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from ...errors import InputError, RunError, one_line
-from ...readers.folder import Precision
-from ..contract import OutOfMemoryError
+from ...artifacts.folder import Precision
+from ...utils.errors import InputError, RunError, one_line
 from ..ort import ort
+from ..protocol import OutOfMemoryError
 from .device import Launch, Tensor
 
 CUDA = "CUDAExecutionProvider"

@@ -3,10 +3,10 @@
 import gc
 from pathlib import Path
 
-from ...progress import log
-from ...readers.card import Card
-from ...readers.folder import DECODER_GRAPH, Graphs, encoder_graph_name
-from ..contract import MAX_HALVINGS, OutOfMemoryError
+from ...artifacts.card import Card
+from ...artifacts.folder import DECODER_GRAPH, Graphs, encoder_graph_name
+from ...utils.progress import log
+from ..protocol import MAX_HALVINGS, OutOfMemoryError
 from .backend import GpuBackend
 from .cuda import CudaDevice
 from .device import Program
@@ -46,12 +46,12 @@ def _open(
     names = [encoder_graph_name(card), *[DECODER_GRAPH] * card.generative]
     programs: list[Program]
     if graphs.target == "tensorrt":
-        from .plans import cached_plan, tensorrt_session
+        from .plans import cached_plan, engine_builder
         from .tensorrt_program import TensorRtProgram
 
-        session = tensorrt_session()
-        plans = [cached_plan(session, folder / name, graphs, budget, gpu, cache) for name in names]
-        programs = [TensorRtProgram(session, plan, list(budget.rows), device) for plan in plans]
+        builder = engine_builder()
+        plans = [cached_plan(builder, folder / name, graphs, budget, gpu, cache) for name in names]
+        programs = [TensorRtProgram(builder, plan, list(budget.rows), device) for plan in plans]
     else:
         from .onnx_program import cuda_program
 

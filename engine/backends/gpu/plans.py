@@ -6,12 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...errors import RunError
-from ...progress import log
-from ...readers.folder import Graphs, Precision
-from ...storage import fingerprint, whole_file
-from ...workspace import building
-from ..contract import OutOfMemoryError
+from ...artifacts.folder import Graphs, Precision
+from ...utils.errors import RunError
+from ...utils.progress import log
+from ...utils.storage import atomic_write, cache_lock, fingerprint
+from ..protocol import OutOfMemoryError
 from .discovery import Gpu
 from .shapes import ALIGNMENT, Budget
 
@@ -27,7 +26,7 @@ def profiles_for(budget: Budget) -> list[Profile]:
     ]
 
 
-class Session:
+class EngineBuilder:
     """TensorRT with its logger. It reports failure as False or None, and gives the reason only in the log."""
 
     def __init__(self, trt: Any, keep_all: bool = False) -> None:
@@ -73,7 +72,7 @@ class Session:
         timed = require(config.create_timing_cache(stored), f"read the timing cache {timings}, which can be deleted")
         require(config.set_timing_cache(timed, False), f"use the timing cache {timings}, which can be deleted")
         plan = require(builder.build_serialized_network(network, config), f"build {graph}")
-        with whole_file(timings) as file:
+        with atomic_write(timings) as file:
             file.write(memoryview(require(timed.serialize(), "save the timing cache")))
         if not self._detailed:
             self.messages.clear()  # a good build may still have logged errors about tactics that it passed over
@@ -81,9 +80,9 @@ class Session:
 
 
 @cache
-def tensorrt_session() -> Session:
+def engine_builder() -> EngineBuilder:
     """One for the process: TensorRT keeps the first logger that it is given."""
-    return Session(importlib.import_module("tensorrt"))
+    return EngineBuilder(importlib.import_module("tensorrt"))
 
 
 def _shape_range(tensor: Any, profile: Profile) -> list[tuple[int, ...]]:
@@ -94,18 +93,18 @@ def _shape_range(tensor: Any, profile: Profile) -> list[tuple[int, ...]]:
     return list(zip(*axes, strict=True))
 
 
-def cached_plan(session: Session, graph: Path, graphs: Graphs, budget: Budget, gpu: Gpu, folder: Path) -> Path:
+def cached_plan(builder: EngineBuilder, graph: Path, graphs: Graphs, budget: Budget, gpu: Gpu, folder: Path) -> Path:
     """The plan of one graph, keyed by its content, the profiles, TensorRT's version and the GPU."""
-    machine = fingerprint(session.trt.__version__, gpu.name, gpu.capability)
+    machine = fingerprint(builder.trt.__version__, gpu.name, gpu.capability)
     profiles = profiles_for(budget)
     content = [graphs.files[name] for name in sorted(graphs.files) if name.startswith(graph.name)]
     path = folder / "plans" / f"{graph.stem}-{fingerprint(content, profiles, machine)}.plan"
-    with building(path):
+    with cache_lock(path):
         if not path.exists():
             log.info("Building the TensorRT plan of %s for %s. It is built once, and not timed.", graph.name, gpu.name)
             began = time.perf_counter()
-            plan = session.build(graph, profiles, graphs.precision, path.with_name(f"{machine}.timings"))
-            with whole_file(path) as file:
+            plan = builder.build(graph, profiles, graphs.precision, path.with_name(f"{machine}.timings"))
+            with atomic_write(path) as file:
                 file.write(plan)
             log.info("Built %s in %.0f s.", path, time.perf_counter() - began)
     return path

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from ...errors import RunError
-from ...readers.folder import Geometry, Precision
-from ...readers.settings import MAX_GENERATED_TOKENS
-from ..contract import Limits, round_up
+from ...artifacts.folder import MemoryProfile, Precision
+from ...text.settings import MAX_GENERATED_TOKENS
+from ...utils.errors import RunError
+from ..protocol import Limits, round_up
 
 DTYPES: dict[Precision, np.dtype] = {
     "fp32": np.dtype(np.float32),
@@ -40,7 +40,7 @@ class Budget:
     max_length: int
 
     @classmethod
-    def fit(cls, geometry: Geometry, max_length: int, memory: int, halvings: int = 0) -> "Budget":
+    def fit(cls, geometry: MemoryProfile, max_length: int, memory: int, halvings: int = 0) -> "Budget":
         """Rows are powers of two, so a little more or less free memory seldom asks for other plans."""
         rows = {}
         for bucket in [*(bucket for bucket in BUCKETS if bucket < max_length), max_length]:

@@ -5,16 +5,16 @@ from typing import Any
 
 from .cuda import CudaDevice
 from .device import Launch, Tensor
-from .plans import Session
+from .plans import EngineBuilder
 
 
 class TensorRtProgram:
     """One context for each profile, since switching profiles is slow. They never run at once, so they share scratch."""
 
-    def __init__(self, session: Session, plan: Path, buckets: list[int], device: CudaDevice) -> None:
-        trt, require = session.trt, session.require
-        self._session, self._device = session, device
-        self._runtime = require(trt.Runtime(session.logger), "make a runtime")
+    def __init__(self, builder: EngineBuilder, plan: Path, buckets: list[int], device: CudaDevice) -> None:
+        trt, require = builder.trt, builder.require
+        self._builder, self._device = builder, device
+        self._runtime = require(trt.Runtime(builder.logger), "make a runtime")
         engine = self._runtime.deserialize_cuda_engine(plan.read_bytes())
         self._engine = require(engine, f"load {plan}, which is built anew if deleted")
         size = max(engine.device_memory_size_v2, 1)
@@ -29,7 +29,7 @@ class TensorRtProgram:
         self._bound: dict[int, object] = {}  # for each bucket, the binding that its context holds now
 
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
-        context, require = self._contexts[bucket], self._session.require
+        context, require = self._contexts[bucket], self._builder.require
 
         def launch() -> None:
             if self._bound.get(bucket) is not inputs:

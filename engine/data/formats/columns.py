@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...errors import InputError
+from ...utils.errors import InputError
 
 Named = tuple[tuple[str, str], ...]  # what `--columns` says: a role, and its column
 

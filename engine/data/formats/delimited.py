@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..text_files import LINE_LIMIT
 from .columns import Named, find_columns
 from .grids import HEADER_ROWS, Grid, grid_rows, names_of

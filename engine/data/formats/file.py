@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...errors import InputError
-from ...progress import log
+from ...utils.errors import InputError
+from ...utils.progress import log
 from ..json_text import JSON_ERRORS
 from ..question import Question, hash64
 from ..text_files import PARQUET, ZIP, joined, read_whole, starts_with, text_lines, unpacked

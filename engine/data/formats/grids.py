@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from .columns import Named, find_columns, no_columns
 from .rows import Row
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..json_text import decode_any
 from .columns import Named, find_columns, no_columns, plain_name
 from .rows import Row

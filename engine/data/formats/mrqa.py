@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..json_text import JSON_ERRORS, broken
 from ..question import Question, stable_id
 from .rows import UNANSWERABLE

@@ -7,7 +7,7 @@ from typing import IO
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
-from ...errors import InputError, one_line
+from ...utils.errors import InputError, one_line
 from ..text_files import LINE_LIMIT, require_sane_ratio
 from .columns import Named, find_columns, no_columns
 from .rows import Row

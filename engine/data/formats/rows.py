@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..question import Question, stable_id
 from .columns import Columns
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from .columns import Named, find_columns
 from .grids import HEADER_ROWS, Grid, grid_rows, names_of
 from .rows import Row, Unreadable

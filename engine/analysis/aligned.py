@@ -1,0 +1,143 @@
+"""Several runs side by side, question by question. A question is the same only where all of its data is."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ..data.catalog import set_order
+from ..runs.finished import FinishedRun
+from ..runs.records import Record
+from ..runs.results import Results, SetResult, ratio
+from ..utils.errors import InputError
+
+Rows = dict[str, np.ndarray]  # some of the aligned questions, by set
+
+
+@dataclass(frozen=True, eq=False)
+class RunScores:
+    """One run. Its arrays have an entry for each of the aligned questions."""
+
+    run: FinishedRun
+    label: str
+    f1: np.ndarray  # NaN where the run has no score
+    em: np.ndarray
+    cut: np.ndarray  # the context was cut short, or read through several windows
+    predictions: np.ndarray
+    starts: np.ndarray  # of a span in its context; -1 for none
+    timed: dict[str, SetResult]  # the sets of which every distinct input was computed in one go
+
+    @property
+    def results(self) -> Results | None:
+        """None for predictions that were made elsewhere."""
+        return self.run.results if isinstance(self.run.results, Results) else None
+
+    def rate(self, rows: Rows) -> float | None:
+        """Questions per second, if it was timed on just these, as it must be for a fair comparison."""
+        sets = [self.timed.get(name) for name in rows]
+        if not all(entry and entry.scored == len(held) for entry, held in zip(sets, rows.values(), strict=True)):
+            return None
+        return ratio(sum(entry.computed for entry in sets if entry), sum(entry.seconds for entry in sets if entry))
+
+
+class AlignedRuns:
+    def __init__(self, runs: Sequence[FinishedRun]) -> None:
+        self.questions: list[Record] = []  # each as the first run that has it recorded it
+        self._numbers: dict[object, int] = {}
+        columns = [self._read(run) for run in runs]
+        by_set = defaultdict(list)
+        for number, question in enumerate(self.questions):
+            by_set[question.set].append(number)
+        self.sets = {name: np.array(by_set[name]) for name in sorted(by_set, key=set_order)}
+        self.members = [self._member(*entry) for entry in zip(runs, labels(runs), columns, strict=True)]
+
+    def _read(self, run: FinishedRun) -> dict[str, np.ndarray]:
+        records, numbers, rows = list(run.records()), self._numbers, []
+        for r in records:
+            key = r.set, r.id, r.context, r.question.strip(), frozenset(r.answers)
+            rows.append(row := numbers.setdefault(key, len(numbers)))
+            if row == len(self.questions):
+                self.questions.append(r)
+        return {
+            "rows": np.array(rows, int),
+            "f1": np.array([r.f1 for r in records], float),
+            "em": np.array([r.em for r in records], np.float32),
+            "cut": np.array([r.truncated or (r.windows or 0) > 1 for r in records], bool),
+            "predictions": np.array([r.prediction and sys.intern(r.prediction) for r in records], object),
+            "starts": np.array([-1 if r.start is None else r.start for r in records], np.int32),
+        }
+
+    def _member(self, run: FinishedRun, label: str, read: dict[str, np.ndarray]) -> RunScores:
+        arrays = {}
+        for name, absent in {"f1": np.nan, "em": np.nan, "cut": False, "predictions": None, "starts": -1}.items():
+            arrays[name] = np.full(len(self.questions), absent, read[name].dtype)
+            arrays[name][read["rows"]] = read[name]
+        timed = {}
+        for name, entry in run.results.sets.items():
+            if isinstance(entry, SetResult) and entry.computed:
+                held = np.intersect1d(self.sets[name], read["rows"]).tolist() if entry.reused else []
+                if entry.computed >= len(
+                    {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
+                ):
+                    timed[name] = entry
+        return RunScores(run, label, timed=timed, **arrays)
+
+    @cached_property
+    def context_keys(self) -> np.ndarray:
+        return np.array([question.context for question in self.questions], "S")
+
+    def common(self, members: Sequence[RunScores]) -> Rows:
+        """The questions that all of `members` have a score for."""
+        scored = np.logical_and.reduce([~np.isnan(member.f1) for member in members])
+        return {name: rows[scored[rows]] for name, rows in self.sets.items() if scored[rows].any()}
+
+    @cached_property
+    def contexts(self) -> dict[str, str]:
+        """Their texts, by key."""
+        wanted = {question.context for question in self.questions}
+        texts: dict[str, str] = {}
+        seen_data = set()
+        for run in (member.run for member in self.members):
+            if run.results.fingerprints["data"] not in seen_data:
+                seen_data.add(run.results.fingerprints["data"])
+                texts.update((context.key, context.text) for context in run.contexts())
+        if lacking := len(wanted - texts.keys()):
+            raise InputError(f"The runs' contexts.jsonl files lack {lacking:,} contexts. Run again with --fresh.")
+        return texts
+
+
+def facets(run: FinishedRun) -> dict[str, object]:
+    """All that a run's answers depend on, apart from its data."""
+    results = run.results
+    if not isinstance(results, Results):
+        return {"predictions": results.fingerprints["predictions"][:6]}
+    runtime = {name: getattr(results, name) for name in ("precision", "recheck", "backend", "device")}
+    return msgspec.structs.asdict(results.settings) | runtime | {"weights": results.fingerprints["weights"][:6]}
+
+
+def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:
+    """Each run's reader, with what tells it from that reader's other runs. Only `without` may leave two the same."""
+    described = [(run.results.reader, facets(run)) for run in runs]
+    made = []
+    for name, own in described:
+        others = [theirs for reader, theirs in described if reader == name]
+        differing = [key for key in own if key != without and any(o.get(key, own[key]) != own[key] for o in others)]
+        if "precision" in differing and own["precision"] != "int8" and "recheck" in differing:
+            differing.remove("recheck")
+        made.append(", ".join([name, *(_facet(key, own[key]) for key in differing if own[key] is not None)]))
+    seen = Counter[str]()
+    for number, label in enumerate([] if without else made):
+        seen[label] += 1
+        made[number] += f" ({seen[label]})" * (seen[label] > 1)
+    return made
+
+
+def _facet(key: str, value: object) -> str:
+    name = key.replace("_", " ")
+    if isinstance(value, bool):
+        return name if value else f"no {name}"
+    return str(value) if key in ("precision", "backend", "device") else f"{name} {value}"

@@ -1,0 +1,1 @@
+"""What is stored of a reader: cards, checkpoints and reader folders."""

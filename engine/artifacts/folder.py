@@ -1,0 +1,132 @@
+"""The reader folder that `export` writes: a card, a tokenizer, source weights, probes and one target's graphs."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ..utils.errors import InputError
+from ..utils.storage import Document, file_hash, read_document
+from .card import CARD_FILE, Card
+from .seen import SEEN_FILE
+
+Target = Literal["cpu", "cuda", "tensorrt"]
+FloatPrecision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal[FloatPrecision, "int8"]
+
+MANIFEST_FILE = "export.json"
+GRAPHS_FILE = "graphs.json"
+PROBES_FILE = "probes.json"
+TOKENIZER_FILE = "tokenizer.json"
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+DECODER_GRAPH = "decoder.onnx"
+MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many runs of rows, each of one width
+
+# Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
+# folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
+GRAPH_VERSION = 2
+OLDEST_GRAPH_VERSION = 2  # that a release has written
+
+
+class Parity(msgspec.Struct, frozen=True):
+    """How far the graphs were from transformers on the probes, in units of one logit."""
+
+    inputs: int
+    max_error: float
+    tolerance: float
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """How int8 graphs differed from their fp32 ones on bundled text, in units of one logit."""
+
+    inputs: int
+    error: float  # in a margin, as the root of the mean square
+    threshold: float  # an answer with a smaller margin is checked again in fp32
+    reach: float  # and so is a span, when another window's rival scores within this of it
+    tolerance: float  # what the probes may be off by, on any CPU
+
+
+class MemoryProfile(msgspec.Struct, frozen=True):
+    """What a GPU backend needs to size its buffers and batches."""
+
+    layers: int  # these three are the generative decoder's, and 0 for an extractive reader
+    heads: int
+    head_size: int
+    bytes_per_row: int
+    bytes_per_token: int
+    bytes_per_square: int  # for each pair of one row's tokens
+
+
+class Graphs(Document, frozen=True, kw_only=True):
+    """One set of graphs, as `graphs.json` describes it in a reader folder or in the cache."""
+
+    target: Target
+    precision: Precision
+    version: int
+    files: dict[str, str]  # name to SHA-256
+    parity: Parity
+    geometry: MemoryProfile | None = None  # None for the CPU
+    calibration: Calibration | None = None  # of int8 graphs, which have their fp32 ones beside them
+
+
+class Manifest(Document, frozen=True, kw_only=True):
+    checkpoint: str  # fingerprint of the checkpoint that was exported
+    weights: str  # fingerprint of the weights, config and tokenizer
+    parameters: int
+    files: dict[str, str]  # name to SHA-256
+
+
+def encoder_graph_name(card: Card) -> str:
+    return "encoder.onnx" if card.generative else "reader.onnx"
+
+
+def int8_name(graph: str) -> str:
+    return graph.replace(".onnx", ".int8.onnx")
+
+
+def stored_config(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / CONFIG_FILE).read_bytes())
+
+
+def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:
+    """Refuse files that are not the ones that the export wrote: those in `names`, or all."""
+    for name in names or hashes:
+        path = folder / name
+        if not path.is_file() or file_hash(path) != hashes.get(name):
+            state = "has changed" if path.exists() else "is missing"
+            raise InputError(f"The reader in {folder} is damaged: {name} {state}. Copy or export it again.")
+
+
+@dataclass(frozen=True)
+class ReaderFolder:
+    path: Path
+    card: Card
+    manifest: Manifest
+    graphs: Graphs
+
+    @classmethod
+    def open(cls, path: Path) -> "ReaderFolder":
+        if not (path / MANIFEST_FILE).is_file():
+            raise InputError(
+                f"{path} is not an exported reader: it has no {MANIFEST_FILE}. Make one with qaeval export "
+                "--checkpoint ID_OR_DIR --out DIR."
+            )
+        manifest = read_document(path / MANIFEST_FILE, Manifest)
+        card = read_document(path / CARD_FILE, Card)
+        verify(
+            path,
+            manifest.files,
+            CARD_FILE,
+            TOKENIZER_FILE,
+            CONFIG_FILE,
+            PROBES_FILE,
+            *manifest.files.keys() & {SEEN_FILE},
+        )
+        return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return stored_config(self.path)

@@ -1,0 +1,52 @@
+"""GPU graphs in fp32 on the CPU, through the GPU's batching and cache code. `export` checks them this way."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+
+from ...artifacts.card import Card
+from ...artifacts.folder import DECODER_GRAPH, MemoryProfile, encoder_graph_name
+from ...utils import hardware
+from ..ort import ort
+from .backend import GpuBackend
+from .onnx_program import OnnxProgram, session_options
+from .shapes import Budget
+
+_HALVINGS = 4  # a CPU gains nothing from a GPU's batch sizes
+
+
+class HostDevice:
+    """Host memory in a device's role. Nothing is queued."""
+
+    def __init__(self) -> None:
+        self._blocks: list[np.ndarray] = []
+
+    def activate(self) -> None:
+        pass
+
+    def allocate(self, size: int) -> int:
+        self._blocks.append(self.staging(size))
+        return self._blocks[-1].ctypes.data
+
+    def staging(self, size: int) -> np.ndarray:
+        return np.zeros(size, np.uint8)
+
+    def upload(self, address: int, host: np.ndarray) -> None:
+        ctypes.memmove(address, host.ctypes.data, host.nbytes)
+
+    def download(self, host: np.ndarray, address: int) -> None:
+        ctypes.memmove(host.ctypes.data, address, host.nbytes)
+
+    def synchronize(self) -> None:
+        pass
+
+
+def emulated_backend(graphs: Path, card: Card, geometry: MemoryProfile) -> GpuBackend:
+    def load(name: str) -> OnnxProgram:
+        session = ort.InferenceSession(graphs / name, session_options(), providers=["CPUExecutionProvider"])
+        return OnnxProgram(session, "cpu", 0)
+
+    encoder, decoder = load(encoder_graph_name(card)), load(DECODER_GRAPH) if card.generative else None
+    budget = Budget.fit(geometry, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)
+    return GpuBackend(HostDevice(), encoder, decoder, geometry, "fp32", budget)

@@ -1,0 +1,118 @@
+"""Loads and saves readers in transformers' layout. No pickled or remote code is executed."""
+
+import json
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from ...artifacts.card import CARD_FILE
+from ...artifacts.checkpoint import ENCODER_ONLY, SEQ2SEQ_FAMILIES, Checkpoint
+from ...artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
+from ...utils.errors import InputError, chain_of, first_line
+from ...utils.storage import write_document
+from .modules import ReaderModule
+
+_DECODER_LAYERS = {"t5": "num_decoder_layers", "bart": "decoder_layers"}
+
+
+@contextmanager
+def _loading(source: str) -> Iterator[None]:
+    """Quiet transformers, whose load report qaeval replaces, and turn its many error types into one."""
+    logs = transformers.utils.logging
+    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity(logs.CRITICAL)
+    logs.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        if any(isinstance(cause, pickle.UnpicklingError) for cause in chain_of(error)):
+            raise InputError(
+                f"The weights of {source} are damaged or hold pickled code, which qaeval never runs. Use safetensors."
+            ) from error
+        raise InputError(f"Cannot load {source}: {first_line(error)}. Save or download it again.") from error
+    finally:
+        logs.set_verbosity(verbosity)
+        if bars:
+            logs.enable_progress_bar()
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    with _loading(checkpoint.card.source):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(
+            f"{checkpoint.card.source} has a {type(tokenizer).__name__}, which gives no character offsets. Use a "
+            "checkpoint with a fast tokenizer."
+        )
+    return tokenizer
+
+
+def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
+    """The reader in fp32. `seed` fixes a backbone's new span head; any other missing tensor is refused."""
+    card = checkpoint.card
+    drop_decoder = card.kind == "e_ext" and card.family in SEQ2SEQ_FAMILIES
+    untied = card.family == "t5" and (
+        checkpoint.config.get("tie_word_embeddings") is False or checkpoint.config.get("scale_decoder_outputs") is False
+    )
+    # A decoder that is dropped is built with one layer, since transformers 4 cannot build T5's with none.
+    values = checkpoint.config | ({_DECODER_LAYERS[card.family]: 1} if drop_decoder else {})
+    if untied:
+        values["tie_word_embeddings"] = False  # the one spelling that transformers 4 and 5 both understand
+    auto = transformers.AutoModelForSeq2SeqLM if card.generative else transformers.AutoModelForQuestionAnswering
+    with _loading(card.source), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        config = transformers.CONFIG_MAPPING[card.family].from_dict(values)
+        if checkpoint.new_head:
+            config.num_labels = 2
+        model, report = auto.from_pretrained(
+            checkpoint.folder,
+            config=config,
+            dtype=torch.float32,
+            weights_only=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    missing = sorted(report["missing_keys"])
+    if drop_decoder:
+        del model.base_model.decoder
+        setattr(model.config, _DECODER_LAYERS[card.family], 0)
+        missing = [name for name in missing if "decoder." not in name]
+    if checkpoint.new_head:
+        missing = [name for name in missing if not name.startswith("qa_outputs.")]
+    if missing:
+        raise InputError(
+            f"{card.source} is not a trained {card.kind} reader: it lacks {', '.join(missing[:4])}"
+            f"{f' and {len(missing) - 4} more tensors' if len(missing) > 4 else ''}. Give a checkpoint that was "
+            "trained for question answering, or train this one with qaeval train."
+        )
+    return ReaderModule(model, card).eval()
+
+
+def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
+    """Write weights, config, tokenizer and card, in a form that transformers 4 and 5 read alike."""
+    model, card = module.model, module.card
+    config = json.loads(model.config.to_json_string(use_diff=False))
+    config.pop("_name_or_path", None)
+    config["architectures"] = [type(model).__name__]
+    if card.kind == "e_ext" and card.family in SEQ2SEQ_FAMILIES:
+        config["architectures"] = [type(model).__name__.replace("ForQuestionAnswering", ENCODER_ONLY)]
+    if config.get("scale_decoder_outputs") is False:
+        config["tie_word_embeddings"] = False
+    tensors, stored = {}, set()
+    for name, tensor in model.state_dict().items():
+        if tensor.data_ptr() not in stored:
+            tensors[name] = tensor.contiguous()
+        elif name == "lm_head.weight" and not config.get("tie_word_embeddings", True):
+            tensors[name] = tensor.clone()
+        stored.add(tensor.data_ptr())
+    save_file(tensors, folder / WEIGHTS_FILE, metadata={"format": "pt"})
+    (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
+    tokenizer.save_pretrained(folder)
+    write_document(folder / CARD_FILE, card)
+    (folder / WEIGHTS_FILE).chmod((folder / CARD_FILE).stat().st_mode)  # safetensors writes for the owner alone

@@ -1,1 +1,0 @@
-"""The three reader kinds as PyTorch modules. Importing anything below imports torch."""

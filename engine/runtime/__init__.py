@@ -1,0 +1,1 @@
+"""Questions in, answers out: shards, batching, the pipeline and Ray."""

@@ -1,0 +1,59 @@
+"""Groups a shard's windows by length, within a backend's limits."""
+
+from collections.abc import Iterator, Sequence
+
+from ..backends.protocol import Limits
+from ..utils.errors import InputError
+
+Group = list[int]  # indices of the windows of one batch, longest first
+
+
+def check_batch_size(batch_size: int | None) -> None:
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"--batch-size {batch_size} holds no question. Give 1 or more.")
+
+
+def group_windows(indices: Sequence[int], lengths: Sequence[int], limits: Limits, most: int) -> Iterator[Group]:
+    """Batches of at most `most` rows. The longest come first, so that the streams end close together."""
+    group: Group = []
+    widths: set[int] = set()
+    width = rows = tokens = 0
+    for index in sorted(indices, key=lengths.__getitem__, reverse=True):
+        length = lengths[index]
+        if group:
+            fits = len(widths | {limits.width(length)}) <= limits.widths or (
+                limits.max_padding is not None
+                and tokens + length >= (1 - limits.max_padding) * width * (len(group) + 1)
+            )
+            if len(group) == rows or not fits:
+                yield group
+                group = []
+        if not group:
+            width, widths, tokens = limits.width(length), set(), 0
+            rows = min(most, limits.rows(width))
+        group.append(index)
+        widths.add(limits.width(length))
+        tokens += length
+    if group:
+        yield group
+
+
+def plan_jobs(
+    questions: Sequence[range], lengths: Sequence[int], limits: Limits, batch_size: int | None
+) -> list[list[Group]]:
+    """A job is what one stream does, and what is timed, in one go. `questions` holds each one's window indices.
+
+    With a `batch_size`, a job is all the windows of that many questions, in as many batches as the limits need.
+    Without one, each batch is as large as the limits allow while every stream still gets work.
+    """
+    if batch_size is None:
+        # Where mixing widths costs nothing, the windows are dealt out, so that the streams get equal work.
+        most, hands = -(-len(lengths) // limits.streams), limits.streams if limits.widths > 1 else 1
+        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+        groups = [group for hand in range(hands) for group in group_windows(order[hand::hands], lengths, limits, most)]
+        return [[group] for group in sorted(groups, key=lambda group: -lengths[group[0]])]
+    ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
+    chunks = (
+        [i for windows in ordered[at : at + batch_size] for i in windows] for at in range(0, len(ordered), batch_size)
+    )
+    return [list(group_windows(chunk, lengths, limits, len(chunk))) for chunk in chunks]

@@ -1,0 +1,36 @@
+"""The versions and hardware that a result records. No package is imported to learn its version."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+import psutil
+
+from ..backends.choice import Runtime, find_gpu
+from ..utils import hardware
+
+_RUNTIME_PACKAGES = {
+    "onnx": ("onnxruntime", "onnxruntime-gpu"),
+    "tensorrt": ("tensorrt", "tensorrt-cu13", "tensorrt-cu13-bindings"),
+    "torch": ("torch", "transformers"),
+}
+
+
+def installed(*packages: str) -> dict[str, str]:
+    """The version of each of `packages` that is installed."""
+    return {name: found.version for name in packages for found in metadata.distributions(name=name)}
+
+
+def answer_versions(runtime: Runtime) -> dict[str, str]:
+    """The packages that shape answers."""
+    return installed("qaeval", "tokenizers", *_RUNTIME_PACKAGES[runtime.backend])
+
+
+def describe_hardware(device: str) -> dict[str, Any]:
+    gpu = find_gpu(device)
+    return {
+        "cpu": hardware.cpu_name(),
+        "cores": hardware.cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "system": f"{platform.system()} {platform.machine()}",
+    } | ({"gpu": gpu.name, "gpu_memory_gb": round(gpu.memory / 1e9), "cuda_driver": gpu.cuda_version} if gpu else {})

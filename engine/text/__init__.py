@@ -1,0 +1,1 @@
+"""Text in, model inputs out: the tokenizer, templates and windows."""

@@ -1,0 +1,89 @@
+"""A reader's tokenizer, set so that text stays text: nothing in it becomes a control token."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from tokenizers import Encoding
+
+from ..artifacts.folder import TOKENIZER_FILE
+
+
+@dataclass(frozen=True)
+class TokenizedContext:
+    text: str
+    ids: np.ndarray
+    encoding: Encoding
+    lead: int  # characters put before the text when it was tokenized
+    bare_token: int | None
+
+    def characters(self, first: int, last: int) -> tuple[int, int]:
+        """The slice of the text that tokens `first` to `last` stand for, without space at its ends."""
+        start = max(self.encoding.token_to_chars(first)[0] - self.lead, 0)
+        # SentencePiece's bare word-start piece carries the offsets of the character after it.
+        end = self.encoding.token_to_chars(last)[0 if self.ids[last] == self.bare_token else 1] - self.lead
+        while 0 < end < len(self.text) and unicodedata.category(self.text[end]) == "Mn":
+            end += 1  # a combining accent that the normaliser dropped
+        piece = self.text[start : max(start, end)]
+        start += len(piece) - len(piece.lstrip())
+        return start, start + len(piece.strip())
+
+
+class Tokenizer:
+    def __init__(self, tokenizer_json: str) -> None:
+        spec = json.loads(tokenizer_json) | {"truncation": None, "padding": None}
+        self._control = {token["id"] for token in spec["added_tokens"] if token["special"]}
+        if spec["model"].get("type") == "Unigram":
+            # Its vocabulary matches "</s>" by itself. No word holds a space, so these pieces can never match.
+            vocabulary = spec["model"]["vocab"]
+            for token in self._control & set(range(len(vocabulary))):
+                vocabulary[token][0] = " " + vocabulary[token][0]
+            spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] >= len(vocabulary)]
+        self._whole = _load(spec)
+        self._plain = _load(spec | {"post_processor": None})  # a post-processor would move offsets
+        self.framing = set(self.whole(("", "")).ids)  # the special tokens around a pair
+        self._bare_token = self._plain.token_to_id("▁")
+        self.unknown: int | None = spec["model"].get("unk_id")  # what a Unigram model has for any other character
+        self._written: dict[str, str] = {}
+
+    def whole(self, segments: Sequence[str]) -> Encoding:
+        """One text or a pair, with the tokenizer's own special tokens around it."""
+        return self._whole.encode(*segments)
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._plain.encode_batch_fast(texts)]
+
+    def contexts(self, texts: Sequence[str], lead: str) -> list[TokenizedContext]:
+        encodings = self._plain.encode_batch([lead + text for text in texts])
+        return [
+            TokenizedContext(text, np.array(encoding.ids, np.int32), encoding, len(lead), self._bare_token)
+            for text, encoding in zip(texts, encodings, strict=True)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._plain.decode([token for token in ids if token not in self._control]).strip()
+
+    def as_written(self, character: str) -> str:
+        """How `character` comes back from the tokens of a word that holds it. Empty where it is lost."""
+        if character not in self._written:
+            self._written[character] = self.decode(self._plain.encode(f"a{character}a").ids)[1:-1]
+        return self._written[character]
+
+
+def _load(spec: dict[str, object]) -> tokenizers.Tokenizer:
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def stored_tokenizer(folder: Path) -> Tokenizer:
+    """The tokenizer of a reader folder."""
+    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"))
+
+
+_parsed = lru_cache(1)(Tokenizer)  # a run needs it to check its data, and again for each length

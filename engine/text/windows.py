@@ -1,0 +1,85 @@
+"""Cuts questions and contexts into model inputs. Training and every backend use this one cutter."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import msgspec
+import numpy as np
+
+from ..data.question import Question
+from ..utils.errors import InputError
+from .layout import Layout
+from .settings import QUESTION_TOKENS, Settings
+from .template import CONTEXT, QUESTION, Template
+from .tokenizer import TokenizedContext, Tokenizer
+
+
+class Window(msgspec.Struct, frozen=True, gc=False):
+    """One model input. `ids[context_start:context_end]` are the context's tokens from `offset` on."""
+
+    ids: np.ndarray
+    context_start: int
+    context_end: int
+    first_segment: int  # tokens with segment id 0
+    offset: int = 0
+
+
+class Prepared(msgspec.Struct, frozen=True, gc=False):
+    """A question that is ready for a model. A blank context gives no windows."""
+
+    context: TokenizedContext
+    windows: list[Window]
+    question_cut: bool
+    truncated: bool  # a generative reader lost the end of the context
+
+
+class WindowCutter:
+    def __init__(self, text: Tokenizer, settings: Settings) -> None:
+        self.text = text
+        self._settings = settings
+        self._layout = Layout(Template.parse(settings.template), text)
+        self._longest_question = settings.length - self._layout.fixed - (settings.overlap or 0) - 1
+
+    def check(self, questions: Iterable[Question]) -> None:
+        """Refuse a length that leaves some question too little room. Reads `questions` only if that can happen."""
+        if self._longest_question < QUESTION_TOKENS:
+            stream = iter(questions)
+            while group := list(islice(stream, 1024)):
+                self._question_ids(group)
+
+    def prepare(self, questions: Sequence[Question]) -> list[Prepared]:
+        texts = list(dict.fromkeys(question.context for question in questions))
+        contexts = dict(zip(texts, self.text.contexts(texts, self._layout.leads[CONTEXT]), strict=True))
+        return [
+            self._cut(ids, contexts[question.context])
+            for question, ids in zip(questions, self._question_ids(questions), strict=True)
+        ]
+
+    def _question_ids(self, questions: Sequence[Question]) -> list[list[int]]:
+        lead = self._layout.leads[QUESTION]
+        tokenized = self.text.ids([lead + question.text.strip() for question in questions])
+        for question, ids in zip(questions, tokenized, strict=True):
+            if (count := min(len(ids), QUESTION_TOKENS)) > self._longest_question:
+                length, overlap = self._settings.length, self._settings.overlap
+                raise InputError(
+                    f"Question {question.id} has {count} tokens, which leaves too little of --length {length} for "
+                    + (f"windows that overlap by {overlap}. Lower --overlap, or raise" if overlap else "text. Raise")
+                    + f" --length to {length + count - self._longest_question} or more."
+                )
+        return tokenized
+
+    def _cut(self, question: list[int], context: TokenizedContext) -> Prepared:
+        question_cut, question = len(question) > QUESTION_TOKENS, question[:QUESTION_TOKENS]
+        if not len(context.ids) or not context.text.strip():
+            return Prepared(context, [], question_cut, truncated=False)
+        head, tail = (np.array(side, np.int32) for side in self._layout.around(question))
+        room = self._settings.length - len(head) - len(tail)
+        overlap = self._settings.overlap
+        offsets = range(1) if overlap is None else range(0, max(len(context.ids) - overlap, 1), room - overlap)
+        windows = []
+        for offset in offsets:
+            body = context.ids[offset : offset + room]
+            first_segment = self._layout.first_segment(len(question), len(body))
+            ids = np.concatenate((head, body, tail))
+            windows.append(Window(ids, len(head), len(head) + len(body), first_segment, offset))
+        return Prepared(context, windows, question_cut, truncated=overlap is None and len(context.ids) > room)

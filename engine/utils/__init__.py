@@ -1,0 +1,1 @@
+"""Errors, files, locks, progress and the workspace. Nothing here knows what a reader is."""

@@ -1,0 +1,1 @@
+"""The ONNX layers that every family and target share."""

@@ -1,0 +1,218 @@
+"""The layers that every family and target share, written from the weights with no tracing.
+
+Two block types cover all families: post-norm (BERT, BART) and pre-norm (T5). Attention is left to the targets.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+from safetensors import safe_open
+
+from ...engine.backends.protocol import FIRST_SEGMENT
+from ...engine.families.architecture import Architecture, Stack
+from ...engine.utils.errors import InputError
+from .builder import GraphBuilder, Value
+
+Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
+MatMulBuilder = Callable[
+    [GraphBuilder, Value, np.ndarray, np.ndarray | None], Value
+]  # writes input times matrix, plus bias
+
+
+class Weights:
+    """A safetensors file, mapped for each read so that its pages do not pile up in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with safe_open(path, "numpy") as file:
+            self._names = set(file.keys())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with safe_open(self._path, "numpy") as file:
+            return file.get_tensor(name)
+
+
+class Network:
+    """One stack of a model in one graph. States are [rows, length, hidden].
+
+    Matrix products run in `dtype`. T5's residual stream outgrows fp16, so it stays in fp32, and in fp16 so do
+    the products that write to it. `products` writes the large ones some other way, from and to fp32, and
+    `down` the one that ends a feed-forward block.
+    """
+
+    def __init__(
+        self,
+        graph: GraphBuilder,
+        weights: Weights,
+        model: Architecture,
+        stack: Stack,
+        dtype: DTypeLike = np.float32,
+        products: MatMulBuilder | None = None,
+        down: MatMulBuilder | None = None,
+    ) -> None:
+        self._products, self._down = products, down
+        self.g, self.weights, self.model, self.stack = graph, weights, model, stack
+        self.dtype = np.dtype(dtype)
+        self.stream = np.dtype(np.float32) if model.pre_norm else self.dtype
+        self._wide = self.stream if self.dtype == np.float16 else self.dtype
+        self.attention_scale = 1.0 if model.pre_norm else stack.head_size**-0.5
+
+    def name(self, role: str, layer: int = 0) -> str:
+        return self.stack.names[role].format(layer)
+
+    def convert(self, x: Value, have: DTypeLike, want: DTypeLike) -> Value:
+        return x if np.dtype(have) == np.dtype(want) else self.g.cast(x, want)
+
+    def joined(self, modules: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Linear layers side by side, as one matrix [in, out] and its bias."""
+        matrix = np.concatenate([self.weights[f"{module}.weight"] for module in modules]).T
+        if f"{modules[0]}.bias" not in self.weights:
+            return matrix, None
+        return matrix, np.concatenate([self.weights[f"{module}.bias"] for module in modules])
+
+    def affine(self, x: Value, matrix: np.ndarray, bias: np.ndarray | None, dtype: DTypeLike) -> Value:
+        return self._products(self.g, x, matrix, bias) if self._products else self.g.affine(x, matrix, bias, dtype)
+
+    def linear(self, x: Value, layer: int, *roles: str) -> Value:
+        """One product for all of `roles`."""
+        return self.affine(x, *self.joined([self.name(role, layer) for role in roles]), self.dtype)
+
+    def query_key_value(self, x: Value, layer: int) -> Sequence[Value]:
+        return self.g.split(self.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+
+    def norm(self, x: Value, role: str, layer: int = 0) -> Value:
+        """From the stream's type to `dtype`."""
+        name = self.name(role, layer)
+        scale = self.g.constant(self.weights[f"{name}.weight"], self.stream)
+        if self.model.pre_norm:
+            x = self.g.op("RMSNormalization", x, scale, axis=-1, epsilon=self.model.epsilon)
+            return self.convert(x, self.stream, self.dtype)
+        shift = self.g.constant(self.weights[f"{name}.bias"], self.stream)
+        return self.g.op("LayerNormalization", x, scale, shift, axis=-1, epsilon=self.model.epsilon)
+
+    def embed(self, ids: Value, positions: Value, bounds: Value | None = None) -> Value:
+        g, model = self.g, self.model
+        words = self._tied(self.name("words")) * np.float32(model.embedding_scale)
+        x = g.op("Gather", g.constant(words, self.stream), ids)
+        if model.pre_norm:
+            return x
+        table = self.weights[self.name("positions") + ".weight"][model.first_position :]
+        if "segments" in self.stack.names:
+            segments = self.weights[self.name("segments") + ".weight"]
+            if model.segments and bounds is not None:
+                second = g.op("GreaterOrEqual", positions, self.bound(bounds, FIRST_SEGMENT))
+                x = g.op("Add", x, g.op("Gather", g.constant(segments, self.stream), g.cast(second, np.int32)))
+            else:
+                table = table + segments[0]
+        x = self.norm(g.op("Add", x, g.op("Gather", g.constant(table, self.stream), positions)), "embedding_norm")
+        return self.linear(x, 0, "embedding_projection") if "embedding_projection" in self.stack.names else x
+
+    def bound(self, bounds: Value, column: int) -> Value:
+        """One column of a batch's bounds, as [rows, 1] int64."""
+        return self.g.cast(self.g.op("Gather", bounds, self.g.constant([column]), axis=1), np.int64)
+
+    def shifted(self, ids: Value, start_token: int) -> Value:
+        """The input one place to the right, as an extractive decoder reads it."""
+        g = self.g
+        kept = g.op("Slice", ids, g.constant([0]), g.constant([-1]), g.constant([1]))
+        first = g.op("Slice", ids, g.constant([0]), g.constant([1]), g.constant([1]))
+        start = g.op("Add", g.op("Sub", first, first), g.constant([[start_token]], np.int32))
+        return g.op("Concat", start, kept, axis=1)
+
+    def layers(self, x: Value, attend_self: Attend, attend_memory: Attend | None = None) -> Value:
+        """Every block of the stack. The result is in `dtype`."""
+        for layer in range(self.stack.layers):
+            x = self._sublayer(x, layer, "self_norm", attend_self, self.dtype, "self_out")
+            if attend_memory:
+                x = self._sublayer(x, layer, "cross_norm", attend_memory, self.dtype, "cross_out")
+            x = self._sublayer(x, layer, "feed_norm", self._expand, self._wide, "down")
+        return self.norm(x, "final_norm") if self.model.pre_norm else x
+
+    def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
+        y = body(self.norm(x, norm, layer) if self.model.pre_norm else x, layer)
+        operands = self.convert(y, body_type, self._wide), *self.joined([self.name(out, layer)])
+        y = self._down(self.g, *operands) if self._down and out == "down" else self.affine(*operands, self._wide)
+        x = self.g.op("Add", x, self.convert(y, self._wide, self.stream))
+        return x if self.model.pre_norm else self.norm(x, norm, layer)
+
+    def _expand(self, x: Value, layer: int) -> Value:
+        def project(role: str) -> Value:
+            return self.convert(self.linear(x, layer, role), self.dtype, self._wide)
+
+        if "gate" in self.stack.names:
+            return self.g.op("Mul", self._activate(project("gate")), project("up"))
+        return self._activate(project("up"))
+
+    def _activate(self, x: Value) -> Value:
+        match self.model.activation:
+            case "relu":
+                return self.g.op("Relu", x)
+            case "gelu" | "gelu_python":
+                return self.g.op("Gelu", x)
+            case "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh":
+                return self.g.op("Gelu", x, approximate="tanh")
+            case "silu" | "swish":
+                return self.g.op("Mul", x, self.g.op("Sigmoid", x))
+        raise InputError(f"Cannot export the activation '{self.model.activation}'. Use a model with ReLU or GELU.")
+
+    def span_logits(self, x: Value) -> Value:
+        """[rows, length, 2] in fp32."""
+        return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined(["qa_outputs"]), np.float32)
+
+    def token_logits(self, x: Value) -> Value:
+        """[rows, length, vocabulary] in fp32."""
+        matrix = self._tied("lm_head").T * np.float32(self.model.output_scale)
+        bias = self.weights["final_logits_bias"][0] if "final_logits_bias" in self.weights else None
+        return self.affine(self.convert(x, self.dtype, np.float32), matrix, bias, np.float32)
+
+    def _tied(self, module: str) -> np.ndarray:
+        return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
+
+    def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
+        """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
+
+        `by_rows` looks all heads up at once, which a CPU does several times faster.
+        """
+        if not (self.model.relative or causal):
+            return None
+        g = self.g
+        reach = self.model.relative.get("max_distance", 1)
+        distances = np.arange(-reach, reach + 1)  # key minus query; anything further is like the last
+        if self.model.relative:
+            buckets = relative_buckets(distances, causal, **self.model.relative)
+            table = self.weights[self.name("position_bias") + ".weight"][buckets].T
+        else:
+            table = np.zeros((1, len(distances)), np.float32)
+        if causal:
+            table = np.where(distances > 0, masked(self.dtype), table)
+        distance = g.op("Sub", g.unsqueeze(g.op("Add", keys, g.constant(reach)), 0), g.unsqueeze(queries, 1))
+        index = g.op(
+            "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
+        )
+        if by_rows:
+            return g.unsqueeze(
+                g.op("Transpose", g.op("Gather", g.constant(table.T, self.dtype), index), perm=[2, 0, 1]), 0
+            )
+        return g.op("Gather", g.constant(table[None], self.dtype), index, axis=2)
+
+
+def masked(dtype: DTypeLike) -> float:
+    """A score that softmax ignores, and that stays finite when two masks add up."""
+    return -2e4 if np.dtype(dtype) == np.float16 else -1e9
+
+
+def relative_buckets(distances: np.ndarray, causal: bool, buckets: int, max_distance: int) -> np.ndarray:
+    """T5's bucket for each key-minus-query distance: exact when near, then logarithmic."""
+    side = buckets if causal else buckets // 2
+    near = side // 2
+    gap = np.maximum(-distances, 0) if causal else np.abs(distances)
+    # In fp32 and in this order, so that a distance on a bucket's edge falls where it did in training.
+    growth = np.log(np.maximum(gap, near).astype(np.float32) / near) / math.log(max_distance / near) * (side - near)
+    bucket = np.where(gap < near, gap, np.minimum(near + growth.astype(np.int64), side - 1))
+    return bucket if causal else bucket + side * (distances > 0)

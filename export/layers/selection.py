@@ -1,0 +1,63 @@
+"""Span search and argmax as graph nodes, so that only indices, scores and margins leave the device.
+
+All in fp32. The host's versions are in `engine/readers/search.py`.
+"""
+
+import numpy as np
+
+from ...engine.backends.protocol import MAX_MARGIN
+from .builder import GraphBuilder, Value
+
+_NEVER = -1e9
+
+
+def _top(g: GraphBuilder, scores: Value) -> Value:
+    """The largest along the last axis, which stays. On CUDA, ReduceMax would need cuDNN."""
+    return g.many(2, "TopK", scores, g.constant([1]), axis=-1)[0]
+
+
+def _top_two(g: GraphBuilder, scores: Value) -> tuple[Value, Value, Value]:
+    """The best score of each row, its index, and the second best score: each [rows, 1]."""
+    values, indices = g.many(2, "TopK", scores, g.constant([2]), axis=-1)
+    best, second = g.split(values, 2)
+    return best, g.op("Gather", indices, g.constant([0]), axis=1), second
+
+
+def _log_sum_exp(g: GraphBuilder, logits: Value, top: Value) -> Value:
+    """A NaN or an infinity anywhere reaches the result, which is how the host learns of it."""
+    total = g.op("ReduceSum", g.op("Exp", g.op("Sub", logits, top)), g.constant([1]))
+    return g.op("Add", top, g.op("Log", total))
+
+
+def _capped(g: GraphBuilder, margin: Value) -> Value:
+    return g.op("Min", margin, g.constant(MAX_MARGIN, np.float32))
+
+
+def add_span_search(g: GraphBuilder, logits: Value, positions: Value, first: Value, stop: Value) -> None:
+    """`logits` is [rows, width, 2]; `first` and `stop` [rows, 1] bound the context. Adds the input `cap`."""
+    cap = g.cast(g.input("cap", np.int32, [1]), np.int64)
+    never = g.constant(_NEVER, np.float32)
+
+    def within(values: Value, low: Value, high: Value) -> Value:
+        inside = g.op("And", g.op("GreaterOrEqual", positions, low), g.op("Less", positions, high))
+        return g.op("Where", inside, values, never)
+
+    starts, ends = (within(g.op("Gather", logits, g.constant(side), axis=2), first, stop) for side in (0, 1))
+    column = g.unsqueeze(positions, 1)
+    reachable = within(g.unsqueeze(ends, 1), column, g.op("Add", column, cap))  # [rows, start, end]
+    by_start = g.op("Add", starts, g.op("Squeeze", _top(g, reachable), g.constant([2])))
+    score, start, other_start = _top_two(g, by_start)
+    best_end, end, other_end = _top_two(g, within(ends, start, g.op("Add", start, cap)))
+    margin = g.op("Min", g.op("Sub", score, other_start), g.op("Sub", best_end, other_end))
+    totals = [_log_sum_exp(g, side, _top(g, side)) for side in (starts, ends)]
+    log_probability = g.op("Sub", score, g.op("Add", *totals))
+    g.output("indices", g.cast(g.op("Concat", start, end, axis=1), np.int32), np.int32, ["rows", 2])
+    g.output("values", g.op("Concat", score, _capped(g, margin), log_probability, axis=1), np.float32, ["rows", 3])
+
+
+def add_token_choice(g: GraphBuilder, logits: Value) -> None:
+    """`logits` is [rows, vocabulary]."""
+    best, token, second = _top_two(g, logits)
+    values = _capped(g, g.op("Sub", best, second)), g.op("Sub", best, _log_sum_exp(g, logits, best))
+    g.output("indices", g.cast(token, np.int32), np.int32, ["rows", 1])
+    g.output("values", g.op("Concat", *values, axis=1), np.float32, ["rows", 2])

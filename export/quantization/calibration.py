@@ -1,0 +1,113 @@
+"""Fits a reader's int8 graphs to half of the bundled text, and tests them on the rest."""
+
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ...engine.artifacts.card import Card
+from ...engine.artifacts.folder import DECODER_GRAPH, Calibration, encoder_graph_name, int8_name
+from ...engine.backends.onnx_cpu import OnnxCpuBackend, open_session
+from ...engine.data.formats.file import read_questions
+from ...engine.data.question import Question
+from ...engine.data.sources import SAMPLE
+from ...engine.families.architecture import Architecture
+from ...engine.kinds.probes import Probe, check_probes, run_probes
+from ...engine.text.settings import DEFAULT_LENGTH, Settings
+from ...engine.text.tokenizer import Tokenizer, stored_tokenizer
+from ...engine.text.windows import WindowCutter
+from ...engine.utils import hardware
+from ...engine.utils.progress import log
+from ..layers.builder import GraphBuilder, Value
+from ..layers.network import Weights
+from ..targets import cpu
+from .int8 import Int8MatMulBuilder, Moments
+from .thresholds import set_thresholds
+
+_LENGTH = 384
+_WATCHED = "watched_"
+
+
+def write_int8_graphs(source: Path, card: Card, model: Architecture, weights: Weights, out: Path) -> Calibration:
+    """Of the reader in `source`. `out` already holds the fp32 graphs."""
+    log.info("Calibrating int8 on the bundled text.")
+    fitting, testing = _inputs(card, stored_tokenizer(source))
+    moments = _watch(card, model, weights, fitting, out)
+    name = encoder_graph_name(card)
+    cpu.encoder_graph(card, model, weights, Int8MatMulBuilder(iter(moments[name]), 1)).save(out / int8_name(name))
+    if card.generative:
+        products = Int8MatMulBuilder(iter(moments[DECODER_GRAPH]), 0)
+        cpu.decoder_graph(card, model, weights, products).save(out / int8_name(DECODER_GRAPH))
+    expected = run_probes(OnnxCpuBackend(out, card, hardware.cores()), card, testing)
+    backend = OnnxCpuBackend(out, card, hardware.cores(), int8=True)
+    calibration = set_thresholds(card, expected, run_probes(backend, card, expected))
+    check_probes(backend, card, source, "int8", "The int8 export", DEFAULT_LENGTH, calibration.tolerance)
+    return calibration
+
+
+def _inputs(card: Card, text: Tokenizer) -> tuple[list[Probe], list[Probe]]:
+    """Inputs on half of the contexts to fit the scales to, and on the other half to test them.
+
+    Half of the latter put a question to the wrong context. That makes close calls, which easy text does not.
+    """
+    questions = [question for path in sorted(SAMPLE.glob("*.jsonl")) for _, question in read_questions(path)]
+    contexts = list(dict.fromkeys(question.context for question in questions))
+    fitting = [question for question in {q.context: q for q in questions}.values() if question.context in contexts[::2]]
+    others = [question for question in questions if question.context in contexts[1::2]]
+    astray = [Question(q.id, questions[7 * n % len(questions)].text, q.context) for n, q in enumerate(others)]
+    cutter = WindowCutter(text, Settings(min(card.max_length, _LENGTH), 1, card.template, 0, None))
+
+    def probes(chosen: list[Question], most: int) -> list[Probe]:
+        windows = [p.windows[n % len(p.windows) :][:most] for n, p in enumerate(cutter.prepare(chosen))]
+        return list({window.ids.tobytes(): Probe.of(window) for some in windows for window in some}.values())
+
+    return probes(fitting, 4), probes(others + astray, 1)
+
+
+class _Watcher:
+    """Writes fp32 products whose inputs are outputs of the graph too."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __call__(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+        g.output(f"{_WATCHED}{self._count}", g.op("Identity", x), np.float32, ["a", "b", len(matrix)])
+        self._count += 1
+        return g.affine(x, matrix, bias, np.float32)
+
+
+class _WatchedSession:
+    """A session that takes the watched outputs, which come first, into `moments`."""
+
+    def __init__(self, session: Any, moments: list[Moments]) -> None:
+        self._session, self._moments = session, moments
+        moments += [Moments() for output in session.get_outputs() if output.name.startswith(_WATCHED)]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    def run(self, *arguments: object) -> list[np.ndarray]:
+        outputs = self._session.run(*arguments)
+        for moments, inputs in zip(self._moments, outputs, strict=False):
+            moments.add(inputs)
+        return outputs[len(self._moments) :]
+
+
+def _watch(
+    card: Card, model: Architecture, weights: Weights, inputs: list[Probe], out: Path
+) -> dict[str, list[Moments]]:
+    """The moments of each product's input, by graph."""
+    moments: dict[str, list[Moments]] = defaultdict(list)
+
+    def watched(path: Path, threads: int) -> _WatchedSession:
+        return _WatchedSession(open_session(path, threads), moments[path.name])
+
+    with TemporaryDirectory(dir=out) as scratch:
+        folder = Path(scratch)
+        cpu.encoder_graph(card, model, weights, _Watcher()).save(folder / encoder_graph_name(card))
+        if card.generative:
+            cpu.decoder_graph(card, model, weights, _Watcher()).save(folder / DECODER_GRAPH)
+        run_probes(OnnxCpuBackend(folder, card, 1, session=watched), card, inputs)
+    return moments

@@ -1,0 +1,1 @@
+"""The graphs of each target: the CPU, and the GPU runtimes."""
