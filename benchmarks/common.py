@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from qaeval.cli.exporting import cached_export
 from qaeval.engine import QaevalError
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
 from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.environment import describe_hardware, installed
 from qaeval.engine.utils.workspace import Workspace
 

@@ -6,6 +6,7 @@ folder. Only the backend is replaced, by one that answers at once with each wind
 
 import argparse
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,14 +18,16 @@ from tokenizers import Tokenizer
 from qaeval.engine.artifacts.folder import TOKENIZER_FILE, MemoryProfile, ReaderFolder
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.backends.gpu.shapes import Budget
-from qaeval.engine.backends.protocol import CONTEXT_END, CONTEXT_START, Batch, Spans
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.runs.evaluate import Evaluation, evaluate, in_process
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.runs.evaluate import Evaluation, evaluate
 from qaeval.engine.runs.results import Results
+from qaeval.engine.runtime.environment import describe_hardware
+from qaeval.engine.runtime.executor import Started
 from qaeval.engine.runtime.pipeline import Pipeline
-from qaeval.engine.text.settings import Options
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.types import CONTEXT_END, CONTEXT_START, Batch, Spans
 from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch, timed
@@ -40,23 +43,25 @@ class InstantBackend:
 
     def spans(self, batch: Batch, cap: int) -> Spans:
         self.tokens += int(batch.bounds[:, 0].sum())
-        self.padded += batch.ids.size
+        self.padded += batch.rows * self.limits.width(batch.width)
         start, zeros = batch.bounds[:, CONTEXT_START], np.zeros(batch.rows, np.float32)
         return Spans(start, np.minimum(start + 2, batch.bounds[:, CONTEXT_END] - 1), zeros, zeros, zeros)
 
-    def begin(self, *_: object) -> NoReturn:
+    def prefill(self, *_: object) -> NoReturn:
         raise TypeError("This benchmark takes an extractive reader.")
 
-    step = begin
+    decode = prefill
 
 
 def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Results:
-    settings = Options("full").resolve(reader.card)
+    settings = kind_of(reader.card).resolve(AnswerOptions("full"), reader.card)
     data = load_data(request, Workspace().downloads)
     task = Evaluation(reader, "full", settings, Runtime("onnx", "cpu", "fp32"), data)
-    pipeline = Pipeline(reader.card, WindowCutter(stored_tokenizer(reader.path), settings), settings, backend, None)
+    pipeline = Pipeline.on(backend, reader.card, stored_tokenizer(reader.path), settings)
     with TemporaryDirectory() as scratch:
-        return evaluate(task, lambda: in_process(pipeline, "cpu"), Path(scratch), fresh=False)
+        return evaluate(
+            task, lambda: nullcontext(Started(pipeline, describe_hardware("cpu"))), Path(scratch), fresh=False
+        )
 
 
 def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:

@@ -6,16 +6,18 @@ from statistics import fmean
 from qaeval.engine.analysis.diagnoses import is_rare
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
-from qaeval.engine.backends.protocol import Backend, Batch
+from qaeval.engine.backends.protocol import Backend
 from qaeval.engine.data.question import Question, sample_rank
 from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.greedy import generate
 from qaeval.engine.metrics import score_answer
 from qaeval.engine.runtime.batching import group_windows
 from qaeval.engine.text.restore import restore_text
-from qaeval.engine.text.settings import Options
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.types import Batch
 from qaeval.engine.utils import hardware
 from qaeval.engine.utils.workspace import Workspace
 
@@ -26,15 +28,17 @@ SETS = "SQuAD", "NewsQA", "DuoRC", "RelationExtraction"
 
 def both_scores(reader: ReaderFolder, backend: Backend, questions: list[Question]) -> list[list[float]]:
     """The option changes only how tokens become text, so each answer is generated once."""
-    settings, card, limits = Options().resolve(reader.card), reader.card, backend.limits
+    settings, card, limits = kind_of(reader.card).resolve(AnswerOptions(), reader.card), reader.card, backend.limits
     windows = [
         prepared.windows[0] for prepared in WindowCutter(stored_tokenizer(reader.path), settings).prepare(questions)
     ]
 
     def score(group: list[int]) -> list[list[float]]:
-        batch = Batch.of([windows[n] for n in group], limits.width(len(windows[group[0]].ids)), card.pad_token)
+        batch = Batch.of([windows[n] for n in group])
         scores = []
-        for number, output in zip(group, generate(backend, batch, card, settings.max_answer_tokens), strict=True):
+        for number, output in zip(
+            group, generate(backend, batch, card.end_tokens, settings.max_answer_tokens), strict=True
+        ):
             question = questions[number]
             texts = (
                 stored_tokenizer(reader.path).decode(output.tokens),
@@ -60,7 +64,7 @@ def main() -> None:
     ]
     normal = sorted((q for q in questions if not is_rare(q.answers)), key=sample_rank)[: options.normal]
     reader = exported(options.checkpoint)
-    backend = OnnxCpuBackend(reader.path, reader.card, hardware.cores())
+    backend = OnnxCpuBackend(kind_of(reader.card).graph_files(reader.path), reader.card, hardware.cores())
     for name, chosen in (("rare", [q for q in questions if is_rare(q.answers)]), ("normal", normal)):
         scores = both_scores(reader, backend, chosen)
         before, after = map(fmean, zip(*scores, strict=True))

@@ -7,9 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qaeval.engine import RunError
-from qaeval.engine.artifacts.folder import Precision, ReaderFolder
+from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.gpu.plans import EngineBuilder, profiles_for
 from qaeval.engine.backends.gpu.shapes import Budget
+from qaeval.engine.types import Precision
 
 from .common import launch, timed
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.artifacts.checkpoint import find_checkpoint
 from ..engine.artifacts.folder import ReaderFolder
 from ..engine.data.catalog import OFFICIAL_FILES
+from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.utils.errors import InputError
 from ..engine.utils.storage import cache_lock, scratch_target
 from ..engine.utils.workspace import Workspace

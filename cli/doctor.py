@@ -3,8 +3,9 @@
 import importlib
 import platform
 
-from ..engine.backends.choice import BackendName, default_gpu_backend, gpu_problem
+from ..engine.backends.choice import default_gpu_backend
 from ..engine.backends.gpu.discovery import Gpu, find_gpus
+from ..engine.backends.registry import BACKENDS, BackendName
 from ..engine.runtime.environment import describe_hardware, installed
 from ..engine.utils.errors import InputError, RunError
 
@@ -68,4 +69,4 @@ def _import_problem(module: str) -> str | None:
 def _gpu_problem(backend: BackendName, gpus: list[Gpu]) -> str | None:
     if not gpus:
         return f"needs an NVIDIA GPU with driver 580 or later, and {_GPU_BACKENDS[backend]}"
-    return gpu_problem(backend, gpus[0])
+    return BACKENDS[backend, "cuda"].gpu_problem(gpus[0])

@@ -4,12 +4,14 @@ import shutil
 import time
 from pathlib import Path
 
-from ..engine.artifacts.checkpoint import Checkpoint, find_backbone, find_checkpoint
-from ..engine.artifacts.folder import GRAPH_VERSION, WEIGHTS_FILE, Precision, ReaderFolder, Target, verify
+from ..engine.artifacts.checkpoint import Checkpoint
+from ..engine.artifacts.folder import GRAPH_VERSIONS, WEIGHTS_FILE, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import Runtime, choose_precision, runtime_for_folder
-from ..engine.runtime.loading import open_backend
+from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
+from ..engine.runtime.loading import Loader
 from ..engine.text.settings import DEFAULT_LENGTH
+from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log
 from ..engine.utils.storage import atomic_folder, cache_lock
@@ -85,7 +87,7 @@ def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
         later = "The plans will be built" if folder.graphs.target == "tensorrt" else "A GPU will check the graphs"
         log.info("%s at the first run, as this machine cannot run them. (%s)", later, error)
         return
-    open_backend(folder, folder.path, runtime, DEFAULT_LENGTH, False, workspace.cache)
+    Loader(folder, folder.path, runtime, workspace.cache).backend(DEFAULT_LENGTH, streams=1)
     log.info("On %s the graphs give the CPU's results.", runtime.device)
 
 
@@ -93,7 +95,7 @@ def cached_export(
     workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None
 ) -> ReaderFolder:
     precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
-    name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSION}-{checkpoint.fingerprint}"
+    name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSIONS[target]}-{checkpoint.fingerprint}"
     path = workspace.exports / name
     with cache_lock(path):
         if path.exists():
@@ -118,13 +120,15 @@ def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precisi
 
 def graphs_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
     """The folder of the graphs that `runtime` runs: the reader's own, or ones derived from its source weights."""
-    target, own = runtime.target, reader.graphs
+    target, own = runtime.spec.target, reader.graphs
     if target is None:
         return None
     held = ("int8", "fp32") if own.precision == "int8" else (own.precision,)
-    if (own.target, own.version) == (target, GRAPH_VERSION) and runtime.precision in held:
+    if (own.target, own.version) == (target, GRAPH_VERSIONS[target]) and runtime.precision in held:
         return reader.path
-    path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSION}"
+    path = (
+        workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSIONS[target]}"
+    )
     with cache_lock(path):
         if not path.exists():
             from ..export.write import write_graphs

@@ -1,12 +1,12 @@
-"""Options that several commands share."""
+"""AnswerOptions that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from ..engine.artifacts.folder import Precision
 from ..engine.text.settings import Length
+from ..engine.types import Precision
 from ..engine.utils.errors import InputError
 
 _DATA = "Data"

@@ -9,23 +9,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine.artifacts.card import Card
-from ..engine.artifacts.checkpoint import find_checkpoint
-from ..engine.artifacts.folder import Precision, ReaderFolder
+from ..engine.artifacts.folder import ReaderFolder
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.choice import BackendName, Runtime, asks_for_cpu, choose_runtime
+from ..engine.backends.choice import Runtime, asks_for_cpu, choose_runtime
 from ..engine.backends.gpu.discovery import find_gpus
+from ..engine.backends.registry import BackendName
 from ..engine.data.sets import Data, DataRequest, load_data
-from ..engine.runs.evaluate import Evaluation, Executor, evaluate, fingerprints, in_process
+from ..engine.kinds import kind_of
+from ..engine.kinds.checkpoints import find_checkpoint
+from ..engine.runs.evaluate import Evaluation, evaluate, fingerprints
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.folder import stored_job
 from ..engine.runs.results import Results
 from ..engine.runs.sweep import Sweep
 from ..engine.runtime.batching import check_batch_size
-from ..engine.runtime.pipeline import Pipeline
+from ..engine.runtime.executor import Started, in_process
+from ..engine.runtime.loading import Loader
 from ..engine.runtime.ray.cluster import LOCAL, connected
-from ..engine.text.settings import Options, Settings
+from ..engine.text.settings import AnswerOptions, Settings
 from ..engine.text.tokenizer import stored_tokenizer
 from ..engine.text.windows import WindowCutter
+from ..engine.types import Precision
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log
 from ..engine.utils.storage import fingerprint
@@ -38,7 +42,7 @@ class RunRequest:
     data: DataRequest
     readers: Sequence[str] = ()
     checkpoint: str | None = None
-    options: Sequence[Options] = field(default_factory=lambda: [Options()])  # one for each length
+    options: Sequence[AnswerOptions] = field(default_factory=lambda: [AnswerOptions()])  # one for each length
     backend: BackendName | None = None
     device: str | None = None
     precision: Precision | None = None
@@ -63,7 +67,7 @@ def run(
     """Each reader at each length, with its run folder. `load` gives data that has been checked before."""
     check_batch_size(request.batch_size)
     models = _find_readers(workspace, request)
-    settings = [[options.resolve(model.card) for options in request.options] for model in models]
+    settings = [[kind_of(model.card).resolve(options, model.card) for options in request.options] for model in models]
     # A run in --out may bring its own runtime, and a cluster its own devices.
     if (request.backend or request.device or not request.out) and request.ray in (None, LOCAL):
         for model in models:
@@ -139,7 +143,7 @@ def _plan(
 
 
 def _evaluation(
-    reader: ReaderFolder, options: Options, settings: Settings, data: Data, request: RunRequest, out: Path | None
+    reader: ReaderFolder, options: AnswerOptions, settings: Settings, data: Data, request: RunRequest, out: Path | None
 ) -> Evaluation:
     cutter = WindowCutter(stored_tokenizer(reader.path), settings)
     for source in data.sets:
@@ -167,11 +171,10 @@ def _runtime(card: Card, request: RunRequest, recorded: Runtime | None) -> Runti
     return runtime
 
 
-def _start_worker(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractContextManager[Executor]:
-    graphs, cache = graphs_for(workspace, task.reader, task.runtime), workspace.cache
+def _start_worker(workspace: Workspace, task: Evaluation, ray: str | None) -> AbstractContextManager[Started]:
+    loader = Loader(task.reader, graphs_for(workspace, task.reader, task.runtime), task.runtime, workspace.cache)
     if ray:
         from ..engine.runtime.ray.executor import on_ray
 
-        return on_ray(task, graphs, cache, shared_disk=ray == LOCAL)
-    pipeline = Pipeline.open(task.reader, graphs, task.runtime, task.settings, task.batch_size, cache)
-    return in_process(pipeline, task.runtime.device)
+        return on_ray(loader, task.settings, task.batch_size, shared_disk=ray == LOCAL)
+    return in_process(loader, task.settings, task.batch_size)

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Self
 
 from .artifacts.folder import ReaderFolder
-from .backends.choice import BackendName, runtime_for_folder
+from .backends.choice import runtime_for_folder
+from .backends.registry import BackendName
 from .data.question import Question
-from .kinds.answers import Answer
+from .kinds import kind_of
 from .runtime.batching import check_batch_size
+from .runtime.loading import Loader
 from .runtime.pipeline import Pipeline
 from .runtime.shards import cut_shards
-from .text.settings import DEFAULT_LENGTH, Length, Options, SpanScore
+from .text.settings import DEFAULT_LENGTH, AnswerOptions, Length, SpanScore
+from .types import Answer
 from .utils.errors import InputError
 from .utils.workspace import Workspace
 
@@ -43,12 +46,12 @@ class Reader:
         The options are those of `qaeval run`. `batch_size=1` has all cores encode one question, for the lowest latency.
         Only `backend="torch"` imports torch.
         """
-        options = Options(length, max_answer_tokens, overlap, span_score, template, restore_text)
+        options = AnswerOptions(length, max_answer_tokens, overlap, span_score, template, restore_text)
         check_batch_size(batch_size)
         reader = ReaderFolder.open(Path(folder))
-        settings = options.resolve(reader.card)
+        settings = kind_of(reader.card).resolve(options, reader.card)
         runtime = runtime_for_folder(reader, backend, device, recheck)
-        return cls(Pipeline.open(reader, reader.path, runtime, settings, batch_size, Workspace().cache))
+        return cls(Loader(reader, reader.path, runtime, Workspace().cache).pipeline(settings, batch_size))
 
     def answer(self, question: str, context: str) -> Answer:
         return self.answer_batch([(question, context)])[0]

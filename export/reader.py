@@ -3,9 +3,11 @@
 import gc
 from pathlib import Path
 
-from ..engine.artifacts.checkpoint import Checkpoint, find_checkpoint
-from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, Precision, ReaderFolder, Target
+from ..engine.artifacts.checkpoint import Checkpoint
+from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, ReaderFolder
 from ..engine.backends.choice import choose_precision
+from ..engine.kinds.checkpoints import find_checkpoint
+from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.storage import atomic_folder, read_document
 

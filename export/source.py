@@ -5,12 +5,14 @@ from pathlib import Path
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
+from ..engine.artifacts.probes import Probe, Probes
 from ..engine.artifacts.seen import Seen
 from ..engine.backends.pytorch.cpu import TorchCpuBackend
-from ..engine.backends.pytorch.weights import load_module, load_tokenizer, save_module
+from ..engine.backends.pytorch.weights import load_tokenizer, save_module
 from ..engine.data.formats.file import read_questions
 from ..engine.data.sources import SAMPLE
-from ..engine.kinds.probes import Probe, Probes, run_probes
+from ..engine.kinds import kind_of
+from ..engine.kinds.probes import run_probes
 from ..engine.text.settings import Settings
 from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
 from ..engine.text.windows import WindowCutter
@@ -20,7 +22,7 @@ _LONGEST_PROBE = 1024
 
 
 def write_source(checkpoint: Checkpoint, out: Path) -> None:
-    module = load_module(checkpoint)
+    module = kind_of(checkpoint.card).load_module(checkpoint)
     save_module(module, load_tokenizer(checkpoint), out)
     Seen.load(checkpoint.folder).save(out)
     probes = _probes(checkpoint.card, stored_tokenizer(out))

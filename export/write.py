@@ -4,37 +4,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..engine.artifacts.card import Card
-from ..engine.artifacts.checkpoint import OWN_FAMILIES
 from ..engine.artifacts.folder import (
-    DECODER_GRAPH,
-    GRAPH_VERSION,
+    GRAPH_VERSIONS,
     GRAPHS_FILE,
+    SPAN_GRAPH,
     WEIGHTS_FILE,
     Calibration,
     Graphs,
     MemoryProfile,
     Parity,
-    Precision,
-    Target,
-    encoder_graph_name,
     stored_config,
 )
 from ..engine.backends.gpu.cpu_emulation import emulated_backend
 from ..engine.backends.onnx_cpu import OnnxCpuBackend
 from ..engine.backends.protocol import Backend
-from ..engine.families.architecture import read_architecture
+from ..engine.families import get_family
 from ..engine.kinds.probes import check_probes
 from ..engine.runtime.environment import installed
+from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.storage import file_hash, write_document
 from .layers.network import Weights
 from .quantization.calibration import write_int8_graphs
-from .targets import cpu
+from .targets import save_graphs
+from .targets.cpu import CpuGraphs
 from .targets.gpu import GpuGraphs, attention_form
 
 
 def require_exportable(card: Card, target: Target, precision: Precision) -> None:
-    if card.family in OWN_FAMILIES:
+    if get_family(card.family).native:
         return
     traced = f"{card.source} is a {card.family} model, which qaeval exports through Optimum"
     if (target, precision) != ("cpu", "fp32"):
@@ -50,37 +48,32 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
     def check(backend: Backend) -> Parity:
         return check_probes(backend, card, source, "fp32", "The export")
 
-    if card.family not in OWN_FAMILIES:
+    family = get_family(card.family)
+    if not family.native:
         from .targets.traced import write_traced_graph
 
-        write_traced_graph(source, card, out / encoder_graph_name(card))
-        return _describe(out, target, precision, check(OnnxCpuBackend(out, card, streams=1)))
-    model = read_architecture(stored_config(source))
-    weights = Weights(source / WEIGHTS_FILE)
+        write_traced_graph(source, card, out / SPAN_GRAPH)
+        return _describe(out, target, precision, check(OnnxCpuBackend([out / SPAN_GRAPH], card, streams=1)))
+    model, weights = family.architecture(stored_config(source)), Weights(source / WEIGHTS_FILE)
 
-    def write_for_gpu(written: Precision, folder: Path) -> MemoryProfile:
-        builder = GpuGraphs(card, model, weights, written, attention_form(target, precision))
-        builder.encoder().save(folder / encoder_graph_name(card))
-        if card.generative:
-            builder.decoder().save(folder / DECODER_GRAPH)
-        return builder.geometry()
+    def write_for_gpu(written: Precision, folder: Path) -> tuple[list[Path], MemoryProfile]:
+        writer = GpuGraphs(card, model, weights, written, attention_form(target, precision))
+        return save_graphs(writer, card, folder), writer.memory_profile()
 
     geometry = calibration = None
     if target == "cpu":
-        cpu.encoder_graph(card, model, weights).save(out / encoder_graph_name(card))
-        if card.generative:
-            cpu.decoder_graph(card, model, weights).save(out / DECODER_GRAPH)
-        parity = check(OnnxCpuBackend(out, card, streams=1))
+        parity = check(OnnxCpuBackend(save_graphs(CpuGraphs(card, model, weights), card, out), card, streams=1))
         if precision == "int8":
             calibration = write_int8_graphs(source, card, model, weights, out)
     elif precision == "fp32":
-        geometry = write_for_gpu(precision, out)
-        parity = check(emulated_backend(out, card, geometry))
+        files, geometry = write_for_gpu(precision, out)
+        parity = check(emulated_backend(files, card, geometry))
     else:
         # A CPU cannot judge half precision, so it checks an fp32 twin. The GPU checks these when it loads them.
         with TemporaryDirectory(dir=out) as twin:
-            parity = check(emulated_backend(Path(twin), card, write_for_gpu("fp32", Path(twin))))
-        geometry = write_for_gpu(precision, out)
+            files, geometry = write_for_gpu("fp32", Path(twin))
+            parity = check(emulated_backend(files, card, geometry))
+        geometry = write_for_gpu(precision, out)[1]
     return _describe(out, target, precision, parity, geometry, calibration)
 
 
@@ -96,7 +89,7 @@ def _describe(
     graphs = Graphs(
         target=target,
         precision=precision,
-        version=GRAPH_VERSION,
+        version=GRAPH_VERSIONS[target],
         files=files,
         parity=parity,
         geometry=geometry,

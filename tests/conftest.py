@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from qaeval.cli import main
-from qaeval.engine.artifacts.checkpoint import find_backbone, find_checkpoint
+from qaeval.engine.kinds.checkpoints import find_backbone, find_checkpoint
 from qaeval.export.reader import write_reader
 from support import data  # noqa: F401  (it reads QAEVAL_DATA before `isolated` hides it)
 from support.readers import PRESET_BACKBONES

@@ -15,7 +15,6 @@ from ..engine.metrics import score_answer
 from ..engine.runtime.pipeline import Pipeline
 from ..engine.runtime.shards import cut_shards
 from ..engine.text.tokenizer import Tokenizer
-from ..engine.text.windows import WindowCutter
 from .device import TrainDevice
 from .features import training_settings
 
@@ -33,7 +32,7 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     else:
         backend = TorchCpuBackend(module)
     means = []
-    pipeline = Pipeline(module.card, WindowCutter(text, settings), settings, backend, None)
+    pipeline = Pipeline.on(backend, module.card, text, settings)
     for source in sets:
         scored = (question for question in source.questions() if question.answers)
         own = islice(scored, accelerator.process_index, None, accelerator.num_processes)

@@ -8,10 +8,12 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from ..engine.artifacts.card import Card
-from ..engine.artifacts.folder import FloatPrecision
-from ..engine.backends.choice import find_gpu, gpu_problem
+from ..engine.backends.choice import find_gpu
 from ..engine.backends.pytorch.modules import ReaderModule
 from ..engine.backends.pytorch.padded import avoid_attention_plans, free_gpu_memory
+from ..engine.backends.registry import BACKENDS
+from ..engine.families import get_family
+from ..engine.types import FloatPrecision
 from ..engine.utils import hardware
 from ..engine.utils.errors import InputError
 from .recipe import LENGTH
@@ -57,10 +59,10 @@ def open_device(card: Card, device: str | None, precision: FloatPrecision | None
     if device not in (None, "cpu", "cuda"):
         raise InputError(f"--device {device}: give cpu or cuda. CUDA_VISIBLE_DEVICES chooses among several GPUs.")
     gpu = find_gpu(device)
-    if gpu and (problem := gpu_problem("torch", gpu)):
+    if gpu and (problem := BACKENDS["torch", "cuda"].gpu_problem(gpu)):
         raise InputError(f"{gpu.name} cannot be used for training. {problem} Or give --device cpu.")
     usable: list[FloatPrecision] = ["fp32"]  # the last is the default
-    if gpu and card.family != "t5":  # T5 overflows in fp16
+    if gpu and not get_family(card.family).overflows_in_fp16:
         usable.append("fp16")
     if gpu.has_bf16 if gpu else hardware.cpu_has_bf16():
         usable.append("bf16")

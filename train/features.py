@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from ..engine.artifacts.card import Card
+from ..engine.kinds import kind_of
 from ..engine.runtime.shards import cut_shards
-from ..engine.text.settings import Options, Settings
+from ..engine.text.settings import AnswerOptions, Settings
 from ..engine.text.tokenizer import Tokenizer
-from ..engine.text.windows import Window, WindowCutter
+from ..engine.text.windows import WindowCutter
+from ..engine.types import Window
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log, progress_bar
 from ..engine.utils.storage import Document, atomic_folder, cache_lock, fingerprint, read_document, write_document
 from .examples import Examples
-from .labels import NOTES, Labeller
+from .labels import NOTES, labeller_for
 from .recipe import LENGTH
 
 _VERSION = 1  # of the labelling; raise it when that changes
@@ -51,12 +53,12 @@ class Features:
 
 
 def training_settings(card: Card) -> Settings:
-    return Options(min(LENGTH, card.max_length)).resolve(card)
+    return kind_of(card).resolve(AnswerOptions(min(LENGTH, card.max_length)), card)
 
 
 def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Path) -> Features:
     settings = training_settings(card)
-    key = fingerprint(_VERSION, examples.fingerprint, settings, card.generative, card.end_tokens, tokenizer_json)
+    key = fingerprint(_VERSION, examples.fingerprint, settings, kind_of(card).output, card.end_tokens, tokenizer_json)
     path = cache / "features" / key
     with cache_lock(path):
         if not path.exists():
@@ -73,7 +75,7 @@ def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Pa
 
 
 def _write(examples: Examples, card: Card, text: Tokenizer, settings: Settings, folder: Path) -> None:
-    cutter, labeller = WindowCutter(text, settings), Labeller(card, text)
+    cutter, labeller = WindowCutter(text, settings), labeller_for(card, text)
     index, number = array("i"), 0
     with (folder / "tokens.bin").open("wb") as file, progress_bar("Tokenizing", len(examples.inputs)) as bar:
         for shard in cut_shards(examples.questions()):

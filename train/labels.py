@@ -1,16 +1,19 @@
 """Gold answers as token labels, on the engine's own windows."""
 
 import re
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
 from ..engine.artifacts.card import Card
 from ..engine.data.question import Question
+from ..engine.kinds import kind_of
 from ..engine.metrics import normalise
 from ..engine.text.settings import MAX_GENERATED_TOKENS, QUESTION_TOKENS
 from ..engine.text.tokenizer import TokenizedContext, Tokenizer
-from ..engine.text.windows import Prepared, Window
+from ..engine.text.windows import Prepared
+from ..engine.types import Window
 from ..engine.utils.errors import InputError
 
 # What can be said of a question, and how the report says it.
@@ -25,31 +28,36 @@ NOTES = {
 }
 
 
-class Labeller:
-    def __init__(self, card: Card, text: Tokenizer) -> None:
-        self._card, self._text = card, text
+class Labeller(ABC):
+    def __init__(self, card: Card, tokenizer: Tokenizer) -> None:
+        self._card, self._tokenizer = card, tokenizer
         self.counts = Counter[str]()
 
     def label(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
         """Each window with its start and end position, or with the tokens to generate."""
         notes = {"truncated": prepared.truncated, "question_cut": prepared.question_cut, "blank": not prepared.windows}
         self.counts.update(note for note, holds in notes.items() if holds)
-        if not prepared.windows:
-            return []
-        if self._card.generative:
-            return [(prepared.windows[0], self._target(question))]
-        return self._positions(question, prepared)
+        return self._labelled(question, prepared) if prepared.windows else []
 
-    def _target(self, question: Question) -> list[int]:
+    @abstractmethod
+    def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]: ...
+
+
+class TextLabeller(Labeller):
+    def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
         """Of several gold answers, the first that the context spells out."""
         in_context = [normalise(question.context[start:end]) for start, end in question.spans]
         answer = next((a for a in question.answers if normalise(a) in in_context), question.answers[0]).strip()
-        tokens = self._text.ids([" " + answer])[0]  # after a space, BART's tokens are the ones that the context has
-        self.counts["inexact"] += self._text.decode(tokens) != answer
+        tokens = self._tokenizer.ids([" " + answer])[
+            0
+        ]  # after a space, BART's tokens are the ones that the context has
+        self.counts["inexact"] += self._tokenizer.decode(tokens) != answer
         self.counts["answer_cut"] += len(tokens) > MAX_GENERATED_TOKENS
-        return [*tokens, self._card.end_tokens[0]][:MAX_GENERATED_TOKENS]
+        return [(prepared.windows[0], [*tokens, self._card.end_tokens[0]][:MAX_GENERATED_TOKENS])]
 
-    def _positions(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
+
+class SpanLabeller(Labeller):
+    def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
         given = list(dict.fromkeys(span for span in question.spans if _plausible(span, question)))
         found = list(token_spans(prepared.context, given or _search(question)))
         found.sort(key=lambda span: not span[2])  # the first exact one wins, and else the first
@@ -70,9 +78,14 @@ class Labeller:
     def _no_answer(self, window: Window) -> int:
         """The first special token: [CLS] or <s>, and for T5, which has neither, the </s> after the question."""
         for position, token in enumerate(window.ids.tolist()):
-            if token in self._text.framing:
+            if token in self._tokenizer.framing:
                 return position
         raise InputError("This tokenizer adds no special token, which a window with no answer needs as its label.")
+
+
+def labeller_for(card: Card, tokenizer: Tokenizer) -> Labeller:
+    labellers: dict[str, type[Labeller]] = {"span": SpanLabeller, "text": TextLabeller}
+    return labellers[kind_of(card).output](card, tokenizer)
 
 
 def token_spans(context: TokenizedContext, spans: list[tuple[int, int]]) -> Iterator[tuple[int, int, bool]]:

@@ -9,13 +9,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..engine.artifacts.card import CARD_FILE, TRAINED_TEMPLATE, Training
-from ..engine.artifacts.checkpoint import Checkpoint, find_backbone, find_checkpoint
-from ..engine.artifacts.folder import FloatPrecision
+from ..engine.artifacts.card import CARD_FILE, Training
+from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, get_preset
 from ..engine.artifacts.seen import Seen
 from ..engine.data.sets import DataRequest, QuestionSet, load_data
+from ..engine.kinds import kind_of
+from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.text.template import Template
+from ..engine.types import FloatPrecision
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log
 from ..engine.utils.storage import fingerprint, lock_folder
@@ -132,8 +134,8 @@ def find_start(
             log.info("%s is an %s reader, so it serves as a backbone.", start_from, start.card.kind)
         start = find_backbone(preset, source or backbone, weights)
     assert start
-    if start.card.generative and not (start.folder / CARD_FILE).exists():
-        template = template or TRAINED_TEMPLATE
+    if not (start.folder / CARD_FILE).exists():
+        template = template or kind_of(start.card).trained_template
     card = msgspec.structs.replace(
         start.card,
         name=name,

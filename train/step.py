@@ -1,20 +1,23 @@
 """One update of the weights, by gradient accumulation, on one process or several."""
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..engine.backends.protocol import MAX_HALVINGS, NotFiniteError
-from ..engine.backends.pytorch.modules import ReaderModule
-from ..engine.utils.errors import RunError
+from ..engine.artifacts.card import Card
+from ..engine.backends.protocol import MAX_HALVINGS
+from ..engine.backends.pytorch.modules import IGNORED, ReaderModule
+from ..engine.types import Batch, Window
+from ..engine.utils.errors import NotFiniteError, RunError
 from ..engine.utils.progress import log
 from .batches import micro_batches
 from .device import TrainDevice
 from .features import Features
-from .objective import Objective, collate
 from .recipe import MAX_GRADIENT_NORM, WEIGHT_DECAY
 
 OPTIMISER_FILE = "optimiser.pt"
@@ -32,9 +35,7 @@ class TrainStep:
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms
         ]
-        self._objective, self._optimiser = self._accelerator.prepare(
-            Objective(module), torch.optim.AdamW(groups, fused=True)
-        )
+        self._objective, self._optimiser = self._accelerator.prepare(module, torch.optim.AdamW(groups, fused=True))
 
     def update(self, rows: np.ndarray, rate: float, seed: tuple[int, int]) -> tuple[float, float]:
         """Learn from the windows `rows`. Gives their mean loss, and the gradient's norm before clipping."""
@@ -97,3 +98,16 @@ class TrainStep:
         self._optimiser.load_state_dict(state["optimiser"])
         if self._accelerator.scaler and state["scaler"]:
             self._accelerator.scaler.load_state_dict(state["scaler"])
+
+
+def collate(windows: Sequence[Window], labels: Sequence[np.ndarray], card: Card) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of a reader module's loss."""
+    batch = Batch.of(windows)
+    padded = np.full((len(labels), max(map(len, labels))), IGNORED)
+    for row, values in zip(padded, labels, strict=True):
+        row[: len(values)] = values
+    return (
+        torch.from_numpy(batch.padded(batch.width, card.pad_token)).long(),
+        torch.from_numpy(batch.bounds),
+        torch.from_numpy(padded).long(),
+    )

@@ -10,13 +10,14 @@ import msgspec
 import torch
 
 from ..engine.artifacts.card import Training
-from ..engine.artifacts.checkpoint import Checkpoint, find_checkpoint
+from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.seen import Seen
-from ..engine.backends.protocol import NotFiniteError
-from ..engine.backends.pytorch.weights import load_module, save_module
+from ..engine.backends.pytorch.weights import save_module
 from ..engine.data.sets import QuestionSet
+from ..engine.kinds import kind_of
+from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.text.tokenizer import Tokenizer
-from ..engine.utils.errors import RunError
+from ..engine.utils.errors import NotFiniteError, RunError
 from ..engine.utils.progress import Bar, log, progress_bar
 from ..engine.utils.storage import read_document, write_document
 from .batches import epoch_batches
@@ -50,7 +51,7 @@ class Trainer:
         self._per_epoch = math.ceil(len(plan.features.lengths) / plan.recipe.batch_size)
         self._total = self._per_epoch * plan.recipe.epochs
         saved = folder.last_saved()
-        module = load_module(find_checkpoint(saved) if saved else plan.start, plan.recipe.seed)
+        module = kind_of(plan.start.card).load_module(find_checkpoint(saved) if saved else plan.start, plan.recipe.seed)
         self._step = TrainStep(module, plan.features, device, plan.checkpointing)
         self._position = read_document(saved / POSITION_FILE, Position) if saved else Position()
         if saved:

@@ -4,7 +4,7 @@ from typing import Any
 
 from qaeval.cli.exporting import cached_export
 from qaeval.engine import Reader
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.utils.workspace import Workspace
 
 from . import Answerer, Job

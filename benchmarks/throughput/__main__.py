@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.data.question import sample_rank
 from qaeval.engine.data.sets import DataRequest, QuestionSet, load_data
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.environment import describe_hardware
 from qaeval.engine.utils.storage import to_json
 from qaeval.engine.utils.workspace import Workspace
@@ -53,10 +54,12 @@ def parse() -> argparse.Namespace:
 def benchmark(checkpoint: str, source: QuestionSet, length: int, options: argparse.Namespace) -> BenchmarkResult:
     print(f"{checkpoint} on {source.name}", file=sys.stderr)
     card, on_cpu = find_checkpoint(checkpoint).card, options.device == "cpu"
-    case = BenchmarkCase(checkpoint, card.generative, min(length, card.max_length), options.device, options.out)
+    case = BenchmarkCase(
+        checkpoint, kind_of(card).output == "text", min(length, card.max_length), options.device, options.out
+    )
     peers = [
         who
-        for who in peers_for(card.generative, not on_cpu)
+        for who in peers_for(kind_of(card).output == "text", not on_cpu)
         if who == REFERENCE or not options.tools or who.tool in options.tools.split(",")
     ]
     questions = list(source.questions())

@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx_ir as ir
 
-from qaeval.engine.artifacts.folder import ReaderFolder, encoder_graph_name
+from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.onnx_cpu import open_session
 from qaeval.engine.data.question import Question
-from qaeval.engine.text.settings import Options
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.engine.utils import hardware
@@ -43,8 +44,10 @@ def product_rate(int8: bool) -> float:
 
 def encoder_operations(reader: ReaderFolder, length: int, questions: list[Question]) -> float:
     """For the mean question, in dense products with weights. Attention, sparse ones and a decoder come on top."""
-    nodes = ir.load(reader.path / encoder_graph_name(reader.card)).graph
+    nodes = ir.load(kind_of(reader.card).graph_files(reader.path)[0]).graph
     matrices = [node.inputs[1] for node in nodes if node.op_type == "MatMul"]
     weights = sum(math.prod(m.const_value.shape.numpy()) for m in matrices if m and m.const_value)
-    prepared = WindowCutter(stored_tokenizer(reader.path), Options(length).resolve(reader.card)).prepare(questions)
+    prepared = WindowCutter(
+        stored_tokenizer(reader.path), kind_of(reader.card).resolve(AnswerOptions(length), reader.card)
+    ).prepare(questions)
     return 2 * weights * sum(len(window.ids) for entry in prepared for window in entry.windows) / len(questions)

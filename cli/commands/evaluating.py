@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ...engine.backends.choice import BackendName
+from ...engine.backends.registry import BackendName
 from ...engine.data.fetch import require_all
 from ...engine.data.sets import DataRequest
 from ...engine.runs.predictions import score_predictions
-from ...engine.text.settings import DEFAULT_LENGTH, Options, SpanScore
+from ...engine.text.settings import DEFAULT_LENGTH, AnswerOptions, SpanScore
 from ...engine.utils.progress import log
 from ...engine.utils.storage import to_json
 from ...engine.utils.workspace import Workspace
@@ -63,7 +63,9 @@ def run(
         data=DataRequest(data or (), opt.split_sets(sets), limit, sample, columns),
         readers=reader or (),
         checkpoint=checkpoint,
-        options=[Options(tokens, max_answer_tokens, overlap, span_score, template, restore_text) for tokens in lengths],
+        options=[
+            AnswerOptions(tokens, max_answer_tokens, overlap, span_score, template, restore_text) for tokens in lengths
+        ],
         backend=backend,
         device=device,
         precision=precision,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ...engine.artifacts import presets
-from ...engine.artifacts.folder import FloatPrecision, Target
+from ...engine.types import FloatPrecision, Target
 from ...engine.utils.progress import log
 from ...engine.utils.workspace import Workspace
 from ...train import train_reader

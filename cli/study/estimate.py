@@ -12,7 +12,8 @@ from ...engine.backends.choice import find_gpu
 from ...engine.data.catalog import OfficialFile, Split, official_files
 from ...engine.data.sets import Data, DataRequest
 from ...engine.data.sources import choose_sets
-from ...engine.families.architecture import count_parameters
+from ...engine.families.family import count_parameters
+from ...engine.kinds import kind_of
 from ...engine.utils.workspace import Workspace
 from ...train.examples import find_examples
 from ...train.recipe import LENGTH
@@ -85,7 +86,7 @@ class Estimator:
 
     def export(self, subject: ModelSpec) -> Cost:
         total = _weights(subject)[0]
-        derived = {(cell.runtime.target, cell.runtime.precision) for cell in subject.cells} - {("cpu", "fp32")}
+        derived = {(cell.runtime.spec.target, cell.runtime.precision) for cell in subject.cells} - {("cpu", "fp32")}
         copies = 2 + 1.25 * sum(target is not None for target, _ in derived)
         return Cost(_EXPORT_SECONDS + copies / 2 * total / _EXPORT_PARAMETERS_PER_SECOND, 4 * total * copies)
 
@@ -126,15 +127,15 @@ def _weights(subject: ModelSpec) -> tuple[float, float]:
         total = 1e6 * PRESETS[subject.reader or ""].million_parameters
         layers = 0.87 * total
     else:
-        layers, embeddings = count_parameters(subject.config, with_decoder=subject.card.kind != "e_ext")
+        layers, embeddings = count_parameters(subject.config, with_decoder=kind_of(subject.card).has_decoder)
         total = layers + embeddings
-    return total, layers / 2 if subject.card.generative else layers
+    return total, layers * kind_of(subject.card).reading_share
 
 
 def _tokens(subject: ModelSpec, amounts: list[_Amount], length: int) -> float:
     """Read in all, and weighted by attention's share. Windows overlap, and a generative reader cuts."""
     total = 0.0
     for questions, tokens in amounts:
-        beyond = 0 if subject.card.generative else 4 / 3 * max(0, tokens - length)
+        beyond = 4 / 3 * max(0, tokens - length) if kind_of(subject.card).windowed else 0
         total += questions * (min(tokens, length) + beyond) * (1 + min(tokens, length) / _ATTENTION_LENGTH)
     return total

@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from ...engine.artifacts import presets
-from ...engine.artifacts.folder import FloatPrecision, Precision
-from ...engine.backends.choice import BackendName
+from ...engine.backends.registry import BackendName
 from ...engine.data.sets import DataRequest
 from ...engine.data.text_files import read_text
 from ...engine.text.settings import DEFAULT_LENGTH, SpanScore
+from ...engine.types import FloatPrecision, Precision
 from ...engine.utils.errors import InputError
 from ...train.recipe import Keep
 from ..options import split_sets

@@ -9,17 +9,18 @@ from typing import Any
 
 import msgspec
 
-from ...engine.artifacts.card import SPAN_TEMPLATE, TRAINED_TEMPLATE, Card
-from ...engine.artifacts.checkpoint import find_checkpoint
+from ...engine.artifacts.card import Card
 from ...engine.artifacts.presets import get_preset
 from ...engine.backends.choice import Runtime, asks_for_cpu, choose_runtime, find_gpu
 from ...engine.data.catalog import official_files
 from ...engine.data.formats.columns import parse_columns
 from ...engine.data.sets import DataRequest, load_data
 from ...engine.data.sources import choose_sets, find_sources
+from ...engine.kinds import KINDS, kind_of
+from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runtime.batching import check_batch_size
 from ...engine.runtime.ray.cluster import LOCAL
-from ...engine.text.settings import Options
+from ...engine.text.settings import AnswerOptions
 from ...engine.utils.errors import InputError
 from ...engine.utils.workspace import Workspace, require_name
 from ...train.reader import find_start
@@ -93,11 +94,11 @@ class Outline:
     def _trained(self, entry: Entry) -> Iterator[ModelSpec]:
         options, workspace = entry.train, self._workspace
         Recipe(options.epochs, options.lr, options.batch_size, options.seed, options.keep)
-        Options(template=options.template)
+        AnswerOptions(template=options.template)
         find_gpu(options.device)
         if entry.reader and not (options.backbone or options.start_from):
             preset, config = get_preset(entry.reader), None
-            template = options.template or (TRAINED_TEMPLATE if preset.kind == "ed_gen" else SPAN_TEMPLATE)
+            template = options.template or KINDS[preset.kind].trained_template
             known = {"kind": preset.kind, "family": preset.family, "max_length": preset.max_length}
             name = require_name("name", entry.name or entry.reader)
             card = Card(name=name, source=preset.backbone, template=template, pad_token=0, **known)  # type: ignore[arg-type]
@@ -143,11 +144,11 @@ class Outline:
                     f"{stem} takes {tokens:,} tokens at most, so {length} is its run at {lengths[tokens]}."
                 )
         for (tokens, length), cap in product(lengths.items(), given.max_answer_tokens):
-            if card.generative:
-                options = Options(length, cap, template=given.template, restore_text=given.restore_text)
+            if not kind_of(card).windowed:
+                options = AnswerOptions(length, cap, template=given.template, restore_text=given.restore_text)
             else:
-                options = Options(length, cap, given.overlap, given.span_score, given.template)
-            options.resolve(card)
+                options = AnswerOptions(length, cap, given.overlap, given.span_score, given.template)
+            kind_of(card).resolve(options, card)
             label = (
                 f"{length}" + (f"-answers-{cap}" if cap else "") + (f"-{given.precision}" if given.precision else "")
             )

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 import typer
 
-from ...engine.artifacts.checkpoint import find_checkpoint
 from ...engine.data.fetch import explain
+from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runs.finished import FinishedRun
 from ...engine.utils.errors import QaevalError, RunError, chain_of
 from ...engine.utils.progress import log

@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ..artifacts.card import SPAN_TEMPLATE, TRAINED_TEMPLATE
 from ..artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, PRESETS
 from ..data.catalog import DOMAINS, official_files
+from ..kinds import KINDS
 from ..runs.results import Results
-from ..text.settings import GENERATED_TOKENS
 
 
 @cache
@@ -32,10 +31,10 @@ def _row(results: Results, training: str) -> dict[str, float]:
         return {}
     if (record.epochs, record.lr, record.batch_size) != (EPOCHS, LEARNING_RATE, BATCH_SIZE):
         return {}
-    generative = results.kind == "ed_gen"
-    if settings.template != (TRAINED_TEMPLATE if generative else SPAN_TEMPLATE):
+    kind = KINDS[results.kind]
+    if settings.template != kind.trained_template:
         return {}
-    if generative and settings.max_answer_tokens != GENERATED_TOKENS:
+    if not kind.windowed and settings.max_answer_tokens != kind.answer_tokens:  # the paper gives no cap on spans
         return {}
     listed = official_files("dev")
     whole = [n for n, s in results.sets.items() if n in listed and (s.official or s.scored == listed[n].questions)]

@@ -1,19 +1,10 @@
 """The reader card: what a checkpoint's config does not say about how to use it."""
 
-from typing import Literal
-
 import msgspec
 
 from ..utils.storage import Document
 
-Kind = Literal["e_ext", "ed_ext", "ed_gen"]
-
 CARD_FILE = "reader.json"
-T5_FULL_LENGTH = 8192  # T5 has no limit of its own
-
-SPAN_TEMPLATE = "{question} [SEP] {context}"
-TRAINED_TEMPLATE = "question: {question} [SEP] context: {context}"  # the paper's
-PUBLIC_TEMPLATE = "question: {question} context: {context}"  # what public T5 checkpoints learned
 
 
 class Training(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,7 +29,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
 
 class Card(Document, frozen=True, kw_only=True):
     name: str
-    kind: Kind
+    kind: str  # a name in the registry of kinds
     family: str  # transformers' model_type
     source: str  # the checkpoint or backbone that the weights came from
     template: str
@@ -48,7 +39,3 @@ class Card(Document, frozen=True, kw_only=True):
     end_tokens: tuple[int, ...] = ()
     untrained: bool = False
     training: Training | None = None
-
-    @property
-    def generative(self) -> bool:
-        return self.kind == "ed_gen"

@@ -3,18 +3,16 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
+from ..types import Precision, Target
 from ..utils.errors import InputError
 from ..utils.storage import Document, file_hash, read_document
 from .card import CARD_FILE, Card
+from .checkpoint import Checkpoint
 from .seen import SEEN_FILE
-
-Target = Literal["cpu", "cuda", "tensorrt"]
-FloatPrecision = Literal["fp32", "fp16", "bf16"]
-Precision = Literal[FloatPrecision, "int8"]
 
 MANIFEST_FILE = "export.json"
 GRAPHS_FILE = "graphs.json"
@@ -22,12 +20,13 @@ PROBES_FILE = "probes.json"
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
-DECODER_GRAPH = "decoder.onnx"
+SPAN_GRAPH, ENCODER_GRAPH, DECODER_GRAPH = "reader.onnx", "encoder.onnx", "decoder.onnx"
 MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many runs of rows, each of one width
 
-# Raise this when the inputs, outputs or arithmetic of any graph change. `run` then makes new graphs from an older
-# folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
-GRAPH_VERSION = 2
+# Raise a target's version when the inputs, outputs or arithmetic of its graphs change. `run` then makes new graphs from
+# an older folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
+# In version 2, a GPU's decoder takes the first row's position for all rows.
+GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 3, "tensorrt": 3}
 OLDEST_GRAPH_VERSION = 2  # that a release has written
 
 
@@ -52,7 +51,7 @@ class Calibration(msgspec.Struct, frozen=True):
 class MemoryProfile(msgspec.Struct, frozen=True):
     """What a GPU backend needs to size its buffers and batches."""
 
-    layers: int  # these three are the generative decoder's, and 0 for an extractive reader
+    layers: int  # these three are of the generative decoder's KV cache, and 0 for an extractive reader
     heads: int
     head_size: int
     bytes_per_row: int
@@ -77,10 +76,6 @@ class Manifest(Document, frozen=True, kw_only=True):
     weights: str  # fingerprint of the weights, config and tokenizer
     parameters: int
     files: dict[str, str]  # name to SHA-256
-
-
-def encoder_graph_name(card: Card) -> str:
-    return "encoder.onnx" if card.generative else "reader.onnx"
 
 
 def int8_name(graph: str) -> str:
@@ -126,6 +121,12 @@ class ReaderFolder:
             *manifest.files.keys() & {SEEN_FILE},
         )
         return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """Its source weights, which must be the ones that the export wrote."""
+        verify(self.path, self.manifest.files, WEIGHTS_FILE)
+        return Checkpoint(self.path, self.config, self.card)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from ..families import get_family
+from ..families.t5 import T5_FULL_LENGTH
 from ..utils.errors import InputError
-from .card import T5_FULL_LENGTH, Card, Kind
+from .card import Card
 
 # How the paper trained each of them:
 EPOCHS = 4
@@ -16,12 +18,12 @@ SEED = 1234
 class Preset:
     backbone: str
     family: str
-    kind: Kind
+    kind: str
     million_parameters: int
     max_length: int
 
     def describes(self, card: Card) -> bool:
-        return (self.kind, self.family) == (card.kind, card.family.removeprefix("xlm-"))
+        return (self.kind, self.family) == (card.kind, get_family(card.family).preset_family)
 
 
 PRESETS = {

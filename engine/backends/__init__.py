@@ -1,1 +1,1 @@
-"""One contract, and the runtimes behind it. Each runtime is imported only when it is chosen."""
+"""One protocol, and the runtimes behind it. A new backend is one file, and one entry in `registry.py`."""

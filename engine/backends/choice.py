@@ -2,17 +2,17 @@
 
 import importlib.util
 import re
-from typing import Literal, get_args
+from typing import get_args
 
 import msgspec
 
 from ..artifacts.card import Card
-from ..artifacts.checkpoint import OWN_FAMILIES
-from ..artifacts.folder import GRAPH_VERSION, OLDEST_GRAPH_VERSION, Precision, ReaderFolder, Target
-from ..utils.errors import InputError, QaevalError
+from ..artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, ReaderFolder
+from ..families import get_family
+from ..types import Precision
+from ..utils.errors import InputError
 from .gpu.discovery import Gpu, find_gpus
-
-BackendName = Literal["onnx", "tensorrt", "torch"]
+from .registry import BACKENDS, BackendName, BackendSpec
 
 
 class Runtime(msgspec.Struct, frozen=True):
@@ -22,11 +22,8 @@ class Runtime(msgspec.Struct, frozen=True):
     recheck: bool = False  # int8's close calls are worked out again in fp32
 
     @property
-    def target(self) -> Target | None:
-        """The graphs that it runs. PyTorch needs none."""
-        if self.backend == "onnx":
-            return "cpu" if self.device == "cpu" else "cuda"
-        return "tensorrt" if self.backend == "tensorrt" else None
+    def spec(self) -> BackendSpec:
+        return BACKENDS[self.backend, self.device.partition(":")[0]]
 
 
 def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Precision:
@@ -35,7 +32,7 @@ def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Preci
     if on_gpu:
         if asked == "int8":
             raise InputError("--precision int8 is for the CPU. On a GPU, give fp16, bf16 or fp32.")
-        return asked or ("bf16" if card.family == "t5" else "fp16")
+        return asked or ("bf16" if get_family(card.family).overflows_in_fp16 else "fp16")
     if asked not in (None, "fp32", "int8"):
         raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32 or int8.")
     return asked or "fp32"
@@ -79,16 +76,16 @@ def choose_runtime(
     gpu = find_gpu(device)
     if gpu is None:
         reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
-        if backend == "tensorrt":
-            raise InputError(f"--backend tensorrt needs a GPU, but {reason}. Give --backend onnx for the CPU.")
+        if backend and (backend, "cpu") not in BACKENDS:
+            raise InputError(f"--backend {backend} needs a GPU, but {reason}. Give --backend onnx for the CPU.")
         return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
     reason = f"{gpu.name} is there"
-    if backend is None and card.family not in OWN_FAMILIES:
+    if backend is None and not get_family(card.family).native:
         backend, reason = "torch", f"{reason}, and qaeval has no GPU graph of a {card.family} model"
     if backend is None:
         backend = default_gpu_backend()
         reason += f", and TensorRT is {'' if backend == 'tensorrt' else 'not '}installed"
-    if problem := gpu_problem(backend, gpu):
+    if problem := BACKENDS[backend, "cuda"].gpu_problem(gpu):
         way_out = (
             "" if "--device cpu" in problem else f" Or give {'--backend onnx or ' * (backend != 'onnx')}--device cpu."
         )
@@ -98,8 +95,11 @@ def choose_runtime(
         if precision:
             raise InputError(f"{gpu.name} has no bf16. Give --precision fp16 or fp32.")
         chosen, reason = "fp32" if backend == "torch" else "fp16", f"{reason}; it has no bf16"
-    if (backend, card.family, chosen) == ("torch", "t5", "fp16"):
-        raise InputError("T5 overflows in fp16 under PyTorch. Give --precision bf16 or fp32, or another --backend.")
+    if (backend, chosen) == ("torch", "fp16") and get_family(card.family).overflows_in_fp16:
+        raise InputError(
+            f"{card.family.upper()} overflows in fp16 under PyTorch. Give --precision bf16 or fp32, or another "
+            "--backend."
+        )
     return Runtime(backend, f"cuda:{gpu.index}", chosen), reason
 
 
@@ -111,46 +111,19 @@ def runtime_for_folder(
     device = device or ("cpu" if own.target == "cpu" else "cuda")
     if backend == "torch":
         return choose_runtime(reader.card, backend, device, None, recheck)[0]
-    if not OLDEST_GRAPH_VERSION <= own.version <= GRAPH_VERSION:
+    if not OLDEST_GRAPH_VERSION <= own.version <= GRAPH_VERSIONS[own.target]:
         raise InputError(
             f"{reader.path} has graphs of version {own.version}, which this qaeval does not run. Run qaeval export "
             f"--checkpoint {reader.path} --out DIR, and load that."
         )
     backend = backend or ("tensorrt" if own.target == "tensorrt" else "onnx")
-    wanted = Runtime(backend, device, own.precision).target
-    if wanted and wanted != own.target:
+    spec = BACKENDS.get((backend, "cpu" if device == "cpu" else "cuda"))
+    if spec and (wanted := spec.target) != own.target:
         raise InputError(
             f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
             f"{wanted} --out DIR, and load that."
         )
     return choose_runtime(reader.card, backend, device, own.precision, recheck)[0]
-
-
-def gpu_problem(backend: BackendName, gpu: Gpu) -> str | None:
-    """What keeps `backend` from running on `gpu`, with its fix."""
-    extra = "tensorrt" if backend == "tensorrt" else "cuda"
-    install = f"Install qaeval's {extra} extra: pip install '.[{extra}]' in its folder, or run make."
-    try:
-        if backend == "torch":
-            import torch
-
-            return (
-                None if torch.cuda.is_available() else f"PyTorch {torch.__version__} sees no GPU. Install a CUDA build."
-            )
-        gpu.require_cuda_13()
-        importlib.import_module("cuda.bindings.driver")
-        if backend == "onnx":
-            from .gpu.onnx_program import cuda_provider_loads
-
-            return (
-                None if cuda_provider_loads(gpu.index) else f"ONNX Runtime cannot load CUDA 13 and cuDNN 9. {install}"
-            )
-        version = importlib.import_module("tensorrt").__version__
-        return None if int(version.partition(".")[0]) >= 11 else f"TensorRT is {version}, and 11 is needed. {install}"
-    except (ImportError, OSError) as error:
-        return f"{error}. {install}"
-    except QaevalError as error:
-        return str(error)
 
 
 def default_gpu_backend() -> BackendName:

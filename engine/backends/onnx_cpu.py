@@ -1,19 +1,21 @@
 """The tuned CPU backend: ONNX Runtime, one unpadded input a call, and one single-threaded stream for each core."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..artifacts.card import Card
-from ..artifacts.folder import DECODER_GRAPH, MEMORY_SLOTS, Calibration, encoder_graph_name, int8_name
+from ..artifacts.folder import MEMORY_SLOTS
+from ..types import FINISHED, Batch, Spans, Tokens
 from ..utils import hardware
 from .memory import AttentionBudget
 from .ort import ort
-from .protocol import FINISHED, LENGTH, Batch, Limits, Recheck, Spans, Tokens, round_up
+from .protocol import Backend, BackendConfig, Limits, Prefill, feed_prefix, round_up
 from .search import best_spans, best_tokens
 
 _DECODER_ROWS = 32  # a step reads every decoder weight once, however many rows share it
@@ -55,55 +57,51 @@ def open_session(path: Path, threads: int) -> ort.InferenceSession:
 class _Generation:
     rows: np.ndarray  # the rows of the batch that are still live
     slots: np.ndarray  # which of the decoder's memories holds each of those
-    feeds: dict[str, np.ndarray]
-    position: int = 0
+    feeds: dict[str, np.ndarray]  # the memories, their masks and the KV cache
 
 
 class OnnxCpuBackend:
     def __init__(
         self,
-        graphs: Path,
+        graph_files: Sequence[Path],
         card: Card,
         streams: int,
-        int8: bool = False,
+        beside: "OnnxCpuBackend | None" = None,
         session: Callable[[Path, int], Any] = open_session,
     ) -> None:
-        encoder, decoder = (graphs / (int8_name(n) if int8 else n) for n in (encoder_graph_name(card), DECODER_GRAPH))
-        self.threads: Executor = ThreadPoolExecutor(streams)
-        threads = max(1, hardware.cores() // streams)
-        self._encoder = session(encoder, threads)
+        encoder, *decoder = graph_files
+        self._prefix = card.decoder_prefix
+        self.threads: futures.Executor = beside.threads if beside else ThreadPoolExecutor(streams)
+        self._encoder = session(encoder, max(1, hardware.cores() // streams))
         self._inputs = [value.name for value in self._encoder.get_inputs()]
-        if card.generative:
+        if decoder:
             # One thread always: split among several, its attention products would round another way.
-            self._decoder = session(decoder, 1)
+            self._decoder = session(decoder[0], 1)
             self._hidden = self._encoder.get_outputs()[-1].shape[-1]
-            self._caches = [value for value in self._decoder.get_inputs() if value.name.startswith("past")]
+            self._caches = {v.name: v.shape for v in self._decoder.get_inputs() if v.name.startswith("past")}
             self.limits = Limits(streams, _decoder_width, _decoder_rows, None, widths=MEMORY_SLOTS)
         else:
             self.limits = Limits(streams, lambda length: length, lambda width: 1, None)
-        self._budget = AttentionBudget(int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"]))
+        bytes_per_square = int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"])
+        self._budget: AttentionBudget = beside._budget if beside else AttentionBudget(bytes_per_square)
         self._shrink = ort.RunOptions()
         self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
-    def recheck_on(self, exact: "OnnxCpuBackend", calibration: Calibration) -> None:
-        exact._budget, exact.threads = self._budget, self.threads
-        self.limits = replace(self.limits, recheck=Recheck(exact, calibration.threshold, calibration.reach))
-
     def forward(self, row: Batch) -> np.ndarray:
-        """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one unpadded row."""
-        length = row.width
-        feeds = {name: getattr(row, name) for name in self._inputs}
+        """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one row."""
+        length, given = len(row.ids), {"ids": row.ids[None], "bounds": row.bounds}
+        feeds = {name: given[name] for name in self._inputs}
         with self._budget.room_for(length):
             return self._encoder.run(None, feeds, self._shrink if length > _LONG else None)[0][0]
 
     def spans(self, batch: Batch, cap: int) -> Spans:
-        return best_spans(map(self.forward, batch.unpadded()), batch, cap)
+        return best_spans(map(self.forward, batch.split()), batch, cap)
 
-    def _encode(self, rows: list[Batch], places: list[np.ndarray]) -> None:
+    def _encode_rows(self, rows: list[Batch], places: list[np.ndarray]) -> None:
         """Each row is also offered behind the waiting jobs, so a stream that has run out of those takes a share."""
 
         def encode(number: int) -> None:
-            places[number][: rows[number].width] = self.forward(rows[number])
+            places[number][: len(rows[number].ids)] = self.forward(rows[number])
 
         offers = [self.threads.submit(encode, number) for number in range(len(rows))]
         try:
@@ -114,8 +112,8 @@ class OnnxCpuBackend:
                 offer.cancel()
             places.clear()  # a cancelled offer stays queued, and must not keep the states alive
 
-    def begin(self, batch: Batch) -> _Generation:
-        lengths = batch.bounds[:, LENGTH]
+    def encode(self, batch: Batch) -> _Generation:
+        lengths = batch.lengths
         widths = np.array([_decoder_width(length) for length in lengths.tolist()])
         slots = np.minimum(np.cumsum(np.diff(widths, prepend=widths[0]) != 0), MEMORY_SLOTS - 1)
         feeds, places = {}, list[np.ndarray]()
@@ -126,24 +124,54 @@ class OnnxCpuBackend:
             places += list(feeds[f"memory_{slot}"])
             real = np.arange(width) < lengths[rows, None, None]  # [rows, 1, width]
             feeds[f"memory_mask_{slot}"] = np.where(real, 0, -np.inf).astype(np.float32)
-        self._encode(batch.unpadded(), places)
-        for cache in self._caches:
-            feeds[cache.name] = np.empty((batch.rows, cache.shape[1], 0, cache.shape[3]), np.float32)
+        self._encode_rows(batch.split(), places)
+        for name, (_, heads, _, size) in self._caches.items():
+            feeds[name] = np.empty((batch.rows, heads, 0, size), np.float32)
         return _Generation(np.arange(batch.rows), slots, feeds)
 
-    def step_logits(self, state: _Generation, tokens: np.ndarray) -> np.ndarray:
+    def prefill(self, batch: Batch) -> Prefill:
+        return feed_prefix(self, self.encode(batch), batch.rows, self._prefix)
+
+    def decode(self, state: _Generation, tokens: np.ndarray, positions: np.ndarray) -> Tokens:
+        return best_tokens(self.decode_logits(state, tokens, positions))
+
+    def decode_logits(self, state: _Generation, tokens: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """[live rows, vocabulary]. The graph takes one position, so it runs once for each that the rows are at."""
         live = tokens[state.rows] != FINISHED
         if not live.all():
-            kept = {cache.name: live for cache in self._caches}
-            for slot in set(state.slots[~live].tolist()):
-                kept[f"memory_{slot}"] = kept[f"memory_mask_{slot}"] = live[state.slots == slot]
-            state.feeds.update({name: _compacted(state.feeds[name], rows) for name, rows in kept.items()})
+            state.feeds = {name: _compacted(state.feeds[name], kept) for name, kept in self._rows_of(state, live)}
             state.rows, state.slots = state.rows[live], state.slots[live]
-        step = {"tokens": tokens[state.rows, None], "position": np.array([state.position], np.int64)}
-        logits, *caches = self._decoder.run(None, state.feeds | step)
-        state.feeds.update(zip((cache.name for cache in self._caches), caches, strict=True))
-        state.position += 1
-        return logits[:, 0]
+        tokens, positions = tokens[state.rows], positions[state.rows]
+        if (positions == positions[0]).all():
+            logits, caches = self._step(state.feeds, tokens, positions[0])
+            state.feeds |= caches
+            return logits
+        for name in self._caches:  # room for the token of the row that is furthest
+            state.feeds[name] = np.pad(state.feeds[name][:, :, : positions.max()], ((0, 0), (0, 0), (0, 1), (0, 0)))
+        parts = []
+        for position in np.unique(positions):
+            chosen = positions == position
+            feeds = {name: state.feeds[name][kept] for name, kept in self._rows_of(state, chosen)}
+            logits, caches = self._step(feeds, tokens[chosen], position)
+            parts.append(logits)
+            for name, cache in caches.items():
+                state.feeds[name][chosen, :, : position + 1] = cache
+        return np.concatenate(parts)[np.argsort(np.argsort(positions, kind="stable"))]
 
-    def step(self, state: _Generation, tokens: np.ndarray) -> Tokens:
-        return best_tokens(self.step_logits(state, tokens))
+    def _rows_of(self, state: _Generation, chosen: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Each feed's name, with the flags of `chosen` for the rows that it holds."""
+        yield from ((name, chosen) for name in self._caches)
+        for slot in range(MEMORY_SLOTS):
+            yield from ((name, chosen[state.slots == slot]) for name in (f"memory_{slot}", f"memory_mask_{slot}"))
+
+    def _step(
+        self, feeds: dict[str, np.ndarray], tokens: np.ndarray, position: int
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        past = {name: np.ascontiguousarray(feeds[name][:, :, :position]) for name in self._caches}
+        step = {"tokens": tokens[:, None], "position": np.array([position], np.int64)}
+        logits, *caches = self._decoder.run(None, feeds | past | step)
+        return logits[:, 0], dict(zip(self._caches, caches, strict=True))
+
+
+def open_backend(config: BackendConfig) -> Backend:
+    return OnnxCpuBackend(config.graph_files, config.card, config.streams, config.beside)

@@ -1,87 +1,20 @@
 """What the engine asks of a backend. It is about answers, not tensors, so logits and caches can stay on a GPU."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent import futures
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..text.windows import Window
-from ..utils.errors import RunError
+from ..artifacts.card import Card
+from ..artifacts.folder import Graphs
+from ..types import Batch, Precision, Spans, Tokens
+from ..utils.errors import NotFiniteError
+from .gpu.discovery import Gpu
 
-FINISHED = -1  # in place of a token: this row needs no more steps
-MAX_MARGIN = 1e4  # the margin of a choice that has no rival
 MAX_HALVINGS = 4  # of the batch, after running out of memory
-
-LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batch.bounds`
-
-
-class NotFiniteError(RunError):
-    """A score, a loss or a gradient is NaN or infinite."""
-
-
-class OutOfMemoryError(RunError):
-    """A batch did not fit. A smaller one may."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Windows padded to one width. Masks and segment ids come from `bounds`, never from token values."""
-
-    ids: np.ndarray  # [rows, width] int32
-    bounds: np.ndarray  # [rows, 4] int32
-
-    @classmethod
-    def of(cls, windows: Sequence[Window], width: int, pad_token: int) -> "Batch":
-        ids = np.full((len(windows), width), pad_token, np.int32)
-        for row, window in zip(ids, windows, strict=True):
-            row[: len(window.ids)] = window.ids
-        bounds = [(len(w.ids), w.context_start, w.context_end, w.first_segment) for w in windows]
-        return cls(ids, np.array(bounds, np.int32))
-
-    @property
-    def rows(self) -> int:
-        return len(self.ids)
-
-    @property
-    def width(self) -> int:
-        return self.ids.shape[1]
-
-    def unpadded(self) -> list["Batch"]:
-        """Each row as a batch of its own."""
-        lengths = self.bounds[:, LENGTH].tolist()
-        return [Batch(self.ids[i : i + 1, :length], self.bounds[i : i + 1]) for i, length in enumerate(lengths)]
-
-
-class Spans(NamedTuple):
-    """Each window's best span, one array entry a row."""
-
-    start: np.ndarray  # token positions in the window, inclusive at both ends
-    end: np.ndarray
-    score: np.ndarray  # start logit plus end logit
-    margin: np.ndarray  # over the second best span
-    log_probability: np.ndarray  # start times end, each a softmax over the context's tokens
-
-    @classmethod
-    def unpack(cls, indices: np.ndarray, values: np.ndarray) -> "Spans":
-        return cls(*indices.T, *values.T)
-
-
-class Tokens(NamedTuple):
-    """The next token of each row that is not finished."""
-
-    token: np.ndarray
-    margin: np.ndarray  # over the second best token
-    log_probability: np.ndarray
-
-
-class Recheck(NamedTuple):
-    """Close calls, which `Calibration` defines, are worked out again by `backend` in the same thread."""
-
-    backend: "Backend"
-    threshold: float
-    reach: float
 
 
 @dataclass(frozen=True)
@@ -94,27 +27,60 @@ class Limits:
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
     buckets: tuple[int, ...] = ()  # the widths up to which it has kernels of their own
     widths: int = 1  # how many a batch may hold, each row being padded only to its own
-    recheck: Recheck | None = None  # of a backend that trades exactness for speed
+
+
+class Prefill(NamedTuple):
+    """A batch whose inputs have been read."""
+
+    state: Any  # the backend's own, to be given to `decode`
+    positions: np.ndarray  # where each row's first token goes
+    tokens: Tokens  # each row's first token
 
 
 class Backend(Protocol):
-    """An extractive reader needs `spans`, and a generative one `begin` and `step`.
+    """An extractive reader needs `spans`, and a generative one `prefill` and `decode`.
 
     Calls block until the answers are on the host. The engine submits them ahead to `threads`, and prepares the
     next batches meanwhile. A thread ends one generation before it begins the next.
     """
 
     limits: Limits
-    threads: Executor  # one for each stream. They are the backend's, since a CUDA graph belongs to one thread.
+    threads: futures.Executor  # one for each stream. A backend owns them, since a CUDA graph belongs to one thread.
 
     def spans(self, batch: Batch, cap: int) -> Spans:
         """The best span of at most `cap` tokens in each window."""
 
-    def begin(self, batch: Batch) -> Any:
-        """Encode the batch, and give the opaque state of its generation."""
+    def prefill(self, batch: Batch) -> Prefill:
+        """Read all that comes before the answer."""
 
-    def step(self, state: Any, tokens: np.ndarray) -> Tokens:
-        """Feed each row one token, or `FINISHED` from its end on."""
+    def decode(self, state: Any, tokens: np.ndarray, positions: np.ndarray) -> Tokens:
+        """Feed each row one token at its own position, or `FINISHED` from its end on.
+
+        A position is the row's next one, or an earlier one. Going back drops what the row held from there on.
+        """
+
+
+@dataclass(frozen=True)
+class BackendConfig:
+    """What a backend is opened with."""
+
+    card: Card
+    precision: Precision
+    graph_files: Sequence[Path]  # the encoder's, and then the decoder's if there is one
+    graphs: Graphs | None  # describes them; None for a backend that runs no graphs
+    load_module: Callable[[], Any]  # the reader in PyTorch, for such a backend
+    gpu: Gpu | None
+    length: int  # of the longest input to expect
+    streams: int  # on a CPU
+    cache: Path
+    beside: Any = None  # an open backend of the same class, whose threads and memory this one shares
+
+
+def feed_prefix(backend: Backend, state: Any, rows: int, prefix: Sequence[int]) -> Prefill:
+    """The end of an encoder-decoder's prefill: its decoder reads the tokens that stand before every answer."""
+    for position, token in enumerate(prefix):
+        tokens = backend.decode(state, np.full(rows, token, np.int32), np.full(rows, position))
+    return Prefill(state, np.full(rows, len(prefix)), tokens)
 
 
 def require_finite(*values: np.ndarray) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .protocol import MAX_MARGIN, Batch, Spans, Tokens, require_finite
+from ..types import MAX_MARGIN, Batch, Spans, Tokens
+from .protocol import require_finite
 
 
 def best_spans(logits: Iterable[np.ndarray], batch: Batch, cap: int) -> Spans:

@@ -1,12 +1,12 @@
 """The greedy loop. It sees token ids only, and takes no setting from a checkpoint's generation config."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from ..artifacts.card import Card
-from ..backends.protocol import FINISHED, MAX_MARGIN, Backend, Batch, require_finite
+from ..backends.protocol import Backend, require_finite
+from ..types import FINISHED, MAX_MARGIN, Batch
 
 
 class Generated(msgspec.Struct, frozen=True, gc=False):
@@ -16,31 +16,21 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
     hit_cap: bool
 
 
-def start_generation(backend: Backend, batch: Batch, card: Card) -> tuple[Any, np.ndarray]:
-    """The state after all but the last token of the card's decoder prefix, and that token for each row."""
-    state = backend.begin(batch)
-    for token in card.decoder_prefix[:-1]:
-        backend.step(state, np.full(batch.rows, token, np.int32))
-    return state, np.full(batch.rows, card.decoder_prefix[-1], np.int32)
-
-
-def generate(backend: Backend, batch: Batch, card: Card, cap: int) -> list[Generated]:
+def generate(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int) -> list[Generated]:
     """Up to `cap` tokens for each row."""
-    state, tokens = start_generation(backend, batch, card)
-    written = np.full((batch.rows, cap), FINISHED, np.int32)
-    margin, log_probability = np.full(batch.rows, MAX_MARGIN), np.zeros(batch.rows)
-    for position in range(cap):
-        live = tokens != FINISHED
-        if not live.any():
-            break
-        step = backend.step(state, tokens)
+    state, positions, step = backend.prefill(batch)
+    written = np.full((cap, batch.rows), FINISHED, np.int32)
+    live, margin, log_probability = np.ones(batch.rows, bool), np.full(batch.rows, MAX_MARGIN), np.zeros(batch.rows)
+    for count, tokens in enumerate(written):
         require_finite(step.margin, step.log_probability)
         margin[live] = np.minimum(margin[live], step.margin)
         log_probability[live] += step.log_probability
-        tokens = tokens.copy()
-        tokens[live] = np.where(np.isin(step.token, card.end_tokens), FINISHED, step.token)
-        written[:, position] = tokens
+        tokens[live] = np.where(np.isin(step.token, end_tokens), FINISHED, step.token)
+        live = tokens != FINISHED
+        if count + 1 == cap or not live.any():
+            break
+        step = backend.decode(state, tokens, positions + count)
     return [
         Generated([token for token in row if token != FINISHED], gap, total, hit_cap=row[-1] != FINISHED)
-        for row, gap, total in zip(written.tolist(), margin.tolist(), log_probability.tolist(), strict=True)
+        for row, gap, total in zip(written.T.tolist(), margin.tolist(), log_probability.tolist(), strict=True)
     ]

@@ -1,44 +1,25 @@
-"""Stored inputs with transformers' results. Replayed on a backend, they show that it computes the same model."""
+"""Replays a reader's probes on a backend, to show that it computes the same model as transformers."""
 
-from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from ..artifacts.card import Card
-from ..artifacts.folder import PROBES_FILE, Parity, Precision
-from ..backends.protocol import FINISHED, Backend, Batch
-from ..text.settings import SPAN_TOKENS
-from ..text.windows import Window
+from ..artifacts.folder import PROBES_FILE, Parity
+from ..artifacts.probes import Probe, Probes
+from ..backends.protocol import Backend
+from ..types import Batch, Precision, Window
 from ..utils.errors import RunError
-from ..utils.storage import Document, read_document
-from .greedy import start_generation
+from ..utils.storage import read_document
+from . import kind_of
 
 # The error allowed in a score, margin or log probability, in logits. A wrong mask or weight moves them by whole
 # units. The half-precision values follow from the types' 11 and 8 bits, on logits of up to about 30.
 TOLERANCES: dict[Precision, float] = {"fp32": 2e-3, "fp16": 0.3, "bf16": 1.5}
-_STEPS = 6
-
-
-class Probe(msgspec.Struct, frozen=True):
-    ids: list[int]
-    bounds: tuple[int, int, int]  # context start, context end, first segment
-    # One entry for a span, and one for each step of a generation:
-    choices: list[list[int]] = []  # start and end, or the token
-    values: list[list[float]] = []  # margin, log probability, and a span's score
-
-    @classmethod
-    def of(cls, window: Window) -> "Probe":
-        return cls(window.ids.tolist(), (window.context_start, window.context_end, window.first_segment))
-
-
-class Probes(Document, frozen=True, kw_only=True):
-    probes: list[Probe]
 
 
 def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
-    """The probes with this backend's results. A generation that a probe holds is fed back token by token."""
+    """The probes with this backend's results."""
     jobs = []
     waiting = sorted(probes, key=lambda probe: -len(probe.ids))
     while waiting:
@@ -46,33 +27,9 @@ def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: i
         # Unequal lengths share a batch, so that padding is put to the test.
         count = min(backend.limits.rows(width), max(1, 1024 // width))
         group, waiting = waiting[:count], waiting[count:]
-        batch = Batch.of([Window(np.array(p.ids), *p.bounds) for p in group], width, card.pad_token)
-        work = partial(_generations, card=card) if card.generative else _spans
-        jobs.append(backend.threads.submit(work, backend, batch, group))
+        batch = Batch.of([Window(np.array(p.ids), *p.bounds) for p in group], width)
+        jobs.append(backend.threads.submit(kind_of(card).probe, backend, batch, group))
     return [result for job in jobs for result in job.result()]
-
-
-def _spans(backend: Backend, batch: Batch, probes: list[Probe]) -> list[Probe]:
-    rows = zip(*(column.tolist() for column in backend.spans(batch, SPAN_TOKENS)), strict=True)
-    return [
-        Probe(probe.ids, probe.bounds, [[start, end]], [[margin, log_probability, score]])
-        for probe, (start, end, score, margin, log_probability) in zip(probes, rows, strict=True)
-    ]
-
-
-def _generations(backend: Backend, batch: Batch, probes: list[Probe], card: Card) -> list[Probe]:
-    results = [Probe(probe.ids, probe.bounds) for probe in probes]
-    state, tokens = start_generation(backend, batch, card)
-    while (live := np.flatnonzero(tokens != FINISHED)).size:
-        step = backend.step(state, tokens.copy())
-        for row, token, *values in zip(live, *(column.tolist() for column in step), strict=True):
-            probe, result = probes[row], results[row]
-            result.choices.append([token])
-            result.values.append(values)
-            done = len(result.choices)
-            steps = _STEPS - len(probe.ids) % 3  # rows end at different steps
-            tokens[row] = FINISHED if done == steps else (probe.choices or result.choices)[done - 1][0]
-    return results
 
 
 def check_probes(

@@ -4,26 +4,23 @@ import platform
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from ..artifacts.folder import GRAPH_VERSION, ReaderFolder
+from ..artifacts.folder import ReaderFolder
 from ..artifacts.seen import Seen
 from ..backends.choice import Runtime
-from ..data.question import Question
 from ..data.sets import Data, QuestionSet
-from ..kinds.answers import Answer
-from ..runtime.environment import answer_versions, describe_hardware
-from ..runtime.pending_shard import AnsweredShard
-from ..runtime.pipeline import Advance, Pipeline
+from ..runtime.environment import answer_versions
+from ..runtime.executor import Executor, Started
 from ..runtime.shards import cut_shards
 from ..text.settings import Length, Settings
+from ..types import Answer
 from ..utils.progress import Bar, log, progress_bar
 from ..utils.storage import fingerprint, read_document
 from .folder import RESULTS_FILE, Job, RunFolder, claim
@@ -35,7 +32,7 @@ def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data:
     return {
         "weights": reader.manifest.weights,
         "data": data.fingerprint,
-        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, GRAPH_VERSION),
+        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, 2),
     }
 
 
@@ -58,45 +55,27 @@ class Evaluation:
         )
 
 
-class AnswerSource(Protocol):
-    """A `Pipeline` in this process, or a pool of them on Ray."""
-
-    def warm_up(self) -> None: ...
-
-    def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]: ...
-
-
-class Executor(NamedTuple):
-    answerer: AnswerSource
-    recheck_threshold: float | None
-    hardware: dict[str, Any]
-
-
-def in_process(pipeline: Pipeline, device: str) -> AbstractContextManager[Executor]:
-    return nullcontext(Executor(pipeline, pipeline.recheck_threshold, describe_hardware(device)))
-
-
 def evaluate(
     task: Evaluation,
-    start: Callable[[], AbstractContextManager[Executor]],
+    start: Callable[[], AbstractContextManager[Started]],
     out: Path,
     fresh: bool,
     sweep: Sweep | None = None,
 ) -> Results:
-    """Do whatever of `task` the folder `out` does not hold yet. The executor is hired only if there is work."""
+    """Do whatever of `task` the folder `out` does not hold yet. The started is hired only if there is work."""
     with claim(out, task.job, fresh) as folder:
         if folder.finished:
             log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
             stored = read_document(out / RESULTS_FILE, Results)
             return msgspec.structs.replace(stored, missing_sets=task.data.missing)
         began = time.perf_counter()
-        with start() as executor:
+        with start() as started:
             loaded = time.perf_counter()
-            executor.answerer.warm_up()
+            started.executor.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
             with _quick_thread_switches():
-                tallies = _answer_sets(task, executor.answerer, folder, sweep or Sweep())
-        results = _results(task, tallies, setup, executor)
+                tallies = _answer_sets(task, started.executor, folder, sweep or Sweep())
+        results = _results(task, tallies, setup, started)
         folder.finish(results)
         return results
 
@@ -112,7 +91,7 @@ def _quick_thread_switches() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-def _answer_sets(task: Evaluation, answerer: AnswerSource, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
+def _answer_sets(task: Evaluation, executor: Executor, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin():
@@ -127,7 +106,7 @@ def _answer_sets(task: Evaluation, answerer: AnswerSource, folder: RunFolder, sw
             if known := sweep.answers(source.name, task.settings.length):
                 done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
-                _answer_set(source, done[source.name], answerer, folder, tallies[source.name], bar)
+                _answer_set(source, done[source.name], executor, folder, tallies[source.name], bar)
     return tallies
 
 
@@ -142,19 +121,19 @@ def _reuse(
 
 
 def _answer_set(
-    source: QuestionSet, done: set[str], answerer: AnswerSource, folder: RunFolder, tally: Tally, bar: Bar
+    source: QuestionSet, done: set[str], executor: Executor, folder: RunFolder, tally: Tally, bar: Bar
 ) -> None:
     """A set's last answer comes before the next set's first read, so each second belongs to one set."""
     began = time.perf_counter()
     shards = ([question for question in shard if question.id not in done] for shard in cut_shards(source.questions()))
-    with closing(answerer.answer(filter(None, shards), bar.advance)) as answered:
+    with closing(executor.answer(filter(None, shards), bar.advance)) as answered:
         for shard in answered:
             tally.add(folder.add(source.name, shard.questions, shard.answers))
             tally.add_work(shard)
     tally.seconds = source.scan_seconds + time.perf_counter() - began
 
 
-def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], executor: Executor) -> Results:
+def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], started: Started) -> Results:
     card, seen = task.reader.card, Seen.load(task.reader.path)
     sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
     rechecked = sum(entry.rechecked for entry in sets.values())
@@ -168,7 +147,7 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         length=task.length,
         effective_length=task.settings.length,
         **msgspec.structs.asdict(task.runtime),
-        recheck_threshold=executor.recheck_threshold,
+        recheck_threshold=started.recheck_threshold,
         rechecked_share=rechecked / sum(s.questions for s in sets.values()) if task.runtime.recheck else None,
         batch_size=task.batch_size,
         settings=task.settings,
@@ -179,5 +158,5 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         questions_per_s=ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
         setup_seconds=setup,
         versions=task.job.versions | {"python": platform.python_version()},
-        hardware=executor.hardware,
+        hardware=started.hardware,
     )

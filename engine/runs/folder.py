@@ -10,7 +10,7 @@ import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
-from ..kinds.answers import Answer
+from ..types import Answer
 from ..utils.errors import InputError, RunError
 from ..utils.storage import Document, atomic_write, lock_folder, read_document, write_document
 from .records import Record, make_record

@@ -3,8 +3,8 @@
 import msgspec
 
 from ..data.question import Question
-from ..kinds.answers import Answer
 from ..metrics import score_answer
+from ..types import Answer
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..artifacts.card import Kind, Training
+from ..artifacts.card import Training
 from ..artifacts.seen import Seen
 from ..data.catalog import DOMAINS, Domain
 from ..data.sets import QuestionSet
@@ -79,7 +79,7 @@ class Scores(Document, frozen=True, kw_only=True):
 
 class Results(Scores, frozen=True, kw_only=True):
     sets: Mapping[str, SetResult]
-    kind: Kind
+    kind: str
     source: str
     untrained: bool
     length: Length

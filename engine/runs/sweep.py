@@ -1,6 +1,6 @@
 """One reader's runs at several lengths. An input that is the same at two of them is answered once."""
 
-from ..kinds.answers import Answer
+from ..types import Answer
 from .finished import FinishedRun
 from .records import Record
 

@@ -8,12 +8,7 @@ import psutil
 
 from ..backends.choice import Runtime, find_gpu
 from ..utils import hardware
-
-_RUNTIME_PACKAGES = {
-    "onnx": ("onnxruntime", "onnxruntime-gpu"),
-    "tensorrt": ("tensorrt", "tensorrt-cu13", "tensorrt-cu13-bindings"),
-    "torch": ("torch", "transformers"),
-}
+from ..utils.version import __version__
 
 
 def installed(*packages: str) -> dict[str, str]:
@@ -23,7 +18,7 @@ def installed(*packages: str) -> dict[str, str]:
 
 def answer_versions(runtime: Runtime) -> dict[str, str]:
     """The packages that shape answers."""
-    return installed("qaeval", "tokenizers", *_RUNTIME_PACKAGES[runtime.backend])
+    return {"qaeval": __version__} | installed("tokenizers", *runtime.spec.packages)
 
 
 def describe_hardware(device: str) -> dict[str, Any]:

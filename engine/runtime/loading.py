@@ -1,64 +1,85 @@
-"""Opens the backend of a runtime. Each runtime's libraries are imported only here, when it is chosen."""
+"""Loads a reader folder on a runtime, and checks it there."""
 
 import gc
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from ..artifacts.checkpoint import find_checkpoint
-from ..artifacts.folder import GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
+from ..artifacts.folder import GRAPHS_FILE, Graphs, ReaderFolder, verify
 from ..backends.choice import Runtime, find_gpu
-from ..backends.protocol import Backend
+from ..backends.protocol import Backend, BackendConfig
+from ..kinds import kind_of
 from ..kinds.probes import check_probes
-from ..text.settings import DEFAULT_LENGTH
+from ..text.settings import DEFAULT_LENGTH, Settings
+from ..text.tokenizer import stored_tokenizer
+from ..text.windows import WindowCutter
+from ..types import Precision
 from ..utils import hardware
 from ..utils.storage import read_document
+from .pipeline import Pipeline
+from .recheck import RecheckRunner
+from .runner import BackendRunner, Runner
 
 
-def open_backend(
-    reader: ReaderFolder, graphs: Path | None, runtime: Runtime, length: int, one_at_a_time: bool, cache: Path
-) -> Backend:
-    """`graphs` is the folder of the runtime's graphs. A GPU, or int8, must first repeat the probes' results."""
-    gpu = find_gpu(runtime.device)
-    gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
-    backend: Backend
-    if runtime.backend == "torch":
-        backend = _open_torch(reader, runtime)
-    else:
-        assert graphs
-        # The reader's own are held against what was there when it was opened, in case an export has replaced it.
-        described = reader.graphs if graphs == reader.path else read_document(graphs / GRAPHS_FILE, Graphs)
-        verify(graphs, described.files)
-        if gpu:
-            from ..backends.gpu.opening import open_gpu_backend
+@dataclass(frozen=True)
+class Loader:
+    reader: ReaderFolder
+    graphs_folder: Path | None  # of the runtime's graphs: the reader's own folder, or one of derived graphs
+    runtime: Runtime
+    cache: Path
 
-            backend = open_gpu_backend(graphs, described, reader.card, gpu, length, cache)
-        else:
-            backend = _open_cpu(reader, graphs, described, runtime, 1 if one_at_a_time else hardware.cores())
-    if gpu:
-        what = f"On {gpu.name}, the {runtime.backend} {runtime.precision} form"
-        check_probes(backend, reader.card, reader.path, runtime.precision, what, length)
-    return backend
+    @cached_property
+    def graphs(self) -> Graphs | None:
+        """The reader's own are as they were when it was opened, so that an export which replaces them is noticed."""
+        if self.runtime.spec.target is None or self.graphs_folder is None:
+            return None
+        own = self.graphs_folder == self.reader.path
+        return self.reader.graphs if own else read_document(self.graphs_folder / GRAPHS_FILE, Graphs)
 
+    @property
+    def recheck_threshold(self) -> float | None:
+        calibration = self.graphs.calibration if self.graphs and self.runtime.recheck else None
+        return calibration.threshold if calibration else None
 
-def _open_cpu(reader: ReaderFolder, graphs: Path, described: Graphs, runtime: Runtime, streams: int) -> Backend:
-    from ..backends.onnx_cpu import OnnxCpuBackend
+    def pipeline(self, settings: Settings, batch_size: int | None) -> Pipeline:
+        card, streams = self.reader.card, 1 if batch_size == 1 else hardware.cores()
+        cutter = WindowCutter(stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
+        backend = self.backend(settings.length, streams)
+        runner: Runner = BackendRunner(backend, card, settings)
+        if self.runtime.recheck:
+            assert self.graphs and self.graphs.calibration
+            exact = BackendRunner(self._open("fp32", settings.length, streams, backend), card, settings)
+            runner = RecheckRunner(runner, exact, card, settings, self.graphs.calibration)
+        return Pipeline(card, cutter, runner, batch_size)
 
-    backend = OnnxCpuBackend(graphs, reader.card, streams, runtime.precision == "int8")
-    if runtime.precision == "int8":
-        assert described.calibration
-        what = f"On this CPU ({hardware.cpu_name()}), the int8 form"
-        check_probes(backend, reader.card, reader.path, "int8", what, DEFAULT_LENGTH, described.calibration.tolerance)
-        if runtime.recheck:
-            backend.recheck_on(OnnxCpuBackend(graphs, reader.card, streams), described.calibration)
-    return backend
+    def backend(self, length: int, streams: int) -> Backend:
+        """A GPU, or int8, must first repeat the probes' results."""
+        reader, precision = self.reader, self.runtime.precision
+        gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
+        if self.graphs and self.graphs_folder:
+            verify(self.graphs_folder, self.graphs.files)
+        backend = self._open(precision, length, streams)
+        if gpu := find_gpu(self.runtime.device):
+            what = f"On {gpu.name}, the {self.runtime.backend} {precision} form"
+            check_probes(backend, reader.card, reader.path, precision, what, length)
+        elif precision == "int8":
+            assert self.graphs and self.graphs.calibration
+            what, tolerance = f"On this CPU ({hardware.cpu_name()}), the int8 form", self.graphs.calibration.tolerance
+            check_probes(backend, reader.card, reader.path, precision, what, DEFAULT_LENGTH, tolerance)
+        return backend
 
-
-def _open_torch(reader: ReaderFolder, runtime: Runtime) -> Backend:
-    from ..backends.pytorch.cpu import TorchCpuBackend
-    from ..backends.pytorch.padded import TorchGpuBackend, free_gpu_memory
-    from ..backends.pytorch.weights import load_module
-
-    verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
-    module = load_module(find_checkpoint(reader.path))
-    if runtime.device == "cpu":
-        return TorchCpuBackend(module)
-    return TorchGpuBackend(module, runtime.device, runtime.precision, free_gpu_memory(runtime.device))
+    def _open(self, precision: Precision, length: int, streams: int, beside: Backend | None = None) -> Backend:
+        kind = kind_of(self.reader.card)
+        config = BackendConfig(
+            card=self.reader.card,
+            precision=precision,
+            graph_files=kind.graph_files(self.graphs_folder, precision) if self.graphs_folder else [],
+            graphs=self.graphs,
+            load_module=lambda: kind.load_module(self.reader.checkpoint),
+            gpu=find_gpu(self.runtime.device),
+            length=length,
+            streams=streams,
+            cache=self.cache,
+            beside=beside,
+        )
+        return self.runtime.spec.open(config)

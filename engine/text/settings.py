@@ -5,9 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ..artifacts.card import Card
 from ..utils.errors import InputError
-from ..utils.progress import log
 from .template import Template
 
 Length = int | Literal["full"]
@@ -34,7 +32,7 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Options:
+class AnswerOptions:
     """None stands for the reader's default. What is wrong for every reader is refused at once."""
 
     length: Length = DEFAULT_LENGTH
@@ -55,26 +53,3 @@ class Options:
             raise InputError(f"--span-score {self.span_score} is unknown. Give logit or prob.")
         if self.template is not None:
             Template.parse(self.template)
-
-    def resolve(self, card: Card) -> Settings:
-        length = card.max_length if self.length == "full" else self.length
-        if length > card.max_length:
-            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, card.max_length, length)
-            length = card.max_length
-        template = self.template or card.template
-        if not card.generative:
-            overlap = OVERLAP if self.overlap is None else self.overlap
-            if overlap >= length:
-                raise InputError(
-                    f"Windows of {length} tokens cannot overlap by {overlap}. Raise --length or lower --overlap."
-                )
-            if self.restore_text:
-                log.warning("%s is extractive, so --restore-text has nothing to restore.", card.name)
-            cap = self.max_answer_tokens or SPAN_TOKENS
-            return Settings(length, cap, template, overlap, self.span_score or "logit")
-        if self.overlap is not None or self.span_score is not None:
-            log.warning("%s is generative, so --overlap and --span-score do not apply to it.", card.name)
-        cap = self.max_answer_tokens or GENERATED_TOKENS
-        if cap > MAX_GENERATED_TOKENS:
-            raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
-        return Settings(length, cap, template, None, None, self.restore_text)

@@ -7,6 +7,10 @@ from ..utils.errors import InputError
 
 QUESTION, CONTEXT, SEPARATOR = "{question}", "{context}", "[SEP]"
 
+SPAN_TEMPLATE = "{question} [SEP] {context}"
+TRAINED_TEMPLATE = "question: {question} [SEP] context: {context}"  # the paper's
+PUBLIC_TEMPLATE = "question: {question} context: {context}"  # what public T5 checkpoints learned
+
 
 @dataclass(frozen=True)
 class Template:

@@ -7,21 +7,12 @@ import msgspec
 import numpy as np
 
 from ..data.question import Question
+from ..types import Window
 from ..utils.errors import InputError
 from .layout import Layout
 from .settings import QUESTION_TOKENS, Settings
 from .template import CONTEXT, QUESTION, Template
 from .tokenizer import TokenizedContext, Tokenizer
-
-
-class Window(msgspec.Struct, frozen=True, gc=False):
-    """One model input. `ids[context_start:context_end]` are the context's tokens from `offset` on."""
-
-    ids: np.ndarray
-    context_start: int
-    context_end: int
-    first_segment: int  # tokens with segment id 0
-    offset: int = 0
 
 
 class Prepared(msgspec.Struct, frozen=True, gc=False):
@@ -34,10 +25,10 @@ class Prepared(msgspec.Struct, frozen=True, gc=False):
 
 
 class WindowCutter:
-    def __init__(self, text: Tokenizer, settings: Settings) -> None:
-        self.text = text
-        self._settings = settings
-        self._layout = Layout(Template.parse(settings.template), text)
+    def __init__(self, tokenizer: Tokenizer, settings: Settings) -> None:
+        self.tokenizer = tokenizer
+        self.settings = settings
+        self._layout = Layout(Template.parse(settings.template), tokenizer)
         self._longest_question = settings.length - self._layout.fixed - (settings.overlap or 0) - 1
 
     def check(self, questions: Iterable[Question]) -> None:
@@ -49,7 +40,7 @@ class WindowCutter:
 
     def prepare(self, questions: Sequence[Question]) -> list[Prepared]:
         texts = list(dict.fromkeys(question.context for question in questions))
-        contexts = dict(zip(texts, self.text.contexts(texts, self._layout.leads[CONTEXT]), strict=True))
+        contexts = dict(zip(texts, self.tokenizer.contexts(texts, self._layout.leads[CONTEXT]), strict=True))
         return [
             self._cut(ids, contexts[question.context])
             for question, ids in zip(questions, self._question_ids(questions), strict=True)
@@ -57,10 +48,10 @@ class WindowCutter:
 
     def _question_ids(self, questions: Sequence[Question]) -> list[list[int]]:
         lead = self._layout.leads[QUESTION]
-        tokenized = self.text.ids([lead + question.text.strip() for question in questions])
+        tokenized = self.tokenizer.ids([lead + question.text.strip() for question in questions])
         for question, ids in zip(questions, tokenized, strict=True):
             if (count := min(len(ids), QUESTION_TOKENS)) > self._longest_question:
-                length, overlap = self._settings.length, self._settings.overlap
+                length, overlap = self.settings.length, self.settings.overlap
                 raise InputError(
                     f"Question {question.id} has {count} tokens, which leaves too little of --length {length} for "
                     + (f"windows that overlap by {overlap}. Lower --overlap, or raise" if overlap else "text. Raise")
@@ -73,8 +64,8 @@ class WindowCutter:
         if not len(context.ids) or not context.text.strip():
             return Prepared(context, [], question_cut, truncated=False)
         head, tail = (np.array(side, np.int32) for side in self._layout.around(question))
-        room = self._settings.length - len(head) - len(tail)
-        overlap = self._settings.overlap
+        room = self.settings.length - len(head) - len(tail)
+        overlap = self.settings.overlap
         offsets = range(1) if overlap is None else range(0, max(len(context.ids) - overlap, 1), room - overlap)
         windows = []
         for offset in offsets:

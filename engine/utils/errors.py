@@ -34,3 +34,11 @@ def chain_of(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__ or error.__context__
+
+
+class NotFiniteError(RunError):
+    """A score, a loss or a gradient is NaN or infinite."""
+
+
+class OutOfMemoryError(RunError):
+    """A batch did not fit. A smaller one may."""

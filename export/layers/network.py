@@ -1,6 +1,6 @@
 """The layers that every family and target share, written from the weights with no tracing.
 
-Two block types cover all families: post-norm (BERT, BART) and pre-norm (T5). Attention is left to the targets.
+They follow the traits that a family declares in its `Architecture`. Attention is left to the targets.
 """
 
 import math
@@ -11,15 +11,27 @@ import numpy as np
 from numpy.typing import DTypeLike
 from safetensors import safe_open
 
-from ...engine.backends.protocol import FIRST_SEGMENT
 from ...engine.families.architecture import Architecture, Stack
+from ...engine.types import FIRST_SEGMENT
 from ...engine.utils.errors import InputError
 from .builder import GraphBuilder, Value
+from .sparse import sparse_product
 
 Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
-MatMulBuilder = Callable[
-    [GraphBuilder, Value, np.ndarray, np.ndarray | None], Value
-]  # writes input times matrix, plus bias
+
+
+class MatMulBuilder:
+    """Writes the large products with weights: input times matrix [in, out], plus bias. This one quantizes nothing."""
+
+    def __init__(self, dtype: DTypeLike = np.float32) -> None:
+        self._dtype = dtype
+
+    def dense(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+        return g.affine(x, matrix, bias, self._dtype)
+
+    def sparse(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+        """For an input [1, length, channels] that is mostly zero."""
+        return sparse_product(g, x, matrix, bias)
 
 
 class Weights:
@@ -41,9 +53,9 @@ class Weights:
 class Network:
     """One stack of a model in one graph. States are [rows, length, hidden].
 
-    Matrix products run in `dtype`. T5's residual stream outgrows fp16, so it stays in fp32, and in fp16 so do
-    the products that write to it. `products` writes the large ones some other way, from and to fp32, and
-    `down` the one that ends a feed-forward block.
+    Matrix products run in `dtype`. A residual stream that outgrows half precision stays in fp32, and in fp16 so do
+    the products that write to it. `products` writes the large ones some other way, from and to fp32. With `sparse`,
+    the one that ends a feed-forward block skips its input's zeros.
     """
 
     def __init__(
@@ -54,14 +66,13 @@ class Network:
         stack: Stack,
         dtype: DTypeLike = np.float32,
         products: MatMulBuilder | None = None,
-        down: MatMulBuilder | None = None,
+        sparse: bool = False,
     ) -> None:
-        self._products, self._down = products, down
+        self._products, self._sparse, self.attention = products, sparse, stack.attention
         self.g, self.weights, self.model, self.stack = graph, weights, model, stack
         self.dtype = np.dtype(dtype)
-        self.stream = np.dtype(np.float32) if model.pre_norm else self.dtype
+        self.stream = np.dtype(np.float32) if model.fp32_residual else self.dtype
         self._wide = self.stream if self.dtype == np.float16 else self.dtype
-        self.attention_scale = 1.0 if model.pre_norm else stack.head_size**-0.5
 
     def name(self, role: str, layer: int = 0) -> str:
         return self.stack.names[role].format(layer)
@@ -77,7 +88,7 @@ class Network:
         return matrix, np.concatenate([self.weights[f"{module}.bias"] for module in modules])
 
     def affine(self, x: Value, matrix: np.ndarray, bias: np.ndarray | None, dtype: DTypeLike) -> Value:
-        return self._products(self.g, x, matrix, bias) if self._products else self.g.affine(x, matrix, bias, dtype)
+        return (self._products or MatMulBuilder(dtype)).dense(self.g, x, matrix, bias)
 
     def linear(self, x: Value, layer: int, *roles: str) -> Value:
         """One product for all of `roles`."""
@@ -90,19 +101,20 @@ class Network:
         """From the stream's type to `dtype`."""
         name = self.name(role, layer)
         scale = self.g.constant(self.weights[f"{name}.weight"], self.stream)
-        if self.model.pre_norm:
-            x = self.g.op("RMSNormalization", x, scale, axis=-1, epsilon=self.model.epsilon)
-            return self.convert(x, self.stream, self.dtype)
-        shift = self.g.constant(self.weights[f"{name}.bias"], self.stream)
-        return self.g.op("LayerNormalization", x, scale, shift, axis=-1, epsilon=self.model.epsilon)
+        if self.model.norm.form == "rms":
+            x = self.g.op("RMSNormalization", x, scale, axis=-1, epsilon=self.model.norm.epsilon)
+        else:
+            shift = self.g.constant(self.weights[f"{name}.bias"], self.stream)
+            x = self.g.op("LayerNormalization", x, scale, shift, axis=-1, epsilon=self.model.norm.epsilon)
+        return self.convert(x, self.stream, self.dtype)
 
     def embed(self, ids: Value, positions: Value, bounds: Value | None = None) -> Value:
         g, model = self.g, self.model
         words = self._tied(self.name("words")) * np.float32(model.embedding_scale)
         x = g.op("Gather", g.constant(words, self.stream), ids)
-        if model.pre_norm:
+        if not model.learned_positions:
             return x
-        table = self.weights[self.name("positions") + ".weight"][model.first_position :]
+        table = self.weights[self.name("positions") + ".weight"][model.learned_positions.first :]
         if "segments" in self.stack.names:
             segments = self.weights[self.name("segments") + ".weight"]
             if model.segments and bounds is not None:
@@ -110,7 +122,8 @@ class Network:
                 x = g.op("Add", x, g.op("Gather", g.constant(segments, self.stream), g.cast(second, np.int32)))
             else:
                 table = table + segments[0]
-        x = self.norm(g.op("Add", x, g.op("Gather", g.constant(table, self.stream), positions)), "embedding_norm")
+        x = g.op("Add", x, g.op("Gather", g.constant(table, self.stream), positions))
+        x = self.norm(x, "embedding_norm") if "embedding_norm" in self.stack.names else x
         return self.linear(x, 0, "embedding_projection") if "embedding_projection" in self.stack.names else x
 
     def bound(self, bounds: Value, column: int) -> Value:
@@ -132,14 +145,17 @@ class Network:
             if attend_memory:
                 x = self._sublayer(x, layer, "cross_norm", attend_memory, self.dtype, "cross_out")
             x = self._sublayer(x, layer, "feed_norm", self._expand, self._wide, "down")
-        return self.norm(x, "final_norm") if self.model.pre_norm else x
+        return self.norm(x, "final_norm") if "final_norm" in self.stack.names else x
 
     def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
-        y = body(self.norm(x, norm, layer) if self.model.pre_norm else x, layer)
+        y = body(self.norm(x, norm, layer) if self.model.norm.first else x, layer)
         operands = self.convert(y, body_type, self._wide), *self.joined([self.name(out, layer)])
-        y = self._down(self.g, *operands) if self._down and out == "down" else self.affine(*operands, self._wide)
+        if self._sparse and out == "down":
+            y = (self._products or MatMulBuilder()).sparse(self.g, *operands)
+        else:
+            y = self.affine(*operands, self._wide)
         x = self.g.op("Add", x, self.convert(y, self._wide, self.stream))
-        return x if self.model.pre_norm else self.norm(x, norm, layer)
+        return x if self.model.norm.first else self.norm(x, norm, layer)
 
     def _expand(self, x: Value, layer: int) -> Value:
         def project(role: str) -> Value:
@@ -179,13 +195,14 @@ class Network:
 
         `by_rows` looks all heads up at once, which a CPU does several times faster.
         """
-        if not (self.model.relative or causal):
+        relative = self.model.relative_positions
+        if not (relative or causal):
             return None
         g = self.g
-        reach = self.model.relative.get("max_distance", 1)
+        reach = relative.max_distance if relative else 1
         distances = np.arange(-reach, reach + 1)  # key minus query; anything further is like the last
-        if self.model.relative:
-            buckets = relative_buckets(distances, causal, **self.model.relative)
+        if relative:
+            buckets = relative_buckets(distances, causal, relative.buckets, relative.max_distance)
             table = self.weights[self.name("position_bias") + ".weight"][buckets].T
         else:
             table = np.zeros((1, len(distances)), np.float32)

@@ -1,11 +1,11 @@
 """Span search and argmax as graph nodes, so that only indices, scores and margins leave the device.
 
-All in fp32. The host's versions are in `engine/readers/search.py`.
+All in fp32. The host's versions are in `engine/backends/search.py`.
 """
 
 import numpy as np
 
-from ...engine.backends.protocol import MAX_MARGIN
+from ...engine.types import MAX_MARGIN
 from .builder import GraphBuilder, Value
 
 _NEVER = -1e9

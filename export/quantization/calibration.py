@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.folder import DECODER_GRAPH, Calibration, encoder_graph_name, int8_name
+from ...engine.artifacts.folder import DECODER_GRAPH, Calibration
+from ...engine.artifacts.probes import Probe
 from ...engine.backends.onnx_cpu import OnnxCpuBackend, open_session
 from ...engine.data.formats.file import read_questions
 from ...engine.data.question import Question
 from ...engine.data.sources import SAMPLE
 from ...engine.families.architecture import Architecture
-from ...engine.kinds.probes import Probe, check_probes, run_probes
+from ...engine.kinds import kind_of
+from ...engine.kinds.probes import check_probes, run_probes
 from ...engine.text.settings import DEFAULT_LENGTH, Settings
 from ...engine.text.tokenizer import Tokenizer, stored_tokenizer
 from ...engine.text.windows import WindowCutter
 from ...engine.utils import hardware
 from ...engine.utils.progress import log
 from ..layers.builder import GraphBuilder, Value
-from ..layers.network import Weights
-from ..targets import cpu
+from ..layers.network import MatMulBuilder, Weights
+from ..targets import save_graphs
+from ..targets.cpu import CpuGraphs
 from .int8 import Int8MatMulBuilder, Moments
 from .thresholds import set_thresholds
 
@@ -35,13 +38,13 @@ def write_int8_graphs(source: Path, card: Card, model: Architecture, weights: We
     log.info("Calibrating int8 on the bundled text.")
     fitting, testing = _inputs(card, stored_tokenizer(source))
     moments = _watch(card, model, weights, fitting, out)
-    name = encoder_graph_name(card)
-    cpu.encoder_graph(card, model, weights, Int8MatMulBuilder(iter(moments[name]), 1)).save(out / int8_name(name))
-    if card.generative:
-        products = Int8MatMulBuilder(iter(moments[DECODER_GRAPH]), 0)
-        cpu.decoder_graph(card, model, weights, products).save(out / int8_name(DECODER_GRAPH))
-    expected = run_probes(OnnxCpuBackend(out, card, hardware.cores()), card, testing)
-    backend = OnnxCpuBackend(out, card, hardware.cores(), int8=True)
+
+    def products(name: str) -> MatMulBuilder:
+        return Int8MatMulBuilder(iter(moments[name]), token_axis=0 if name == DECODER_GRAPH else 1)
+
+    files = save_graphs(CpuGraphs(card, model, weights, products), card, out, "int8")
+    expected = run_probes(OnnxCpuBackend(kind_of(card).graph_files(out), card, hardware.cores()), card, testing)
+    backend = OnnxCpuBackend(files, card, hardware.cores())
     calibration = set_thresholds(card, expected, run_probes(backend, card, expected))
     check_probes(backend, card, source, "int8", "The int8 export", DEFAULT_LENGTH, calibration.tolerance)
     return calibration
@@ -66,13 +69,13 @@ def _inputs(card: Card, text: Tokenizer) -> tuple[list[Probe], list[Probe]]:
     return probes(fitting, 4), probes(others + astray, 1)
 
 
-class _Watcher:
+class _Watcher(MatMulBuilder):
     """Writes fp32 products whose inputs are outputs of the graph too."""
 
     def __init__(self) -> None:
         self._count = 0
 
-    def __call__(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+    def dense(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
         g.output(f"{_WATCHED}{self._count}", g.op("Identity", x), np.float32, ["a", "b", len(matrix)])
         self._count += 1
         return g.affine(x, matrix, bias, np.float32)
@@ -105,9 +108,6 @@ def _watch(
         return _WatchedSession(open_session(path, threads), moments[path.name])
 
     with TemporaryDirectory(dir=out) as scratch:
-        folder = Path(scratch)
-        cpu.encoder_graph(card, model, weights, _Watcher()).save(folder / encoder_graph_name(card))
-        if card.generative:
-            cpu.decoder_graph(card, model, weights, _Watcher()).save(folder / DECODER_GRAPH)
-        run_probes(OnnxCpuBackend(folder, card, 1, session=watched), card, inputs)
+        files = save_graphs(CpuGraphs(card, model, weights, lambda name: _Watcher()), card, Path(scratch))
+        run_probes(OnnxCpuBackend(files, card, 1, session=watched), card, inputs)
     return moments

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..layers.builder import GraphBuilder, Value
+from ..layers.network import MatMulBuilder
+from ..layers.sparse import sparse_product
 
 _BLOCK = 16
 _FLOOR = 0.1  # of the mean variance: a channel that calibration saw at rest may still wake
@@ -66,7 +68,7 @@ def quantize_weights(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(matrix / scale).astype(np.int8), scale
 
 
-class Int8MatMulBuilder:
+class Int8MatMulBuilder(MatMulBuilder):
     """Writes each product of one graph, given the moments of their inputs in the same order.
 
     `token_axis` is the one of an input [a, b, channels] that is not of size 1.
@@ -75,7 +77,10 @@ class Int8MatMulBuilder:
     def __init__(self, moments: Iterator[Moments], token_axis: int) -> None:
         self._moments, self._token_axis = moments, token_axis
 
-    def __call__(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+    def sparse(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
+        return sparse_product(g, x, matrix, bias, int8=True)
+
+    def dense(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
         centre, scale = next(self._moments).centre_and_scale(matrix)
         rotation = hadamard(math.gcd(len(matrix), _BLOCK))
         blocks = (matrix * scale[:, None]).reshape(-1, len(rotation), matrix.shape[1])

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import Calibration
-from ...engine.kinds.probes import Probe
+from ...engine.artifacts.probes import Probe
+from ...engine.kinds import kind_of
 from ...engine.utils.errors import RunError
 
 _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
@@ -20,7 +21,7 @@ def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]
     errors, margins, worst = [], [], 0.0
     for exact, rough in zip(expected, found, strict=True):
         worst = max(worst, float(np.abs(np.subtract(exact.values, rough.values)).max()))
-        ends = [n for n, choice in enumerate(exact.choices) if card.generative and choice[0] in card.end_tokens]
+        ends = [n for n, choice in enumerate(exact.choices) if choice[0] in card.end_tokens]
         steps = range(ends[0] + 1 if ends else len(exact.choices))
         margins.append(min(exact.values[n][0] for n in steps))
         for n in steps:
@@ -35,7 +36,7 @@ def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]
     # A reader with small logits has close calls more densely than any trained one.
     density = max(_HARD_DENSITY, 1.5 * 0.25 / max(float(np.quantile(margins, 0.25)), 1e-6))
     threshold = reach = safe_margin(np.array(errors), density)
-    if not card.generative:  # all scores of one window also move together, which its margin does not show
+    if kind_of(card).windowed:  # all scores of one window also move together, which its margin does not show
         shifts = np.array([b.values[0][2] - a.values[0][2] for a, b in zip(expected, found, strict=True)])
         reach = max(threshold, safe_margin((shifts[:, None] - shifts).ravel(), _ACROSS_WINDOWS * density))
     return Calibration(len(expected), typical, threshold, reach, tolerance=round(3 * worst + 0.01, 3))

@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.checkpoint import find_checkpoint
-from ...engine.backends.protocol import FIRST_SEGMENT
-from ...engine.backends.pytorch.weights import load_module
+from ...engine.kinds import kind_of
+from ...engine.kinds.checkpoints import find_checkpoint
+from ...engine.types import FIRST_SEGMENT
 from ...engine.utils.errors import InputError, one_line
 from ..layers.builder import GraphBuilder
 
@@ -21,7 +21,8 @@ from ..layers.builder import GraphBuilder
 def write_traced_graph(source: Path, card: Card, path: Path) -> None:
     from optimum.exporters.onnx import onnx_export_from_model
 
-    module = load_module(find_checkpoint(source))
+    checkpoint = find_checkpoint(source)
+    module = kind_of(card).load_module(checkpoint)
     with TemporaryDirectory(dir=path.parent) as scratch:
         logging.getLogger("optimum").setLevel(logging.ERROR)
         try:
@@ -39,7 +40,7 @@ def write_traced_graph(source: Path, card: Card, path: Path) -> None:
         given = {
             "input_ids": g.cast(ids, np.int64),
             "attention_mask": g.op("Add", zeros, g.constant(1)),
-            "token_type_ids": second if module.takes_segments else zeros,
+            "token_type_ids": second if module.family.takes_segments(checkpoint.config) else zeros,
         }
         if unknown := [value.name for value in traced.graph.inputs if value.name not in given]:
             raise InputError(

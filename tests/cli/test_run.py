@@ -12,7 +12,7 @@ from qaeval.engine import InputError, Reader
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest
 from qaeval.engine.runtime import shards
-from qaeval.engine.text.settings import Options
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.utils.workspace import Workspace
 from qaeval.export import export_reader
 from support import tiny
@@ -200,7 +200,7 @@ def test_a_changed_checkpoint_is_never_scored_through_its_old_export(qaeval, dat
     ],
 )
 def test_bad_input_is_refused_before_any_model_loads(run, tmp_path, monkeypatch, options, message):
-    monkeypatch.setattr("qaeval.engine.runtime.pipeline.open_backend", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.setattr("qaeval.engine.runtime.loading.Loader.backend", lambda *_: pytest.fail("a model was loaded"))
     outcome = run(*options, code=2)
     assert message in outcome.err
     assert not outcome.out
@@ -234,7 +234,7 @@ def test_the_python_reader_refuses_what_is_not_text(reader):
 
 def test_a_reader_folder_that_is_replaced_under_a_run_is_noticed(checkpoint, data, tmp_path):
     folder = export_reader(checkpoint("bert"), tmp_path / "reader")
-    request = running.RunRequest(DataRequest([data]), [str(folder)], options=[Options(300), Options(512)])
+    request = running.RunRequest(DataRequest([data]), [str(folder)], options=[AnswerOptions(300), AnswerOptions(512)])
     runs = running.run(Workspace(), request)
     next(runs)
     export_reader(checkpoint("electra"), folder)

@@ -14,7 +14,11 @@ import pytest
 import typer
 
 from qaeval.cli.app import app
+from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
+from qaeval.engine.kinds.probes import check_probes
 from support.data import ROOT, mixed_questions, pairs, read_records, sample_questions, write_mrqa
+from support.readers import graph_files
 
 COMMIT, VERSION = "91816ffae14c98a2d4f1153b232711c48c332fea", "0.1.0"
 HERE = Path(__file__).parent
@@ -164,12 +168,8 @@ def test_printed_json_keeps_every_field(again, released, command):
 
 
 def test_graphs_for_a_gpu_give_the_stored_results(again):
-    from qaeval.engine.artifacts.folder import ReaderFolder
-    from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
-    from qaeval.engine.kinds.probes import check_probes
-
     stored = ReaderFolder.open(Path("for-gpu"))
-    backend = emulated_backend(stored.path, stored.card, stored.graphs.geometry)
+    backend = emulated_backend(graph_files(stored), stored.card, stored.graphs.geometry)
     assert check_probes(backend, stored.card, stored.path, "fp32", "").max_error < 2e-3
 
 

@@ -13,9 +13,10 @@ from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
 from qaeval.engine.backends.choice import choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.gpu.discovery import find_gpus
-from qaeval.engine.backends.gpu.opening import open_gpu_backend
-from qaeval.engine.backends.protocol import Batch
+from qaeval.engine.backends.protocol import BackendConfig
+from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.greedy import generate
+from qaeval.engine.types import Batch
 from qaeval.engine.utils.storage import read_document
 
 plain_options = onnx_program.session_options
@@ -34,12 +35,17 @@ def counters():
 def dry_run(source, folder):
     card, graphs = read_document(source / CARD_FILE, Card), read_document(folder / GRAPHS_FILE, Graphs)
     runtime, _ = choose_runtime(card, "onnx", None, graphs.precision)
-    backend = open_gpu_backend(folder, graphs, card, find_gpus()[0], 256, folder)
+    backend = runtime.spec.open(
+        BackendConfig(
+            card, graphs.precision, kind_of(card).graph_files(folder), graphs, None, find_gpus()[0], 256, 1, folder
+        )
+    )
     warm = counters()
     for rows, width in ((3, 40), (9, 200), (3, 48)):
-        batch = Batch(np.zeros((rows, width), np.int32), np.tile(np.int32([width, 2, width - 1, 2]), (rows, 1)))
-        call = (generate, backend, batch, card, 4) if card.generative else (backend.spans, batch, 30)
-        backend.threads.submit(*call).result()
+        batch = Batch(np.zeros(rows * width, np.int32), np.tile(np.int32([width, 2, width - 1, 2]), (rows, 1)))
+        backend.threads.submit(
+            *(generate, backend, batch, (), 4) if backend._decoder else (backend.spans, batch, 30)
+        ).result()
     placed = {}
     for program in filter(None, (backend._encoder, backend._decoder)):
         for part in program.session.get_provider_graph_assignment_info():

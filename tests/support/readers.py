@@ -3,10 +3,12 @@
 import pytest
 
 from qaeval.engine import Reader
+from qaeval.engine.backends.protocol import BackendConfig
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.pipeline import Pipeline
-from qaeval.engine.text.settings import Options
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.text.windows import WindowCutter
 
 PRESET_BACKBONES = {
     "t5_e_ext": "t5-gen",
@@ -27,8 +29,8 @@ EVERY_SHAPE = [
 
 
 def reader_on(folder, backend, **options):
-    settings = Options(**options).resolve(folder.card)
-    return Reader(Pipeline(folder.card, WindowCutter(stored_tokenizer(folder.path), settings), settings, backend, None))
+    settings = kind_of(folder.card).resolve(AnswerOptions(**options), folder.card)
+    return Reader(Pipeline.on(backend, folder.card, stored_tokenizer(folder.path), settings))
 
 
 def assert_same_answers(found, expected, tolerance):
@@ -38,3 +40,17 @@ def assert_same_answers(found, expected, tolerance):
     assert [a.margin for a, _ in clear] == pytest.approx([b.margin for _, b in clear], abs=tolerance)
     assert [a.confidence for a, _ in clear] == pytest.approx([b.confidence for _, b in clear], abs=tolerance)
     return len(clear)
+
+
+def graph_files(reader, folder=None):
+    return kind_of(reader.card).graph_files(folder or reader.path)
+
+
+def module_of(folder):
+    checkpoint = find_checkpoint(folder)
+    return kind_of(checkpoint.card).load_module(checkpoint)
+
+
+def gpu_config(card, folder, graphs, gpu, length, cache):
+    files = kind_of(card).graph_files(folder)
+    return BackendConfig(card, graphs.precision, files, graphs, None, gpu, length, 1, cache)

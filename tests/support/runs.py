@@ -2,15 +2,15 @@
 
 import msgspec
 
-from qaeval.engine.artifacts.card import SPAN_TEMPLATE
 from qaeval.engine.artifacts.seen import Seen
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.kinds.answers import Answer
 from qaeval.engine.runs.folder import Job, claim
 from qaeval.engine.runs.results import Results, Tally, macro_averages
 from qaeval.engine.text.settings import Settings
+from qaeval.engine.text.template import SPAN_TEMPLATE
+from qaeval.engine.types import Answer
 from qaeval.engine.utils.storage import fingerprint
 from support.data import write_mrqa
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from qaeval.engine.backends.protocol import MAX_MARGIN, Batch
+from qaeval.engine.types import MAX_MARGIN, Batch
 
 
 @st.composite
@@ -18,7 +18,7 @@ def span_cases(draw):
     first = random.integers(0, width, rows)
     stop = random.integers(first + 1, width + 1)
     bounds = np.stack([random.integers(stop, width + 1), first, stop, first], axis=1).astype(np.int32)
-    batch = Batch(np.zeros((rows, width), np.int32), bounds)
+    batch = Batch(np.zeros(bounds[:, 0].sum(), np.int32), bounds)
     return (logits / 4).round() if draw(st.booleans()) else logits, batch, draw(st.integers(1, 45))
 
 

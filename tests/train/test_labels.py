@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qaeval.engine.artifacts.checkpoint import find_backbone
 from qaeval.engine.data.question import Question
-from qaeval.engine.text.settings import Options
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.kinds.checkpoints import find_backbone
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.train.batches import epoch_batches, micro_batches
-from qaeval.train.labels import Labeller
+from qaeval.train.labels import labeller_for
 from qaeval.train.recipe import Recipe
 from support.data import sample_questions
 from support.real_tokenizers import BART, T5, tokenizers_of
@@ -25,8 +26,8 @@ def label(checkpoint):
         family = preset.partition("_")[0]
         card = find_backbone(preset, checkpoint(family if family == "electra" else f"{family}-gen")).card
         reference, text = tokenizers_of(BACKBONES[family])
-        labeller = Labeller(card, text)
-        (prepared,) = WindowCutter(text, Options().resolve(card)).prepare([question])
+        labeller = labeller_for(card, text)
+        (prepared,) = WindowCutter(text, kind_of(card).resolve(AnswerOptions(), card)).prepare([question])
         return labeller.label(question, prepared), prepared.context, +labeller.counts, reference
 
     return call

@@ -15,18 +15,18 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
 from qaeval.engine.artifacts.presets import PRESETS
-from qaeval.engine.backends.pytorch.weights import load_module
-from qaeval.engine.text.settings import Options
+from qaeval.engine.backends.pytorch.modules import EncoderSpanModule
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.train import device, step, trainer
-from qaeval.train.objective import Objective, collate
+from qaeval.train.step import collate
 from support import tiny
 from support.data import ROOT, sample_questions, write_mrqa
 from support.on_gpu import check_training
-from support.readers import PRESET_BACKBONES
+from support.readers import PRESET_BACKBONES, module_of
 
 QUESTIONS = sample_questions("short")[:9]
 _NO_DROPOUT = {
@@ -91,12 +91,14 @@ def test_the_loss_of_a_padded_batch_is_transformers_loss_summed_over_its_rows(re
     questions = sample_questions("short")[::16]
     windows = [
         p.windows[0]
-        for p in WindowCutter(stored_tokenizer(folder.path), Options().resolve(folder.card)).prepare(questions)
+        for p in WindowCutter(
+            stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(), folder.card)
+        ).prepare(questions)
     ]
-    labels = [np.arange(20, 22 + 2 * row * folder.card.generative) for row in range(3)]
+    labels = [np.arange(20, 22 + 2 * row * name.endswith("gen")) for row in range(3)]
     expected = 0
     for question, window, label in zip(questions, windows, map(torch.tensor, labels), strict=True):
-        if folder.card.generative:
+        if name.endswith("gen"):
             forced = torch.cat((torch.tensor(folder.card.decoder_prefix), label[:-1]))
             wanted = torch.cat((torch.full((len(forced) - len(label),), -100), label))
             inputs = {"input_ids": torch.tensor(window.ids)[None].long(), "decoder_input_ids": forced[None]}
@@ -104,7 +106,7 @@ def test_the_loss_of_a_padded_batch_is_transformers_loss_summed_over_its_rows(re
         else:
             inputs = tiny.tokenizer_for(folder.card.family)(question.text, question.context, return_tensors="pt")
             expected += 2 * model(**inputs, start_positions=label[:1], end_positions=label[1:]).loss
-    found = Objective(load_module(find_checkpoint(checkpoint(name))))(*collate(windows, labels, folder.card))
+    found = module_of(checkpoint(name))(*collate(windows, labels, folder.card))
     torch.testing.assert_close(found, expected)
 
 
@@ -167,14 +169,14 @@ def test_two_processes_give_the_gradient_of_one_with_twice_the_batch(data, tmp_p
 def test_micro_batches_checkpointing_and_lack_of_memory_leave_the_updates_alone(train, tmp_path, monkeypatch):
     start = ("--from", without_dropout("t5-span", tmp_path / "start"))
     train(*start, preset="t5_ed_ext", out="whole")
-    forward = Objective.forward
+    forward = EncoderSpanModule.forward
 
     def cramped(objective, ids, *others):
         if ids.numel() > 300:
             raise torch.OutOfMemoryError
         return forward(objective, ids, *others)
 
-    monkeypatch.setattr(Objective, "forward", cramped)
+    monkeypatch.setattr(EncoderSpanModule, "forward", cramped)
     notices = train(*start, "--gradient-checkpointing", preset="t5_ed_ext").err
     assert "with gradient checkpointing" in notices
     assert "micro-batches are halved" in notices
@@ -215,12 +217,12 @@ def test_the_best_or_the_last_epoch_is_kept_and_run_flags_the_data(
 
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(train, qaeval, tmp_path, monkeypatch):
-    forward = Objective.forward
+    forward = EncoderSpanModule.forward
 
     def diverging(objective, *tensors):
         return forward(objective, *tensors) * (torch.nan if list(tmp_path.glob("out/unfinished/update-*")) else 1)
 
-    monkeypatch.setattr(Objective, "forward", diverging)
+    monkeypatch.setattr(EncoderSpanModule, "forward", diverging)
     good = tmp_path / "out/unfinished/update-000000003"
     assert f"The last good checkpoint is {good}" in train(code=1).err
     assert "holds the checkpoint" in train("--from", good, "--fresh", code=2).err
@@ -293,7 +295,7 @@ def test_checkpoints_load_with_from_pretrained(train, tmp_path, preset):
     auto = transformers.AutoModelForSeq2SeqLM if generative else transformers.AutoModelForQuestionAnswering
     model, report = auto.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not any(report.values())
-    torch.testing.assert_close(model.state_dict(), load_module(find_checkpoint(tmp_path / "out")).model.state_dict())
+    torch.testing.assert_close(model.state_dict(), module_of(tmp_path / "out").model.state_dict())
     assert transformers.AutoTokenizer.from_pretrained(tmp_path / "out")("the").input_ids
     assert card(tmp_path / "out")["template"] == (
         "question: {question} [SEP] context: {context}" if generative else "{question} [SEP] {context}"

@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import jinja2
@@ -12,6 +11,7 @@ import jinja2
 from ...runs.finished import FinishedRun
 from ...utils.errors import InputError
 from ...utils.storage import atomic_write
+from ...utils.version import __version__
 from .. import diagnoses
 from ..aligned import AlignedRuns
 from ..tables import Cell, Table, shown
@@ -52,7 +52,7 @@ def write_report(
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=metadata.version("qaeval"),
+        version=__version__,
     )
     for path, text in (
         {out: page} | ({tables / name: text for name, text in exports.items()} if tables else {})

@@ -1,12 +1,13 @@
 """GPU graphs in fp32 on the CPU, through the GPU's batching and cache code. `export` checks them this way."""
 
 import ctypes
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ...artifacts.card import Card
-from ...artifacts.folder import DECODER_GRAPH, MemoryProfile, encoder_graph_name
+from ...artifacts.folder import MemoryProfile
 from ...utils import hardware
 from ..ort import ort
 from .backend import GpuBackend
@@ -42,11 +43,10 @@ class HostDevice:
         pass
 
 
-def emulated_backend(graphs: Path, card: Card, geometry: MemoryProfile) -> GpuBackend:
-    def load(name: str) -> OnnxProgram:
-        session = ort.InferenceSession(graphs / name, session_options(), providers=["CPUExecutionProvider"])
-        return OnnxProgram(session, "cpu", 0)
-
-    encoder, decoder = load(encoder_graph_name(card)), load(DECODER_GRAPH) if card.generative else None
-    budget = Budget.fit(geometry, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)
-    return GpuBackend(HostDevice(), encoder, decoder, geometry, "fp32", budget)
+def emulated_backend(graph_files: Sequence[Path], card: Card, profile: MemoryProfile) -> GpuBackend:
+    encoder, *decoder = (
+        OnnxProgram(ort.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"]), "cpu", 0)
+        for path in graph_files
+    )
+    budget = Budget.fit(profile, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)
+    return GpuBackend(HostDevice(), encoder, next(iter(decoder), None), card, profile, "fp32", budget)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from ...utils.errors import RunError
-from ..protocol import OutOfMemoryError
+from ...utils.errors import OutOfMemoryError, RunError
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:

@@ -7,10 +7,9 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from ...artifacts.folder import Precision
-from ...utils.errors import InputError, RunError, one_line
+from ...types import Precision
+from ...utils.errors import InputError, OutOfMemoryError, RunError, one_line
 from ..ort import ort
-from ..protocol import OutOfMemoryError
 from .device import Launch, Tensor
 
 CUDA = "CUDAExecutionProvider"

@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...artifacts.folder import Graphs, Precision
-from ...utils.errors import RunError
+from ...artifacts.folder import Graphs
+from ...types import Precision
+from ...utils.errors import OutOfMemoryError, RunError
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
-from ..protocol import OutOfMemoryError
 from .discovery import Gpu
 from .shapes import ALIGNMENT, Budget
 

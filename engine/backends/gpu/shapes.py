@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from ...artifacts.folder import MemoryProfile, Precision
+from ...artifacts.folder import MemoryProfile
 from ...text.settings import MAX_GENERATED_TOKENS
+from ...types import Precision
 from ...utils.errors import RunError
 from ..protocol import Limits, round_up
 
@@ -40,11 +41,11 @@ class Budget:
     max_length: int
 
     @classmethod
-    def fit(cls, geometry: MemoryProfile, max_length: int, memory: int, halvings: int = 0) -> "Budget":
+    def fit(cls, profile: MemoryProfile, max_length: int, memory: int, halvings: int = 0) -> "Budget":
         """Rows are powers of two, so a little more or less free memory seldom asks for other plans."""
         rows = {}
         for bucket in [*(bucket for bucket in BUCKETS if bucket < max_length), max_length]:
-            cost = geometry.bytes_per_row + geometry.bytes_per_token * bucket + geometry.bytes_per_square * bucket**2
+            cost = profile.bytes_per_row + profile.bytes_per_token * bucket + profile.bytes_per_square * bucket**2
             fits = (memory >> halvings) // cost
             if fits > 0:
                 most = min(fits, (MAX_TOKENS >> halvings) // bucket, _MAX_SQUARES // bucket**2)

@@ -1,1 +1,19 @@
-"""Readers as PyTorch modules over transformers' layers. Importing any module here imports torch."""
+"""`--backend torch`: transformers' own layers. Importing anything of this package imports torch."""
+
+import torch
+
+from ..gpu.discovery import Gpu
+from ..protocol import Backend, BackendConfig
+from .cpu import TorchCpuBackend
+from .padded import TorchGpuBackend, free_gpu_memory
+
+
+def gpu_problem(gpu: Gpu) -> str | None:
+    return None if torch.cuda.is_available() else f"PyTorch {torch.__version__} sees no GPU"
+
+
+def open_backend(config: BackendConfig) -> Backend:
+    if config.gpu is None:
+        return TorchCpuBackend(config.load_module())
+    device = f"cuda:{config.gpu.index}"
+    return TorchGpuBackend(config.load_module(), device, config.precision, free_gpu_memory(device))

@@ -1,19 +1,21 @@
 """PyTorch on padded batches, under autocast: the backend of `--backend torch --device cuda`."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...artifacts.folder import MemoryProfile, Precision
+from ...artifacts.folder import MemoryProfile
+from ...types import MAX_MARGIN, Batch, Precision, Spans, Tokens
+from ...utils.errors import OutOfMemoryError
 from ..gpu.shapes import CACHE_LENGTH, Budget
-from ..protocol import FINISHED, MAX_MARGIN, Batch, OutOfMemoryError, Spans, Tokens
+from ..protocol import Prefill, feed_prefix
 from ..search import best_spans
-from .modules import ReaderModule
+from .modules import Generation, ReaderModule
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -29,13 +31,6 @@ def avoid_attention_plans() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
-@dataclass
-class _Generation:
-    bounds: torch.Tensor
-    memory: torch.Tensor
-    cache: Any = None
-
-
 class TorchGpuBackend:
     """Norms, the residual stream and the output layers stay in fp32, as in the exported graphs."""
 
@@ -44,9 +39,9 @@ class TorchGpuBackend:
         avoid_attention_plans()
         weights = sum(4 * parameter.numel() for parameter in module.parameters())
         memory = int(0.7 * (free_memory - weights))
-        self.threads: Executor = ThreadPoolExecutor(1)
-        self.limits = Budget.fit(_geometry(module), module.card.max_length, memory).limits
-        head = module.model.lm_head if module.card.generative else module.model.qa_outputs
+        self.threads: futures.Executor = ThreadPoolExecutor(1)
+        self.limits = Budget.fit(_memory_profile(module), module.card.max_length, memory).limits
+        head: Any = module.output_layer
         for layer in module.modules():
             if isinstance(layer, torch.nn.Linear) and layer is not head:
                 layer.to(self._dtype)  # once, or autocast would do it in every call
@@ -66,32 +61,29 @@ class TorchGpuBackend:
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.long, device=self._device)
 
+    def _read(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        ids = batch.padded(self.limits.width(batch.width), self._module.card.pad_token)
+        bounds = self._tensor(batch.bounds)
+        return self._module.read(self._tensor(ids), bounds), bounds
+
     def spans(self, batch: Batch, cap: int) -> Spans:
         with self._computing():
-            logits = self._module.span_logits(self._tensor(batch.ids), self._tensor(batch.bounds)).cpu()
+            logits = self._read(batch)[0].cpu()
         return best_spans(logits.numpy(), batch, cap)
 
-    def begin(self, batch: Batch) -> _Generation:
+    def prefill(self, batch: Batch) -> Prefill:
         with self._computing():
-            bounds = self._tensor(batch.bounds)
-            return _Generation(bounds, self._module.encode(self._tensor(batch.ids), bounds))
+            state = Generation(self._module, *self._read(batch))
+        return feed_prefix(self, state, batch.rows, self._module.card.decoder_prefix)
 
-    def step(self, state: _Generation, tokens: np.ndarray) -> Tokens:
-        live = tokens != FINISHED
+    def decode(self, state: Generation, tokens: np.ndarray, positions: np.ndarray) -> Tokens:
         with self._computing():
-            fed = self._tensor(np.where(live, tokens, 0)[:, None])
-            logits, state.cache = self._module.decode(fed, state.memory, state.bounds, state.cache)
-            top = logits[:, 0].log_softmax(-1).topk(2)
-            (best, second), chosen = top.values.cpu().numpy()[live].T, top.indices.cpu().numpy()[live, 0]
+            top = state.logits(tokens, positions).log_softmax(-1).topk(2)
+            (best, second), chosen = top.values.cpu().numpy().T, top.indices.cpu().numpy()[:, 0]
         return Tokens(chosen.astype(np.int32), np.minimum(best - second, MAX_MARGIN), best)
 
 
-def _geometry(module: ReaderModule) -> MemoryProfile:
+def _memory_profile(module: ReaderModule) -> MemoryProfile:
     """Upper estimates of working memory, in fp32."""
-    hidden = module.model.config.hidden_size
-    cached = 4 * sum(
-        layer.out_features
-        for name, layer in module.named_modules()
-        if module.card.generative and "decoder" in name and name.endswith((".k", ".k_proj"))
-    )
+    hidden, cached = module.model.config.hidden_size, 4 * module.cached_per_token
     return MemoryProfile(0, 0, 0, CACHE_LENGTH * cached + (1 << 20), 80 * hidden + cached, 16 * module.heads)

@@ -12,13 +12,13 @@ import transformers
 from safetensors.torch import save_file
 
 from ...artifacts.card import CARD_FILE
-from ...artifacts.checkpoint import ENCODER_ONLY, SEQ2SEQ_FAMILIES, Checkpoint
+from ...artifacts.checkpoint import Checkpoint
 from ...artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
+from ...families import get_family
+from ...families.family import ENCODER_ONLY, EncoderDecoderFamily, Family
 from ...utils.errors import InputError, chain_of, first_line
 from ...utils.storage import write_document
 from .modules import ReaderModule
-
-_DECODER_LAYERS = {"t5": "num_decoder_layers", "bart": "decoder_layers"}
 
 
 @contextmanager
@@ -53,18 +53,20 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     return tokenizer
 
 
-def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
+def _dropped_decoder(family: Family, module_class: type[ReaderModule]) -> str | None:
+    """The config's key for the decoder's depth, where the family has a decoder that the reader leaves out."""
+    if isinstance(family, EncoderDecoderFamily) and not module_class.keeps_decoder:
+        return family.decoder_layers_key
+    return None
+
+
+def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: int = 0) -> ReaderModule:
     """The reader in fp32. `seed` fixes a backbone's new span head; any other missing tensor is refused."""
-    card = checkpoint.card
-    drop_decoder = card.kind == "e_ext" and card.family in SEQ2SEQ_FAMILIES
-    untied = card.family == "t5" and (
-        checkpoint.config.get("tie_word_embeddings") is False or checkpoint.config.get("scale_decoder_outputs") is False
-    )
+    card, family = checkpoint.card, get_family(checkpoint.card.family)
+    depth_key = _dropped_decoder(family, module_class)
     # A decoder that is dropped is built with one layer, since transformers 4 cannot build T5's with none.
-    values = checkpoint.config | ({_DECODER_LAYERS[card.family]: 1} if drop_decoder else {})
-    if untied:
-        values["tie_word_embeddings"] = False  # the one spelling that transformers 4 and 5 both understand
-    auto = transformers.AutoModelForSeq2SeqLM if card.generative else transformers.AutoModelForQuestionAnswering
+    values = family.portable_config(checkpoint.config) | ({depth_key: 1} if depth_key else {})
+    auto = getattr(transformers, module_class.auto_class)
     with _loading(card.source), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         config = transformers.CONFIG_MAPPING[card.family].from_dict(values)
@@ -79,9 +81,9 @@ def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
             output_loading_info=True,
         )
     missing = sorted(report["missing_keys"])
-    if drop_decoder:
+    if depth_key:
         del model.base_model.decoder
-        setattr(model.config, _DECODER_LAYERS[card.family], 0)
+        setattr(model.config, depth_key, 0)
         missing = [name for name in missing if "decoder." not in name]
     if checkpoint.new_head:
         missing = [name for name in missing if not name.startswith("qa_outputs.")]
@@ -91,7 +93,7 @@ def load_module(checkpoint: Checkpoint, seed: int = 0) -> ReaderModule:
             f"{f' and {len(missing) - 4} more tensors' if len(missing) > 4 else ''}. Give a checkpoint that was "
             "trained for question answering, or train this one with qaeval train."
         )
-    return ReaderModule(model, card).eval()
+    return module_class(model, card).eval()
 
 
 def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
@@ -100,10 +102,9 @@ def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
     config = json.loads(model.config.to_json_string(use_diff=False))
     config.pop("_name_or_path", None)
     config["architectures"] = [type(model).__name__]
-    if card.kind == "e_ext" and card.family in SEQ2SEQ_FAMILIES:
+    if _dropped_decoder(module.family, type(module)):
         config["architectures"] = [type(model).__name__.replace("ForQuestionAnswering", ENCODER_ONLY)]
-    if config.get("scale_decoder_outputs") is False:
-        config["tie_word_embeddings"] = False
+    config = module.family.portable_config(config)
     tensors, stored = {}, set()
     for name, tensor in model.state_dict().items():
         if tensor.data_ptr() not in stored:

@@ -1,4 +1,4 @@
-"""Deals shards out to one Ray actor for each device, and deals a lost worker's shards again."""
+"""Dispatches shards to one Ray actor for each device, and a lost worker's shards again."""
 
 import time
 from collections import deque
@@ -11,9 +11,10 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from ...artifacts.card import Card
-from ...artifacts.folder import Precision
-from ...backends.choice import BackendName, Runtime, asks_for_cpu, choose_runtime
+from ...backends.choice import Runtime, asks_for_cpu, choose_runtime
+from ...backends.registry import BackendName
 from ...data.question import Question
+from ...types import Precision
 from ...utils.errors import InputError, QaevalError, RunError, one_line
 from ...utils.progress import log
 from ..pending_shard import AnsweredShard

@@ -13,6 +13,7 @@ from ...text.settings import Settings
 from ...utils import hardware
 from ...utils.errors import RunError
 from ..environment import answer_versions, describe_hardware
+from ..loading import Loader
 from ..pending_shard import AnsweredShard
 from ..pipeline import Pipeline
 
@@ -61,7 +62,7 @@ class Worker:
         if reader.manifest.weights != config.weights:
             raise RunError(f"{config.reader} was exported anew during the run. Run the command again.")
         cache = self._at(config.cache)
-        self._pipeline = Pipeline.open(reader, graphs, config.runtime, config.settings, config.batch_size, cache)
+        self._pipeline = Loader(reader, graphs, config.runtime, cache).pipeline(config.settings, config.batch_size)
         self._pipeline.warm_up()
         return describe_hardware(config.runtime.device)
 

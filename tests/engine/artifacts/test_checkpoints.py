@@ -12,7 +12,7 @@ import transformers
 
 from benchmarks.plain import PlainSpanReader
 from qaeval.engine import Reader
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.export import export_reader
 from support import tiny
 from support.data import mixed_questions, pairs
@@ -69,9 +69,7 @@ def test_a_trainers_folder_gives_its_final_best_or_last_model(tmp_path, caplog):
 def test_offline_the_hubs_cache_is_used_and_a_missing_model_is_named():
     cached = "google-t5/t5-small"
     folder = find_checkpoint(cached).folder
-    code = (
-        "import sys; from qaeval.engine.artifacts.checkpoint import find_checkpoint as f; print(f(sys.argv[1]).folder)"
-    )
+    code = "import sys; from qaeval.engine.kinds.checkpoints import find_checkpoint as f; print(f(sys.argv[1]).folder)"
 
     def offline(name):
         command, environment = [sys.executable, "-c", code, name], os.environ | {"HF_HUB_OFFLINE": "1"}

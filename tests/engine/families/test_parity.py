@@ -10,14 +10,15 @@ from benchmarks.plain import plain_reader
 from qaeval.engine import Reader
 from qaeval.engine.artifacts.presets import PRESETS
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
-from qaeval.engine.backends.protocol import FINISHED, Batch
-from qaeval.engine.text.settings import Options
+from qaeval.engine.kinds import kind_of
+from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.types import FINISHED, Batch
 from qaeval.export.layers.network import relative_buckets
 from support import tiny
 from support.data import mixed_questions, pairs, sample_questions
-from support.readers import PRESET_BACKBONES
+from support.readers import PRESET_BACKBONES, graph_files
 
 SPAN_MODELS = [name for name, (*_, generative) in tiny.MODELS.items() if not generative]
 SPAN_PRESETS = [f"preset:{name}" for name, preset in PRESETS.items() if preset.kind != "ed_gen"]
@@ -25,7 +26,9 @@ GENERATIVE = ["t5-gen", "flan-gen", "bart-gen", "preset:t5_ed_gen", "preset:bart
 
 
 def first_windows(folder, length):
-    cutter = WindowCutter(stored_tokenizer(folder.path), Options(length).resolve(folder.card))
+    cutter = WindowCutter(
+        stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(length), folder.card)
+    )
     return [prepared.windows[0] for prepared in cutter.prepare(mixed_questions())]
 
 
@@ -55,7 +58,7 @@ def span_reference(name, folder):
 @torch.no_grad()
 def test_span_logits_equal_transformers_up_to_the_last_position(reader, name):
     folder = reader(name)
-    backend, reference = OnnxCpuBackend(folder.path, folder.card, 1), span_reference(name, folder)
+    backend, reference = OnnxCpuBackend(graph_files(folder), folder.card, 1), span_reference(name, folder)
     limit = {"t5": 1100, "bart": 1024}.get(folder.card.family, 512)
     windows = first_windows(folder, limit if folder.card.family == "t5" else "full")
     assert max(len(window.ids) for window in windows) == limit
@@ -63,7 +66,7 @@ def test_span_logits_equal_transformers_up_to_the_last_position(reader, name):
         inputs = tiny.tokenizer_for(folder.card.family)(
             question.text, question.context, truncation="only_second", max_length=limit, return_tensors="pt"
         )
-        found = backend.forward(Batch.of([window], len(window.ids), 0))
+        found = backend.forward(Batch.of([window]))
         np.testing.assert_allclose(found, reference(dict(inputs))[0], atol=2e-4)
 
 
@@ -72,16 +75,16 @@ def test_span_logits_equal_transformers_up_to_the_last_position(reader, name):
 def test_cached_steps_equal_uncached_transformers_while_rows_end_at_different_steps(reader, name):
     folder = reader(name)
     model = tiny.build(PRESET_BACKBONES.get(name.removeprefix("preset:"), name))
-    backend, windows = OnnxCpuBackend(folder.path, folder.card, 1), first_windows(folder, 1024)[-5:]
+    backend, windows = OnnxCpuBackend(graph_files(folder), folder.card, 1), first_windows(folder, 1024)[-5:]
     fed = np.random.default_rng(0).integers(5, tiny.VOCABULARY, (5, 66)).astype(np.int32)
     expected = [
         model(input_ids=torch.tensor(w.ids)[None].long(), decoder_input_ids=torch.tensor(row)[None].long()).logits[0]
         for w, row in zip(windows, fed, strict=True)
     ]
     ends = np.array([3, 66, 1, 20, 7])
-    state = backend.begin(Batch.of(windows, 1024, folder.card.pad_token))
+    state = backend.encode(Batch.of(windows))
     for step in range(66):
-        found = backend.step_logits(state, np.where(step < ends, fed[:, step], FINISHED))
+        found = backend.decode_logits(state, np.where(step < ends, fed[:, step], FINISHED), np.full(5, step))
         np.testing.assert_allclose(found, [expected[row][step] for row in np.flatnonzero(step < ends)], atol=2e-4)
 
 

@@ -8,17 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeval.engine import RunError
-from qaeval.engine.artifacts.card import SPAN_TEMPLATE, Card
 from qaeval.engine.backends.memory import AttentionBudget
-from qaeval.engine.backends.protocol import FINISHED, Batch, Limits, Tokens, round_up
+from qaeval.engine.backends.protocol import Limits, feed_prefix, round_up
 from qaeval.engine.backends.search import best_spans, best_tokens
 from qaeval.engine.data.question import Question
-from qaeval.engine.kinds.answers import span_answer
 from qaeval.engine.kinds.greedy import generate
+from qaeval.engine.kinds.spans import span_answer
 from qaeval.engine.runtime.batching import plan_jobs
 from qaeval.engine.text.settings import Settings
+from qaeval.engine.text.template import SPAN_TEMPLATE
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.types import FINISHED, Batch, Tokens
 from support.spans import assert_equals_brute_force, span_cases
 
 
@@ -53,23 +54,20 @@ class Scripted:
     def __init__(self, *scripts):
         self.scripts, self.fed = scripts, []
 
-    def begin(self, batch):
-        return None
+    def prefill(self, batch):
+        return feed_prefix(self, None, batch.rows, (2, 0))
 
-    def step(self, state, tokens):
+    def decode(self, state, tokens, positions):
         at = len(self.fed)
+        assert positions.tolist() == [at] * len(tokens)
         self.fed.append(tokens.tolist())
         live = [script[at] for script, token in zip(self.scripts, tokens, strict=True) if token != FINISHED]
         return Tokens(np.array(live), np.array(live, float), np.full(len(live), math.log(0.5)))
 
 
 def test_the_greedy_loop_feeds_the_prefix_drops_ended_rows_and_counts_the_cap():
-    card = Card(
-        name="", kind="ed_gen", family="bart", source="", template="", max_length=9, pad_token=1,
-        decoder_prefix=(2, 0), end_tokens=(2,),
-    )  # fmt: skip
     backend = Scripted([2, 2], [2, 7, 8, 2], [2, 9, 5, 6, 7])
-    outputs = generate(backend, Batch(np.zeros((3, 4)), np.zeros((3, 4))), card, cap=3)
+    outputs = generate(backend, Batch(np.zeros(0), np.zeros((3, 4))), (2,), cap=3)
     assert backend.fed == [[2, 2, 2], [0, 0, 0], [FINISHED, 7, 9], [FINISHED, 8, 5]]
     assert [(o.tokens, o.hit_cap, o.margin) for o in outputs] == [
         ([], False, 2),

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeval.engine import InputError
-from qaeval.engine.artifacts.card import PUBLIC_TEMPLATE, SPAN_TEMPLATE, TRAINED_TEMPLATE
-from qaeval.engine.backends.protocol import Batch
 from qaeval.engine.backends.search import best_spans
 from qaeval.engine.data.question import Question
-from qaeval.engine.kinds.answers import span_answer
+from qaeval.engine.kinds.spans import span_answer
 from qaeval.engine.text.settings import Settings
+from qaeval.engine.text.template import PUBLIC_TEMPLATE, SPAN_TEMPLATE, TRAINED_TEMPLATE
 from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.types import Batch
 from support.data import sample_questions
 from support.real_tokenizers import BART, T5, tokenizers_of
 
@@ -114,7 +114,7 @@ def answer_from_gold_positions(prepared, start, end):
         for side, token in enumerate((touching[0], touching[-1])):
             if window.context_start <= (at := token - window.offset + window.context_start) < window.context_end:
                 scores[at, side] = 9
-    spans = best_spans(logits, Batch.of(prepared.windows, 512, 0), 30)
+    spans = best_spans(logits, Batch.of(prepared.windows), 30)
     return span_answer(prepared, list(zip(*(column.tolist() for column in spans), strict=True)), "logit", 30)
 
 

@@ -11,22 +11,20 @@ from onnx.reference import ReferenceEvaluator
 
 from benchmarks.host_path import InstantBackend, run_host_path
 from qaeval.engine import Reader, RunError
-from qaeval.engine.artifacts.checkpoint import find_checkpoint
 from qaeval.engine.artifacts.folder import MemoryProfile
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.ort import ort
-from qaeval.engine.backends.protocol import Spans
 from qaeval.engine.backends.pytorch.padded import TorchGpuBackend
-from qaeval.engine.backends.pytorch.weights import load_module
 from qaeval.engine.data.sets import DataRequest
 from qaeval.engine.kinds.probes import check_probes
+from qaeval.engine.types import Spans
 from qaeval.export import export_reader
 from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.selection import add_span_search
 from support import tiny
 from support.data import mixed_questions, pairs, real_file, sample_questions
-from support.readers import EVERY_SHAPE, assert_same_answers, reader_on
+from support.readers import EVERY_SHAPE, assert_same_answers, graph_files, module_of, reader_on
 from support.spans import assert_equals_brute_force, span_cases
 
 QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
@@ -37,9 +35,9 @@ QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
 def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target):
     source, (folder, described) = reader(name), graphs(name, target, "fp32")
     options = {"length": 600, "max_answer_tokens": 64 if target == "cuda" else 5}
-    found = reader_on(source, emulated_backend(folder, source.card, described.geometry), **options).answer_batch(
-        QUESTIONS
-    )
+    found = reader_on(
+        source, emulated_backend(graph_files(source, folder), source.card, described.geometry), **options
+    ).answer_batch(QUESTIONS)
     expected = Reader.load(source.path, **options).answer_batch(QUESTIONS)
     assert [answer.text for answer in found] == [answer.text for answer in expected]
     assert assert_same_answers(found, expected, 2e-4) > len(QUESTIONS) / 2
@@ -50,7 +48,7 @@ def test_the_padded_torch_backend_gives_the_cpu_paths_answers(reader, name):
     source = reader(name)
 
     def backend(precision):
-        return TorchGpuBackend(load_module(find_checkpoint(source.path)), "cpu", precision, 1 << 30)
+        return TorchGpuBackend(module_of(source.path), "cpu", precision, 1 << 30)
 
     found = reader_on(source, backend("fp32")).answer_batch(QUESTIONS)
     assert assert_same_answers(found, Reader.load(source.path).answer_batch(QUESTIONS), 2e-4) > len(QUESTIONS) / 2

@@ -25,7 +25,7 @@ def test_every_name_and_argument_count_exists_in_the_real_bindings(nvidia_wheels
         if not name.startswith("_")
     }
     only_on_faults = ["ILogger.log", "ILogger.Severity.ERROR", "OnnxParser.get_error", "ParserError.desc"]
-    source = "".join(path.read_text() for path in (ROOT / "engine/backends/gpu").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "engine/backends").rglob("*.py"))
     names = [*members, *only_on_faults, *re.findall(r"\btrt\.([\w.]*\w)", source)]
     environment = os.environ | {"LD_LIBRARY_PATH": str(idle_cuda.build_tensorrt(tmp_path))}
     command = [sys.executable, "-c", LOOK_UP, "BuilderFlag.FP16", *names]

@@ -9,14 +9,15 @@ from qaeval.engine import InputError, Reader, RunError
 from qaeval.engine.backends.gpu.backend import GpuBackend
 from qaeval.engine.backends.gpu.cuda import CudaDevice
 from qaeval.engine.backends.gpu.device import Tensor
-from qaeval.engine.backends.gpu.opening import open_gpu_backend
-from qaeval.engine.backends.protocol import Batch, OutOfMemoryError
+from qaeval.engine.backends.registry import BACKENDS
 from qaeval.engine.runtime.pipeline import Pipeline
+from qaeval.engine.types import Batch
+from qaeval.engine.utils.errors import OutOfMemoryError
 from qaeval.export import export_reader
 from support import fake_tensorrt
 from support.data import mixed_questions, pairs, read_records, write_mrqa
 from support.on_gpu import check_against_cpu
-from support.readers import assert_same_answers
+from support.readers import assert_same_answers, gpu_config
 
 
 @pytest.fixture
@@ -134,13 +135,15 @@ def test_the_stand_in_rejects_unset_addresses_shapes_outside_the_profile_and_ear
     fake_gpu, reader, graphs, tmp_path, monkeypatch
 ):
     folder, described = graphs("bert", "tensorrt", "fp32")
-    backend = open_gpu_backend(folder, described, reader("bert").card, fake_gpu.gpus[0], 16, tmp_path)
+    backend = BACKENDS["tensorrt", "cuda"].open(
+        gpu_config(reader("bert").card, folder, described, fake_gpu.gpus[0], 16, tmp_path)
+    )
     int32 = np.dtype(np.int32)
     with pytest.raises(RunError, match="outside the profile"):
         backend._encoder.bind({"ids": Tensor(0, (1, 136), int32)}, {}, 128)()
     with pytest.raises(RunError, match="not set"):
         backend._encoder.bind({"ids": Tensor(0, (1, 136), int32)}, {}, 256)()
-    batch = Batch(np.zeros((1, 8), np.int32), np.int32([[8, 1, 7, 1]]))
+    batch = Batch(np.zeros(8, np.int32), np.int32([[8, 1, 7, 1]]))
     assert np.isfinite(backend.spans(batch, 3).score).all()
     monkeypatch.setattr(CudaDevice, "synchronize", lambda device: None)
     assert np.isnan(backend.spans(batch, 3).score).all()
@@ -153,7 +156,7 @@ def test_running_out_of_memory_halves_the_batch_a_bounded_number_of_times(
     spans, warm_up = GpuBackend.spans, Pipeline.warm_up
 
     def cramped(backend, batch, cap):
-        if batch.ids.size > room:
+        if batch.rows * backend.limits.width(batch.width) > room:
             raise OutOfMemoryError("The GPU is out of memory.")
         return spans(backend, batch, cap)
 

@@ -1,0 +1,32 @@
+"""`--backend onnx` on a GPU: ONNX Runtime's CUDA provider."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..artifacts.folder import DECODER_GRAPH
+from .gpu import onnx_program
+from .gpu.device import Program
+from .gpu.discovery import Gpu
+from .gpu.shapes import Budget
+from .protocol import Backend, BackendConfig
+
+if TYPE_CHECKING:
+    from .gpu.cuda import CudaDevice
+
+
+def gpu_problem(gpu: Gpu) -> str | None:
+    gpu.require_cuda_13()
+    importlib.import_module("cuda.bindings.driver")
+    return None if onnx_program.cuda_provider_loads(gpu.index) else "ONNX Runtime cannot load CUDA 13 and cuDNN 9"
+
+
+def open_backend(config: BackendConfig) -> Backend:
+    from .gpu.opening import open_gpu_backend
+
+    def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
+        assert config.gpu
+        capture = path.name == DECODER_GRAPH
+        return onnx_program.cuda_program(path, config.gpu.index, device.stream, config.precision, capture)
+
+    return open_gpu_backend(config, load)

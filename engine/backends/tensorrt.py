@@ -1,0 +1,33 @@
+"""`--backend tensorrt`: TensorRT 11, on its native API."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .gpu.device import Program
+from .gpu.discovery import Gpu
+from .gpu.plans import cached_plan, engine_builder
+from .gpu.shapes import Budget
+from .protocol import Backend, BackendConfig
+
+if TYPE_CHECKING:
+    from .gpu.cuda import CudaDevice
+
+
+def gpu_problem(gpu: Gpu) -> str | None:
+    gpu.require_cuda_13()
+    importlib.import_module("cuda.bindings.driver")
+    version = importlib.import_module("tensorrt").__version__
+    return None if int(version.partition(".")[0]) >= 11 else f"TensorRT is {version}, and 11 is needed"
+
+
+def open_backend(config: BackendConfig) -> Backend:
+    from .gpu.opening import open_gpu_backend
+    from .gpu.tensorrt_program import TensorRtProgram
+
+    def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
+        assert config.graphs and config.gpu
+        plan = cached_plan(engine_builder(), path, config.graphs, budget, config.gpu, config.cache)
+        return TensorRtProgram(engine_builder(), plan, list(budget.rows), device)
+
+    return open_gpu_backend(config, load)

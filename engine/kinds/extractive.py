@@ -1,0 +1,100 @@
+"""Extractive readers: the answer is the best span of the context, over all of its windows."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ..artifacts.card import Card
+from ..artifacts.folder import SPAN_GRAPH, Calibration
+from ..artifacts.probes import Probe
+from ..backends.protocol import Backend, require_finite
+from ..families.architecture import Config
+from ..families.family import Family
+from ..text.settings import OVERLAP, SPAN_TOKENS, AnswerOptions, Settings
+from ..text.template import SPAN_TEMPLATE
+from ..text.tokenizer import Tokenizer
+from ..text.windows import Prepared
+from ..types import Answer, Batch
+from ..utils.errors import InputError
+from ..utils.progress import log
+from .kind import Graph, GraphWriter, Kind
+from .spans import WindowSpan, close_windows, span_answer
+
+if TYPE_CHECKING:
+    from ..backends.pytorch.modules import ReaderModule
+
+
+class _Extractive(Kind):
+    output = "span"
+    public_template = trained_template = SPAN_TEMPLATE
+    answer_tokens = SPAN_TOKENS
+    foreign_options = ("restore_text",)
+    windowed = True
+    graph_names = (SPAN_GRAPH,)
+
+    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
+        overlap = OVERLAP if options.overlap is None else options.overlap
+        if overlap >= length:
+            raise InputError(
+                f"Windows of {length} tokens cannot overlap by {overlap}. Raise --length or lower --overlap."
+            )
+        if options.restore_text:
+            log.warning("%s is extractive, so --restore-text has nothing to restore.", card.name)
+        cap = options.max_answer_tokens or self.answer_tokens
+        return Settings(length, cap, options.template or card.template, overlap, options.span_score or "logit")
+
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> list[WindowSpan]:
+        spans = backend.spans(batch, cap)
+        require_finite(spans.score, spans.margin, spans.log_probability)
+        return list(zip(*(column.tolist() for column in spans), strict=True))
+
+    def answer(
+        self, prepared: Prepared, outputs: Sequence[WindowSpan], tokenizer: Tokenizer, settings: Settings
+    ) -> Answer:
+        assert settings.span_score
+        return span_answer(prepared, outputs, settings.span_score, settings.max_answer_tokens)
+
+    def close_calls(
+        self, prepared: Prepared, outputs: Sequence[WindowSpan], settings: Settings, calibration: Calibration
+    ) -> list[int]:
+        assert settings.span_score
+        return close_windows(prepared, outputs, settings.span_score, calibration.threshold, calibration.reach)
+
+    def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
+        rows = zip(*(column.tolist() for column in backend.spans(batch, self.answer_tokens)), strict=True)
+        return [
+            Probe(probe.ids, probe.bounds, [[start, end]], [[margin, log_probability, score]])
+            for probe, (start, end, score, margin, log_probability) in zip(probes, rows, strict=True)
+        ]
+
+
+class EncoderExtractive(_Extractive):
+    """The span head sits on an encoder. A family's decoder is left out."""
+
+    name = "e_ext"
+    has_decoder = False
+
+    def graphs(self, writer: GraphWriter[Graph]) -> Sequence[Callable[[], Graph]]:
+        return [writer.encoder_spans]
+
+    def module_class(self) -> type["ReaderModule"]:
+        from ..backends.pytorch.modules import EncoderSpanModule
+
+        return EncoderSpanModule
+
+
+class DecoderExtractive(_Extractive):
+    """The decoder reads the input shifted right, in one pass, and the span head sits on its states."""
+
+    name = "ed_ext"
+    has_decoder = True
+
+    def graphs(self, writer: GraphWriter[Graph]) -> Sequence[Callable[[], Graph]]:
+        return [writer.decoder_spans]
+
+    def module_class(self) -> type["ReaderModule"]:
+        from ..backends.pytorch.modules import DecoderSpanModule
+
+        return DecoderSpanModule
+
+    def decoder_tokens(self, family: Family, config: Config) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return family.decoder_prefix(config)[:1], ()

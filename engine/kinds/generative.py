@@ -1,0 +1,97 @@
+"""Generative readers: an encoder reads the question and context, and a decoder writes the answer."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..artifacts.card import Card
+from ..artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, Calibration
+from ..artifacts.probes import Probe
+from ..backends.protocol import Backend
+from ..families.architecture import Config
+from ..families.family import Family
+from ..text.restore import restore_text
+from ..text.settings import GENERATED_TOKENS, MAX_GENERATED_TOKENS, AnswerOptions, Settings
+from ..text.template import PUBLIC_TEMPLATE, TRAINED_TEMPLATE
+from ..text.tokenizer import Tokenizer
+from ..text.windows import Prepared
+from ..types import FINISHED, Answer, Batch
+from ..utils.errors import InputError
+from ..utils.progress import log
+from .greedy import Generated, generate
+from .kind import Graph, GraphWriter, Kind, make_answer
+
+if TYPE_CHECKING:
+    from ..backends.pytorch.modules import ReaderModule
+
+_PROBE_STEPS = 6
+
+
+class Generative(Kind):
+    name = "ed_gen"
+    output = "text"
+    public_template = PUBLIC_TEMPLATE
+    trained_template = TRAINED_TEMPLATE
+    answer_tokens = GENERATED_TOKENS
+    foreign_options = ("overlap", "span_score")
+    windowed = False
+    has_decoder = True
+    reading_share = 0.5
+    graph_names = (ENCODER_GRAPH, DECODER_GRAPH)
+
+    def graphs(self, writer: GraphWriter[Graph]) -> Sequence[Callable[[], Graph]]:
+        return [writer.encoder_states, writer.decoder_step]
+
+    def module_class(self) -> type["ReaderModule"]:
+        from ..backends.pytorch.modules import GenerativeModule
+
+        return GenerativeModule
+
+    def decoder_tokens(self, family: Family, config: Config) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return family.decoder_prefix(config), family.end_tokens(config)
+
+    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
+        if options.overlap is not None or options.span_score is not None:
+            log.warning("%s is generative, so --overlap and --span-score do not apply to it.", card.name)
+        cap = options.max_answer_tokens or self.answer_tokens
+        if cap > MAX_GENERATED_TOKENS:
+            raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
+        return Settings(length, cap, options.template or card.template, None, None, options.restore_text)
+
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> list[Generated]:
+        return generate(backend, batch, card.end_tokens, cap)
+
+    def answer(
+        self, prepared: Prepared, outputs: Sequence[Generated], tokenizer: Tokenizer, settings: Settings
+    ) -> Answer:
+        (output,) = outputs
+        if settings.restore_text:
+            text = restore_text(output.tokens, prepared.context.text, tokenizer)
+        else:
+            text = tokenizer.decode(output.tokens)
+        return make_answer(prepared, text, output.log_probability, output.margin, output.hit_cap)
+
+    def close_calls(
+        self, prepared: Prepared, outputs: Sequence[Generated], settings: Settings, calibration: Calibration
+    ) -> list[int]:
+        return [0] if outputs[0].margin < calibration.threshold else []
+
+    def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
+        """The tokens that a probe already holds are fed back, so that both forms take the same path."""
+        results = [Probe(probe.ids, probe.bounds) for probe in probes]
+        state, positions, step = backend.prefill(batch)
+        tokens = np.zeros(batch.rows, np.int32)
+        for done in itertools.count(1):
+            live = np.flatnonzero(tokens != FINISHED)
+            for row, token, *values in zip(live, *(column.tolist() for column in step), strict=True):
+                probe, result = probes[row], results[row]
+                result.choices.append([token])
+                result.values.append(values)
+                steps = _PROBE_STEPS - len(probe.ids) % 3  # rows end at different steps
+                tokens[row] = FINISHED if done == steps else (probe.choices or result.choices)[done - 1][0]
+            if (tokens == FINISHED).all():
+                break
+            step = backend.decode(state, tokens.copy(), positions + done - 1)
+        return results

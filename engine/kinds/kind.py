@@ -1,0 +1,125 @@
+"""What qaeval asks of a reader kind. No other layer tests which kind it has: it asks this object."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+from ..artifacts.card import Card
+from ..artifacts.checkpoint import Checkpoint
+from ..artifacts.folder import Calibration, int8_name
+from ..artifacts.probes import Probe
+from ..backends.protocol import Backend
+from ..families.architecture import Config
+from ..families.family import Family
+from ..text.settings import AnswerOptions, Settings
+from ..text.tokenizer import Tokenizer
+from ..text.windows import Prepared
+from ..types import MAX_MARGIN, Answer, Batch, Precision
+from ..utils.progress import log
+
+if TYPE_CHECKING:
+    from ..backends.pytorch.modules import ReaderModule
+
+Graph = TypeVar("Graph", covariant=True)
+
+
+class GraphWriter(Protocol[Graph]):
+    """The graphs that an export target can write. A kind picks those that it needs."""
+
+    def encoder_spans(self) -> Graph:
+        """The span head on the encoder's states."""
+
+    def decoder_spans(self) -> Graph:
+        """The span head on a decoder that reads the input shifted right."""
+
+    def encoder_states(self) -> Graph:
+        """What a generating decoder attends to."""
+
+    def decoder_step(self) -> Graph:
+        """One token of each row in, and the next one out."""
+
+
+class Kind(ABC):
+    name: str
+    output: Literal["span", "text"]  # what its training labels are
+    public_template: str  # of a checkpoint that has no card
+    trained_template: str  # of a reader that is trained here
+    answer_tokens: int  # the default cap
+    foreign_options: tuple[str, ...]  # the answer options that do not apply to it
+    windowed: bool  # it reads a long context through several windows, and does not cut it
+    has_decoder: bool
+    reading_share = 1.0  # of its layers' weights, which each input token meets
+    graph_names: tuple[str, ...]  # the encoder's first
+
+    @abstractmethod
+    def graphs(self, writer: GraphWriter[Graph]) -> Sequence[Callable[[], Graph]]:
+        """What writes each of `graph_names`."""
+
+    @abstractmethod
+    def module_class(self) -> type["ReaderModule"]:
+        """Calling this imports torch."""
+
+    def decoder_tokens(self, family: Family, config: Config) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """A card's decoder prefix and end tokens."""
+        return (), ()
+
+    @abstractmethod
+    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
+        """`options` with this kind's defaults filled in."""
+
+    @abstractmethod
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> Sequence[Any]:
+        """One output for each row."""
+
+    @abstractmethod
+    def answer(self, prepared: Prepared, outputs: Sequence[Any], tokenizer: Tokenizer, settings: Settings) -> Answer:
+        """From the outputs of a question's windows."""
+
+    @abstractmethod
+    def close_calls(
+        self, prepared: Prepared, outputs: Sequence[Any], settings: Settings, calibration: Calibration
+    ) -> list[int]:
+        """The windows of a question whose outputs are too close to trust in a lower precision."""
+
+    @abstractmethod
+    def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
+        """`probes`, which are the rows of `batch`, with this backend's results."""
+
+    def resolve(self, options: AnswerOptions, card: Card) -> Settings:
+        length = card.max_length if options.length == "full" else options.length
+        if length > card.max_length:
+            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, card.max_length, length)
+        return self.settings(options, card, min(length, card.max_length))
+
+    def graph_files(self, folder: Path, precision: Precision = "fp32") -> list[Path]:
+        return [folder / (int8_name(name) if precision == "int8" else name) for name in self.graph_names]
+
+    def load_module(self, checkpoint: Checkpoint, seed: int = 0) -> "ReaderModule":
+        from ..backends.pytorch.weights import load_module
+
+        return load_module(checkpoint, self.module_class(), seed)
+
+
+def make_answer(
+    prepared: Prepared,
+    text: str = "",
+    log_probability: float = -math.inf,
+    margin: float = MAX_MARGIN,
+    hit_cap: bool = False,
+    place: tuple[int, int] | tuple[None, None] = (None, None),
+) -> Answer:
+    """With nothing but `prepared`, the answer to a blank context."""
+    return Answer(
+        text=text,
+        confidence=math.exp(min(log_probability, 0.0)),  # rounding can leave a certain answer just above 0
+        margin=margin,
+        start=place[0],
+        end=place[1],
+        tokens=sum(len(window.ids) for window in prepared.windows),
+        windows=len(prepared.windows),
+        truncated=prepared.truncated,
+        question_cut=prepared.question_cut,
+        hit_cap=hit_cap,
+    )

@@ -1,0 +1,64 @@
+"""Runs batches of a shard's windows on one backend."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from ..artifacts.card import Card
+from ..backends.protocol import MAX_HALVINGS, Backend
+from ..kinds import kind_of
+from ..text.settings import Settings
+from ..types import Batch, Window
+from ..utils.errors import OutOfMemoryError
+from ..utils.progress import log
+from .batching import Group
+from .pending_shard import PendingShard
+
+
+class Runner(Protocol):
+    """Fills in the outputs of a shard's windows. It is called in its backend's threads."""
+
+    @property
+    def backend(self) -> Backend: ...
+
+    @property
+    def whole_questions(self) -> bool:
+        """Whether each call must hold all windows of its questions."""
+
+    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None: ...
+
+
+class BackendRunner:
+    whole_questions = False
+
+    def __init__(self, backend: Backend, card: Card, settings: Settings) -> None:
+        self.backend = backend
+        self._compute = partial(kind_of(card).compute, backend, card=card, cap=settings.max_answer_tokens)
+        self._most_tokens, self._halvings = sys.maxsize, 0
+
+    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
+        for group in groups:
+            for index, output in zip(group, self._outputs([shard.windows[i] for i in group]), strict=True):
+                shard.outputs[index] = output
+
+    def _outputs(self, windows: Sequence[Window]) -> Sequence[Any]:
+        """One output for each window. Running out of memory halves this batch and all later ones."""
+        width = self.backend.limits.width(len(windows[0].ids))
+        while True:
+            rows = max(1, min(len(windows), self._most_tokens // width))
+            try:
+                parts = (windows[at : at + rows] for at in range(0, len(windows), rows))
+                return [output for part in parts for output in self._compute(Batch.of(part))]
+            except OutOfMemoryError as error:
+                if rows == 1 or self._halvings == MAX_HALVINGS:
+                    raise OutOfMemoryError(
+                        f"{error} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
+                        "--length, or give --device cpu."
+                    ) from None
+            self._halvings += 1
+            self._most_tokens = rows // 2 * width
+            log.warning(
+                "Out of memory, so batches are halved to %d tokens (%d of %d times).",
+                *(self._most_tokens, self._halvings, MAX_HALVINGS),
+            )

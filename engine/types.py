@@ -1,0 +1,108 @@
+"""The values that pass between the layers: model inputs, batches, a backend's choices, and answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+FloatPrecision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal[FloatPrecision, "int8"]
+Target = Literal["cpu", "cuda", "tensorrt"]
+
+FINISHED = -1  # in place of a token: this row needs no more steps
+MAX_MARGIN = 1e4  # the margin of a choice that has no rival
+LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batch.bounds`
+
+
+class Window(msgspec.Struct, frozen=True, gc=False):
+    """One model input. `ids[context_start:context_end]` are the context's tokens from `offset` on."""
+
+    ids: np.ndarray
+    context_start: int
+    context_end: int
+    first_segment: int  # tokens with segment id 0
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Windows end to end, with no padding. Masks and segment ids come from `bounds`, never from token values."""
+
+    ids: np.ndarray  # [tokens] int32
+    bounds: np.ndarray  # [rows, 4] int32
+    min_width: int = 0  # a backend that pads goes at least this far
+
+    @classmethod
+    def of(cls, windows: Sequence[Window], min_width: int = 0) -> "Batch":
+        bounds = [(len(w.ids), w.context_start, w.context_end, w.first_segment) for w in windows]
+        return cls(np.concatenate([w.ids for w in windows], dtype=np.int32), np.array(bounds, np.int32), min_width)
+
+    @property
+    def rows(self) -> int:
+        return len(self.bounds)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.bounds[:, LENGTH]
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Row `n` is `ids[offsets[n] : offsets[n + 1]]`."""
+        return np.concatenate(([0], np.cumsum(self.lengths)))
+
+    @property
+    def width(self) -> int:
+        """The least width that the rows can be padded to."""
+        return max(int(self.lengths.max()), self.min_width)
+
+    def padded(self, width: int, pad_token: int) -> np.ndarray:
+        """The ids as [rows, width]."""
+        ids = np.full((self.rows, width), pad_token, np.int32)
+        ids[np.arange(width) < self.lengths[:, None]] = self.ids
+        return ids
+
+    def split(self) -> list["Batch"]:
+        """Each row as a batch of its own."""
+        ends = pairwise(self.offsets.tolist())
+        return [Batch(self.ids[start:stop], self.bounds[row : row + 1]) for row, (start, stop) in enumerate(ends)]
+
+
+class Spans(NamedTuple):
+    """Each window's best span, one array entry a row."""
+
+    start: np.ndarray  # token positions in the window, inclusive at both ends
+    end: np.ndarray
+    score: np.ndarray  # start logit plus end logit
+    margin: np.ndarray  # over the second best span
+    log_probability: np.ndarray  # start times end, each a softmax over the context's tokens
+
+    @classmethod
+    def unpack(cls, indices: np.ndarray, values: np.ndarray) -> "Spans":
+        return cls(*indices.T, *values.T)
+
+
+class Tokens(NamedTuple):
+    """The next token of each row that is not finished."""
+
+    token: np.ndarray
+    margin: np.ndarray  # over the second best token
+    log_probability: np.ndarray
+
+
+class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """A reader's answer to one question."""
+
+    text: str
+    confidence: float  # its probability, from 0 to 1
+    margin: float  # its lead over the next best answer, in logits
+    start: int | None = None  # an extractive reader's answer is context[start:end]
+    end: int | None = None
+    tokens: int  # in all of the question's model inputs, without padding
+    windows: int
+    truncated: bool  # the end of the context was not read
+    question_cut: bool
+    hit_cap: bool = False  # the answer has as many tokens as are allowed
+    rechecked: bool = False  # it was a close call in int8, so fp32 decided
