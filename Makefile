@@ -65,13 +65,15 @@ test-gpu:
 		$(BIN)/python -m pytest -m gpu -v --tb short; }; } 2>&1 | tee gpu-report.txt; \
 		status=$$?; echo "Attach gpu-report.txt to a bug report."; exit $$status
 
-# mypy needs the folders under their installed name, so it looks at them through a link.
+# mypy and import-linter need the folders under their installed name, so they look at them through links.
+SOURCES := __init__.py api cli engine export train
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/qaeval" && cd "$$scratch" && \
-	$(BIN)/mypy --config-file qaeval/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" --explicit-package-bases \
-		-p qaeval.engine -p qaeval.export -p qaeval.train -p qaeval.cli -p qaeval.benchmarks
+	scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && cd "$$scratch" && mkdir qaeval && \
+	ln -s $(SOURCES:%="$(CURDIR)/%") qaeval && ln -s "$(CURDIR)/benchmarks" . && \
+	$(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p qaeval -p benchmarks && \
+	$(BIN)/lint-imports "$(CURDIR)/pyproject.toml" --no-cache
 
 # Each peer has an environment of its own. One that does not install is listed as such, and the others run.
 $(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1

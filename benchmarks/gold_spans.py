@@ -4,10 +4,10 @@ import argparse
 
 import transformers
 
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.runtime.shards import cut_shards
 from qaeval.engine.text.tokenizer import Tokenizer
-from qaeval.engine.utils.workspace import Workspace
 from qaeval.train.labels import token_spans
 
 from .common import launch
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("tokenizers", nargs="*", default=TOKENIZERS)
     parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
     options = parser.parse_args()
-    sets = load_data(DataRequest(options.data), Workspace().downloads).sets
+    sets = load_data(DataRequest(options.data)).sets
     for name in options.tokenizers:
         text = Tokenizer(transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer.to_str())
         exact = total = 0

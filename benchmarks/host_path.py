@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -18,17 +18,16 @@ from tokenizers import Tokenizer
 from qaeval.engine.artifacts.folder import TOKENIZER_FILE, MemoryProfile, ReaderFolder
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.backends.gpu.shapes import Budget
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.kinds import kind_of
-from qaeval.engine.runs.evaluate import Evaluation, evaluate
-from qaeval.engine.runs.results import Results
+from qaeval.engine.runs.evaluate import Evaluation, run_evaluation
 from qaeval.engine.runtime.environment import describe_hardware
 from qaeval.engine.runtime.executor import Started
 from qaeval.engine.runtime.pipeline import Pipeline
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.types import CONTEXT_END, CONTEXT_START, Batch, Spans
-from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch, timed
 
@@ -53,15 +52,15 @@ class InstantBackend:
     decode = prefill
 
 
-def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Results:
+def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Any:
     settings = kind_of(reader.card).resolve(AnswerOptions("full"), reader.card)
-    data = load_data(request, Workspace().downloads)
+    data = load_data(request)
     task = Evaluation(reader, "full", settings, Runtime("onnx", "cpu", "fp32"), data)
     pipeline = Pipeline.on(backend, reader.card, stored_tokenizer(reader.path), settings)
     with TemporaryDirectory() as scratch:
-        return evaluate(
+        return run_evaluation(
             task, lambda: nullcontext(Started(pipeline, describe_hardware("cpu"))), Path(scratch), fresh=False
-        )
+        ).results
 
 
 def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:
@@ -76,9 +75,7 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     reader, request = ReaderFolder.open(options.folder), DataRequest(options.data)
-    pairs = [
-        (q.text, q.context) for source in load_data(request, Workspace().downloads).sets for q in source.questions()
-    ]
+    pairs = [(q.text, q.context) for source in load_data(request).sets for q in source.questions()]
     tokenizer = Tokenizer.from_file(str(reader.path / TOKENIZER_FILE))
     backend = InstantBackend(reader.card.max_length)
     host, encoding = [], []

@@ -2,16 +2,17 @@
 
 import argparse
 import json
+import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import qaeval
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest, QuestionSet, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import QuestionSet, load_data
 from qaeval.engine.runs.finished import open_runs
-from qaeval.engine.runs.predictions import score_predictions
-from qaeval.engine.utils.workspace import Workspace
 
 from .common import launch, timed
 
@@ -43,8 +44,7 @@ def write_runs(sets: list[QuestionSet], count: int, folder: Path) -> list[Path]:
                         q.answers[0] if chance.random() < 0.5 + number / 10 else q.context[: chance.randint(5, 30)]
                     )
     for number, held in enumerate(predictions):
-        (file_name := folder / f"reader-{number}.json").write_text(json.dumps(held))
-        score_predictions(file_name, DataRequest([folder / "data"]), folder, folder / f"run-{number}")
+        qaeval.score(held, folder / "data", name=f"reader-{number}", out=folder / f"run-{number}")
     return sorted(folder.glob("run-*"))
 
 
@@ -54,17 +54,12 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=68_000)
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        sets, page = load_data(DataRequest(options.data), Workspace().downloads).sets, Path(scratch, "report.html")
+        sets, page = load_data(DataRequest(options.data)).sets, Path(scratch, "report.html")
+        os.environ["QAEVAL_HOME"] = scratch
         runs = open_runs(write_runs(sets, options.questions, Path(scratch)))
 
-        def report() -> None:
-            """Its imports are timed too."""
-            from qaeval.engine.analysis.report.page import write_report
-
-            write_report(runs, page)
-
         count, reading = timed(lambda: sum(1 for run in runs for _ in run.records()))
-        seconds = timed(report)[1]
+        seconds = timed(qaeval.report, [run.path for run in runs], page)[1]  # with its imports
         print(f"{count:,} records are read in {reading:.2f} s, and their report is made in {seconds:.2f} s")
         print(f"{seconds / reading:.1f} times as long, for {page.stat().st_size / 1e6:.1f} MB")
 

@@ -8,7 +8,8 @@ from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
 from qaeval.engine.backends.protocol import Backend
 from qaeval.engine.data.question import Question, sample_rank
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.greedy import generate
 from qaeval.engine.metrics import score_answer
@@ -19,7 +20,6 @@ from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.engine.types import Batch
 from qaeval.engine.utils import hardware
-from qaeval.engine.utils.workspace import Workspace
 
 from .common import exported, launch
 
@@ -57,11 +57,7 @@ def main() -> None:
     parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
     parser.add_argument("--normal", type=int, default=1000, help="how many questions with normal answers")
     options = parser.parse_args()
-    questions = [
-        q
-        for source in load_data(DataRequest(options.data, SETS), Workspace().downloads).sets
-        for q in source.questions()
-    ]
+    questions = [q for source in load_data(DataRequest(options.data, SETS)).sets for q in source.questions()]
     normal = sorted((q for q in questions if not is_rare(q.answers)), key=sample_rank)[: options.normal]
     reader = exported(options.checkpoint)
     backend = OnnxCpuBackend(kind_of(reader.card).graph_files(reader.path), reader.card, hardware.cores())

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from qaeval.engine.data.sets import DataRequest, load_data
-from qaeval.engine.utils.workspace import Workspace
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 
 from .common import launch
 from .plain import PlainGenerativeReader
@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
     parser.add_argument("--sample", type=int, default=3, help="questions of each set")
     options = parser.parse_args()
-    sets = load_data(DataRequest(options.data, sample=options.sample), Workspace().downloads).sets
+    sets = load_data(DataRequest(options.data, sample=options.sample)).sets
     pairs = [(question.text, question.context) for source in sets for question in source.questions()]
     for checkpoint in options.checkpoints:
         print(f"{checkpoint}, {len(pairs)} questions")

@@ -15,11 +15,10 @@ import torch
 import transformers
 
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest
+from qaeval.engine.data.request import DataRequest
 from qaeval.engine.utils.hardware import cpu_has_bf16
-from qaeval.engine.utils.workspace import Workspace
 from qaeval.train import train_reader
-from qaeval.train.examples import find_examples
+from qaeval.train.examples import TrainingData
 
 from .common import launch
 
@@ -54,14 +53,14 @@ def main() -> None:
     parser.add_argument("--reader", default="roberta")
     parser.add_argument("--backbone", default="FacebookAI/roberta-base")
     options = parser.parse_args()
-    examples = find_examples(DataRequest(options.data, ["SQuAD"], sample=options.sample), Workspace().downloads)
+    examples = TrainingData().examples(DataRequest(options.data, ["SQuAD"], sample=options.sample))
     questions = list(examples.questions())
     with TemporaryDirectory() as scratch:
         os.environ["QAEVAL_HOME"] = scratch  # the user's own readers of this name stay as they are
         folder = train_reader(
             options.reader,
             backbone=options.backbone,
-            data=[source.path for source, _ in examples.files],
+            data=[source.table.path for source, _ in examples.files],
             sample=options.sample,
             epochs=1,
             batch_size=options.batch_size,

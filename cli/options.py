@@ -1,62 +1,33 @@
-"""AnswerOptions that several commands share."""
+"""Gives a command the options that a class of the API declares."""
 
-from pathlib import Path
+import inspect
+from collections.abc import Callable
 from typing import Annotated
 
-from typer import Option
+import typer
 
-from ..engine.text.settings import Length
-from ..engine.types import Precision
-from ..engine.utils.errors import InputError
+from ..engine.utils.options import Option, Options
 
-_DATA = "Data"
-
-DataPaths = Annotated[
-    list[str] | None,
-    Option(
-        "--data",
-        metavar="PATH",
-        help="A file, a folder, or the word sample. Repeat for several. Default: the official files.",
-        rich_help_panel=_DATA,
-    ),
-]
-Sets = Annotated[str | None, Option(metavar="A,B", help="Only these sets.", rich_help_panel=_DATA)]
-Limit = Annotated[int | None, Option(metavar="N", help="Each set's first N questions.", rich_help_panel=_DATA)]
-Sample = Annotated[int | None, Option(metavar="N", help="A seeded random N of each set.", rich_help_panel=_DATA)]
-Columns = Annotated[
-    str | None,
-    Option(
-        metavar="ROLE=NAME,...",
-        help="Columns with unusual names, as in question=Q,context=C,answer=A.",
-        rich_help_panel=_DATA,
-    ),
-]
-
-CheckpointName = Annotated[
-    str | None,
-    Option("--checkpoint", metavar="ID_OR_DIR", help="A transformers checkpoint, on the Hub or in a folder."),
-]
-Backbone = Annotated[str | None, Option(metavar="ID_OR_DIR", help="Another pretrained model of the preset's family.")]
-PrecisionName = Annotated[
-    Precision | None,
-    Option("--precision", help="Default: fp32 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5."),
-]
-TemplateText = Annotated[
-    str | None, Option("--template", metavar="TEXT", help="The input, as in 'question: {question} context: {context}'.")
-]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Write here, not into the workspace.")]
-Fresh = Annotated[bool, Option("--fresh", help="Start over, replacing qaeval's own files in the folder.")]
-Json = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or the word latest.")]
 
 
-def split_sets(sets: str | None) -> list[str]:
-    return [] if sets is None else [name.strip() for name in sets.strip().removesuffix(",").split(",")]
+def takes(options: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The command's `**options` become those of the class, after its own parameters."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        command.__signature__ = inspect.Signature([*own, *map(_parameter, options.declared())])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
-def parse_length(text: str) -> Length:
-    if text.lower() == "full":
-        return "full"
-    try:
-        return int(text)
-    except ValueError:
-        raise InputError(f"--length {text} is not a length. Give 512, 1024, full or a number of tokens.") from None
+def _parameter(entry: Option) -> inspect.Parameter:
+    declared, kind, default = entry.declaration, entry.type, entry.default
+    if declared.parse:
+        kind, default = (list[str] if declared.repeat else str) | None, None
+    info = typer.Option(f"--{entry.flag}", metavar=declared.metavar, help=declared.help, rich_help_panel=declared.group)
+    return inspect.Parameter(
+        entry.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+    )

@@ -2,30 +2,46 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from .artifacts.folder import ReaderFolder
-from .backends.choice import runtime_for_folder
+from .backends.choice import RuntimeOptions, runtime_for_folder
 from .backends.registry import BackendName
 from .data.question import Question
 from .kinds import kind_of
-from .runtime.batching import check_batch_size
 from .runtime.loading import Loader
 from .runtime.pipeline import Pipeline
 from .runtime.shards import cut_shards
-from .text.settings import DEFAULT_LENGTH, AnswerOptions, Length, SpanScore
-from .types import Answer
+from .text.settings import DEFAULT_LENGTH, AnswerOptions, Length, Settings, SpanScore
+from .types import Answer, Precision
 from .utils.errors import InputError
+from .utils.spelling import public
 from .utils.workspace import Workspace
+
+
+class Origin(NamedTuple):
+    """What a reader was loaded with, which a run of it records."""
+
+    loader: Loader
+    length: Length
+    settings: Settings
+    batch_size: int | None
 
 
 class Reader:
     """Answers questions exactly as `qaeval run` does. Make one with `Reader.load`."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, origin: Origin | None = None) -> None:
+        self._pipeline, self._origin = pipeline, origin
+
+    def __repr__(self) -> str:
+        if not self._origin:
+            return super().__repr__()
+        runtime, name = self._origin.loader.runtime, self._origin.loader.reader.card.name
+        return f"<Reader {name}: {runtime.backend} on {runtime.device} in {runtime.precision}>"
 
     @classmethod
+    @public(AnswerOptions, RuntimeOptions, no_recheck="recheck=False", reader="folder", checkpoint="folder")
     def load(
         cls,
         folder: str | Path,
@@ -33,6 +49,7 @@ class Reader:
         length: Length = DEFAULT_LENGTH,
         backend: BackendName | None = None,
         device: str | None = None,
+        precision: Precision | None = None,
         batch_size: int | None = None,
         max_answer_tokens: int | None = None,
         overlap: int | None = None,
@@ -41,17 +58,23 @@ class Reader:
         recheck: bool = True,
         restore_text: bool = False,
     ) -> Self:
-        """Open a folder that `qaeval export` wrote, on the target and in the precision that it was exported for.
+        """Open a folder that `qaeval export` wrote, by default on the target and in the precision of that export.
 
         The options are those of `qaeval run`. `batch_size=1` has all cores encode one question, for the lowest latency.
         Only `backend="torch"` imports torch.
         """
-        options = AnswerOptions(length, max_answer_tokens, overlap, span_score, template, restore_text)
-        check_batch_size(batch_size)
-        reader = ReaderFolder.open(Path(folder))
-        settings = kind_of(reader.card).resolve(options, reader.card)
-        runtime = runtime_for_folder(reader, backend, device, recheck)
-        return cls(Loader(reader, reader.path, runtime, Workspace().cache).pipeline(settings, batch_size))
+        shaping: dict[str, object] = {"length": length, "max_answer_tokens": max_answer_tokens, "overlap": overlap}
+        shaping |= {"span_score": span_score, "template": template, "restore_text": restore_text}
+        running = {"backend": backend, "device": device, "precision": precision, "batch_size": batch_size}
+        options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
+        loader = cls._loader(folder, how)
+        settings = kind_of(loader.reader.card).resolve(options, loader.reader.card)
+        return cls(loader.pipeline(settings, how.batch_size), Origin(loader, options.length, settings, how.batch_size))
+
+    @staticmethod
+    def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
+        reader = ReaderFolder.open(Path(folder).expanduser())
+        return Loader(reader, reader.path, runtime_for_folder(reader, *how.wishes), Workspace().cache)
 
     def answer(self, question: str, context: str) -> Answer:
         return self.answer_batch([(question, context)])[0]

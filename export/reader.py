@@ -2,16 +2,19 @@
 
 import gc
 from pathlib import Path
+from typing import get_args
 
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, ReaderFolder
-from ..engine.backends.choice import choose_precision
+from ..engine.backends.choice import RuntimeOptions, choose_precision
 from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
+from ..engine.utils.spelling import public
 from ..engine.utils.storage import atomic_folder, read_document
 
 
+@public(RuntimeOptions)
 def export_reader(
     checkpoint: str | Path, out: str | Path, *, target: Target = "cpu", precision: Precision | None = None
 ) -> Path:
@@ -19,6 +22,8 @@ def export_reader(
 
     The graphs are checked against transformers. On a mismatch `RunError` is raised, and nothing is written.
     """
+    if target not in get_args(Target):
+        raise InputError(f"--target {target} is unknown. Give {' or '.join(get_args(Target))}.")
     return write_reader(find_checkpoint(checkpoint), Path(out), target, precision).path
 
 

@@ -9,7 +9,7 @@ from ..engine.artifacts.probes import Probe, Probes
 from ..engine.artifacts.seen import Seen
 from ..engine.backends.pytorch.cpu import TorchCpuBackend
 from ..engine.backends.pytorch.weights import load_tokenizer, save_module
-from ..engine.data.formats.file import read_questions
+from ..engine.data.file import read_questions
 from ..engine.data.sources import SAMPLE
 from ..engine.kinds import kind_of
 from ..engine.kinds.probes import run_probes

@@ -67,6 +67,12 @@ class Outcome:
 
 
 @pytest.fixture
+def qaeval_command(qaeval):
+    """For tests that import the package under its own name."""
+    return qaeval
+
+
+@pytest.fixture
 def qaeval(capsys):
     """Run a command in this process, and require its exit code. Any other exception would be a traceback."""
 

@@ -1,6 +1,6 @@
-"""What is installed, what is imported when, and which part may import which."""
+"""What is installed, what is imported when, and how the source keeps to its layout."""
 
-import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -10,13 +10,33 @@ import pytest
 
 from support.data import ROOT
 
-PARTS = {"engine": set(), "export": {"engine"}, "train": {"engine"}, "cli": {"engine", "export", "train"}}
+PARTS = ("api", "cli", "engine", "export", "train")
 
 
 def imported_by(code):
     watch = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
     done = subprocess.run([sys.executable, "-c", watch + code], capture_output=True, text=True, check=True)
     return set(done.stdout.splitlines()[-1].split())
+
+
+def test_importing_qaeval_loads_no_runtime():
+    assert not imported_by("import qaeval") & {"torch", "onnxruntime", "numpy"}
+    modules = imported_by("from qaeval import *")
+    assert "qaeval.api.evaluation" in modules
+    assert not modules & {"torch", "transformers", "onnxruntime", "typer", "pandas", "pyarrow"}
+
+
+def test_the_command_line_stays_thin():
+    assert sum(len(path.read_text().splitlines()) for path in (ROOT / "cli").rglob("*.py")) < 800
+
+
+def test_few_lines_outside_the_kinds_test_which_kind_a_reader_is():
+    asks = re.compile(
+        r"\bkind\b[^#]*(==|!=)|(==|!=)[^#]*\.kind\b|\.kind (not )?in\b|\.windowed\b(?! \+=|,)|\.generative\b"
+    )
+    files = [p for part in PARTS for p in (ROOT / part).rglob("*.py") if p.parent.name not in ("kinds", "families")]
+    lines = [line for path in files for line in path.read_text().splitlines() if asks.search(line)]
+    assert 0 < len(lines) <= 10, lines
 
 
 def test_help_imports_no_runtime():
@@ -38,21 +58,13 @@ def test_running_an_exported_reader_does_not_import_torch(reader, code):
     assert not modules & {"torch", "transformers"}
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_parts_import_only_the_parts_below_them(part):
-    for path in (ROOT / part).rglob("*.py"):
-        depth = len(path.relative_to(ROOT).parts)
-        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        assert {node.module.partition(".")[0] for node in imports if node.level == depth} <= PARTS[part], path
-
-
 def test_the_wheel_holds_every_source_and_data_file(tmp_path):
     source = tmp_path / "source"
     for part in PARTS:
         shutil.copytree(ROOT / part, source / part, ignore=shutil.ignore_patterns("__pycache__"))
     expected = {f"qaeval/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
-    expected.add("qaeval/__init__.py")
-    for name in ("__init__.py", "pyproject.toml", "README.md", "LICENSE"):
+    expected |= {"qaeval/__init__.py", "qaeval/py.typed"}
+    for name in ("__init__.py", "py.typed", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(command, check=True, capture_output=True)

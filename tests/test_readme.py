@@ -40,6 +40,16 @@ def test_every_command_of_the_manual_parses_and_every_link_leads_somewhere(page)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], heading
 
 
+def test_the_python_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+        exec(block, names)
+    assert min(names["span"].f1, names["t5"].f1) > 70 > names["simple"].f1
+    assert names["answer"].text == "Paris"
+    assert "first_sentence" in (tmp_path / "report.html").read_text()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_a_new_environment_outside_the_checkout_runs_the_main_job(tmp_path, way):

@@ -1,19 +1,18 @@
 """Finds and checks the training questions. A set may span several files, and a repeated question counts once."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 
-from ..engine.data.catalog import is_official
 from ..engine.data.fetch import require_all
-from ..engine.data.formats.columns import parse_columns
 from ..engine.data.question import Digester, Question, hash64, sample_rank
-from ..engine.data.sets import DataRequest, choose_questions
-from ..engine.data.sources import Source, find_sources
+from ..engine.data.request import DataRequest
+from ..engine.data.sets import choose_questions
+from ..engine.data.sources import DataFiles, Source
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log, progress_bar
 
@@ -26,23 +25,38 @@ class Examples:
     fingerprint: str
     official: bool
 
+    @property
+    def size(self) -> int:
+        """Characters to read."""
+        return sum(int(source.index["size"][chosen].sum()) for source, chosen in self.files)
+
     def questions(self) -> Iterator[Question]:
-        for source, chosen in self.files:
-            for (_, question), wanted in zip(source.questions(), chosen, strict=False):
-                if wanted:
-                    yield question
+        return (question for source, chosen in self.files for question in source.questions(chosen))
 
 
-def find_examples(request: DataRequest, downloads: Path) -> Examples:
-    """With no `request.data`, the six official training sets. `QAEVAL_DATA` names evaluation data, and is ignored."""
-    sources, missing = find_sources(request.data, request.sets, "train", downloads, parse_columns(request.columns))
+class TrainingData:
+    """Finds the examples of each training of a command. A set is scanned once, however many of them use it."""
+
+    def __init__(self, files: DataFiles | None = None) -> None:
+        self.files, self._scan = files or DataFiles(), cache(_scan)
+
+    def examples(self, request: DataRequest) -> Examples:
+        """With no `request.data`, the six official sets. `QAEVAL_DATA` names evaluation data, and is ignored."""
+        return _examples(*self.files.sources(request.data, request, "train"), request, self._scan)
+
+
+def _examples(
+    sources: list[Source], missing: dict[str, str], request: DataRequest, scan: Callable[[Source], np.ndarray]
+) -> Examples:
     require_all(missing)
     files: list[tuple[Source, np.ndarray]] = []
     inputs, sets, content = [], Counter[str](), hashlib.sha256()
+    by_name = defaultdict(list)
+    for source in sources:
+        by_name[source.name].append(source)
     with progress_bar("Checking the training data", len(sources)) as bar:
-        for name in dict.fromkeys(source.name for source in sources):
-            members = [source for source in sources if source.name == name]
-            rows = list(map(_scan, members))
+        for name, members in by_name.items():
+            rows = list(map(scan, members))
             ranks, keys, digests, spans, has_gold = np.concatenate(rows).T
             if without_gold := int((has_gold == 0).sum()):
                 log.warning("%s: %d questions have no gold answer, and are left out.", name, without_gold)
@@ -62,19 +76,19 @@ def find_examples(request: DataRequest, downloads: Path) -> Examples:
             content.update(digests[chosen].tobytes() + spans[chosen].tobytes())
             bar.advance(len(members))
     if not sets.total():
-        raise InputError(f"{sources[0].path} holds no question with a gold answer, so there is nothing to train on.")
+        raise InputError(f"{sources[0].table} holds no question with a gold answer, so there is nothing to train on.")
     whole = request.limit is None and request.sample is None
-    official = whole and all(is_official(source.name, "train", source.path) for source in sources)
+    official = whole and all(source.is_official("train") for source in sources)
     return Examples(files, dict(sets), np.concatenate(inputs), content.hexdigest()[:16], official)
 
 
 def _scan(source: Source) -> np.ndarray:
-    if "dev" in (source.file.header.split, source.file.header.mrqa_split):
-        log.warning("The header of %s says dev. Scores on data that was trained on mean nothing.", source.path)
+    if "dev" in (source.table.header.split, source.table.header.mrqa_split):
+        log.warning("The header of %s says dev. Scores on data that was trained on mean nothing.", source.table)
     digest = Digester()
 
     def describe(q: Question) -> tuple[int, ...]:
         labelled = hash64((digest.input(q), q.answers))
         return sample_rank(q), digest.input(q), labelled, hash64(q.spans), bool(q.answers)
 
-    return np.fromiter((describe(question) for _, question in source.questions()), np.dtype(("<u8", 5)))
+    return np.fromiter((describe(question) for question in source.questions()), np.dtype(("<u8", 5)))

@@ -2,72 +2,53 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ..engine.artifacts.card import CARD_FILE, Training
 from ..engine.artifacts.checkpoint import Checkpoint
-from ..engine.artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED, get_preset
+from ..engine.artifacts.presets import get_preset
 from ..engine.artifacts.seen import Seen
-from ..engine.data.sets import DataRequest, QuestionSet, load_data
+from ..engine.data.sets import QuestionSet, load_data
 from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
-from ..engine.text.template import Template
-from ..engine.types import FloatPrecision
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log
+from ..engine.utils.spelling import public
 from ..engine.utils.storage import fingerprint, lock_folder
 from ..engine.utils.workspace import Workspace, require_name
-from .examples import Examples, find_examples
+from .examples import Examples, TrainingData
 from .features import load_features, training_settings
 from .folder import TrainingFolder
-from .recipe import Keep, Recipe
+from .options import TrainOptions
 
 
-def train_reader(
-    preset: str | None = None,
-    *,
-    backbone: str | Path | None = None,
-    start_from: str | Path | None = None,
-    name: str | None = None,
-    data: Sequence[str | Path] = (),
-    sets: Sequence[str] = (),
-    limit: int | None = None,
-    sample: int | None = None,
-    columns: str | None = None,
-    dev: Sequence[str | Path] = (),
-    epochs: int = EPOCHS,
-    lr: float = LEARNING_RATE,
-    batch_size: int = BATCH_SIZE,
-    seed: int = SEED,
-    template: str | None = None,
-    keep: Keep = "best",
-    device: str | None = None,
-    precision: FloatPrecision | None = None,
-    gradient_checkpointing: bool = False,
-    out: str | Path | None = None,
-    fresh: bool = False,
-) -> Path:
-    """Train a reader, and give the folder of its checkpoint. The arguments are the options of `qaeval train`.
+@public(TrainOptions, reader="preset")
+def train_reader(preset: str | None = None, **options: Any) -> Path:
+    """Train a reader, and give the folder of its checkpoint. The keywords are the options of `qaeval train`.
 
     The same call resumes a training that was stopped, and returns at once for one that is finished.
     """
+    return run_training(preset, TrainOptions.parse(options), TrainingData())
+
+
+def run_training(preset: str | None, options: TrainOptions, data: TrainingData) -> Path:
     if int(os.environ.get("RANK", 0)):
         log.setLevel(logging.ERROR)  # the first process speaks for all
-    workspace, recipe = Workspace(), Recipe(epochs, lr, batch_size, seed, keep)
-    request = DataRequest(data, sets, limit, sample, columns)
-    start = find_start(workspace, preset, backbone, start_from, name, template)
+    workspace, recipe = Workspace(), options.recipe
+    start = find_start(workspace, preset, options)
+
     from ..engine.backends.pytorch.weights import load_tokenizer
     from .device import open_device
     from .trainer import Trainer, TrainingSetup
 
-    train_device = open_device(start.card, device, precision)
-    examples = find_examples(request, workspace.downloads)
-    dev_data = load_data(DataRequest(dev, columns=columns), workspace.downloads) if dev else None
+    train_device = open_device(start.card, options.device, options.precision)
+    examples = data.examples(options)
+    dev_data = load_data(options.dev_request, data.files) if options.dev else None
     dev_sets = dev_data.sets if dev_data else []
     _check_dev(dev_sets, examples)
     fingerprints = {
@@ -76,14 +57,14 @@ def train_reader(
         "dev data": dev_data.fingerprint if dev_data else "",
         "settings": fingerprint(recipe),
     }
-    path = Path(out) if out else workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
+    path = options.out or workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
     if start.folder.resolve().is_relative_to(path.resolve()):
         raise InputError(f"--out {path} holds the checkpoint that this training starts from. Give another folder.")
     folder, main = TrainingFolder(path, fingerprints), train_device.accelerator.is_main_process
     with ExitStack() as stack:
         if main:
             stack.enter_context(lock_folder(path))
-            folder.begin(fresh)
+            folder.begin(options.fresh)
         train_device.accelerator.wait_for_everyone()
         if folder.finished:
             log.warning("%s is finished. Give --fresh to train it again.", path)
@@ -100,32 +81,23 @@ def train_reader(
                 earlier=start.card.training,
                 **msgspec.structs.asdict(recipe),
             )
-            choosing = [source.inputs for source in dev_sets if keep == "best" and epochs > 1]
+            choosing = [source.inputs for source in dev_sets if recipe.keep == "best" and recipe.epochs > 1]
             seen = Seen.load(start.folder).adding([examples.inputs], choosing)
-            plan = TrainingSetup(start, tokenizer, features, dev_sets, recipe, record, seen, gradient_checkpointing)
+            plan = TrainingSetup(
+                start, tokenizer, features, dev_sets, recipe, record, seen, options.gradient_checkpointing
+            )
             Trainer(plan, folder, train_device).run()
         if main:
             workspace.set_trained(start.card.name, path)
     return path
 
 
-def find_start(
-    workspace: Workspace,
-    preset: str | None,
-    backbone: str | Path | None,
-    start_from: str | Path | None,
-    name: str | None,
-    template: str | None,
-    weights: bool = True,
-) -> Checkpoint:
+def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, weights: bool = True) -> Checkpoint:
     """The weights to start from, under the card of the reader that they will become."""
-    if backbone and start_from:
-        raise InputError("--backbone and --from exclude each other. Give one of them.")
-    if not (preset or (start_from and name)):
+    backbone, start_from, template = options.backbone, options.start_from, options.template
+    if not (preset or (start_from and options.name)):
         raise InputError("Give --reader PRESET, or --from CHECKPOINT with --name NAME.")
-    name = require_name("--name", name or preset or "")
-    if template is not None:
-        Template.parse(template)
+    name = require_name("--name", options.name or preset or "")
     wanted = get_preset(preset) if preset else None
     source = workspace.trained().get(str(start_from), start_from)
     start = find_checkpoint(source, weights=weights) if source else None
@@ -151,7 +123,9 @@ def _check_dev(dev: list[QuestionSet], examples: Examples) -> None:
         log.warning("With no --dev data there is no F1 to watch, and the last epoch is kept.")
     for source in dev:
         if not any(question.answers for question in source.questions()):
-            raise InputError(f"--dev {source.path} has no gold answers, so it cannot give an F1. Give another file.")
+            raise InputError(
+                f"--dev {source.source.table} has no gold answers, so it cannot give an F1. Give another file."
+            )
         if shared := int(np.isin(source.inputs, examples.inputs).sum()):
             log.warning(
                 "%d of the %d dev questions of %s are also trained on, so its F1 will read too high.",

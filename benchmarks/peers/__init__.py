@@ -1,4 +1,4 @@
-"""One module for each tool in the race. Each runs in an environment of its own, and only `on_qaeval` imports qaeval.
+"""One module for each tool. Each runs in an environment of its own, and only `on_qaeval` imports qaeval.
 
 A module's `load(job)` converts the checkpoint into `job.folder` where that is still to do, and gives the function
 from pairs and a batch size to answers.
@@ -31,7 +31,7 @@ class Job:
 
 
 @contextmanager
-def making(folder: Path) -> Iterator[Path]:
+def atomic_conversion(folder: Path) -> Iterator[Path]:
     """A scratch folder that becomes `folder` if the block ends well."""
     scratch = folder.with_name(f"{folder.name}.part")
     shutil.rmtree(scratch, ignore_errors=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import ctranslate2
 
 from ..plain import Inputs, PlainGenerativeReader
-from . import Answerer, Job, making
+from . import Answerer, Job, atomic_conversion
 
 
 class _Reader(PlainGenerativeReader):
@@ -21,7 +21,7 @@ class _Reader(PlainGenerativeReader):
 def load(job: Job) -> Answerer:
     folder, precision = Path(job.folder, job.variant), job.variant.replace("fp", "float")
     if not folder.exists():
-        with making(folder) as scratch:
+        with atomic_conversion(folder) as scratch:
             converter = ctranslate2.converters.TransformersConverter(job.checkpoint)
             converter.convert(str(scratch), quantization=precision, force=True)
     model = ctranslate2.Translator(

@@ -10,7 +10,7 @@ import openvino
 import torch
 
 from ..plain import PlainSpanReader
-from . import Answerer, Job, making
+from . import Answerer, Job, atomic_conversion
 
 
 class _Model:
@@ -39,7 +39,7 @@ class _Model:
 def load(job: Job) -> Answerer:
     folder = Path(job.folder, "converted")
     if not folder.exists():
-        with making(folder) as scratch:
+        with atomic_conversion(folder) as scratch:
             source = PlainSpanReader(job.checkpoint)
             example = source.tokenizer(["Who?", "Who else?"], ["Me.", "You."], padding=True, return_tensors="pt")
             names = [name for name in inspect.signature(source.model.forward).parameters if name in example]

@@ -12,7 +12,7 @@ from optimum.onnxruntime import ORTModelForQuestionAnswering, ORTModelForSeq2Seq
 from optimum.onnxruntime.configuration import AutoOptimizationConfig
 
 from ..plain import plain_reader
-from . import Answerer, Job, making
+from . import Answerer, Job, atomic_conversion
 
 
 def _quantize(graph: Path, out: Path) -> None:
@@ -32,12 +32,12 @@ def load(job: Job) -> Answerer:
     level = "fp16" if job.variant == "fp16" else "fp32"
     optimised, wanted = Path(job.folder, level), Path(job.folder, job.variant)
     if not optimised.exists():
-        with making(optimised) as scratch:
+        with atomic_conversion(optimised) as scratch:
             exported = kind.from_pretrained(job.checkpoint, export=True)
             config = AutoOptimizationConfig.O4() if level == "fp16" else AutoOptimizationConfig.O2()
             ORTOptimizer.from_pretrained(exported).optimize(config, scratch, file_suffix=None)
     if not wanted.exists():
-        with making(wanted) as scratch:
+        with atomic_conversion(wanted) as scratch:
             shutil.copytree(optimised, scratch, ignore=shutil.ignore_patterns("*.onnx*"), dirs_exist_ok=True)
             for graph in optimised.glob("*.onnx"):
                 _quantize(graph, scratch / graph.name)

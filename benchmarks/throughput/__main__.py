@@ -8,7 +8,8 @@ from typing import Any
 
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.data.question import sample_rank
-from qaeval.engine.data.sets import DataRequest, QuestionSet, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import QuestionSet, load_data
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.environment import describe_hardware
@@ -79,7 +80,7 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     def sets(count: int | None, *names: str) -> list[QuestionSet]:
-        return load_data(DataRequest(options.data, names, sample=count), Workspace().downloads).sets
+        return load_data(DataRequest(options.data, names, sample=count)).sets
 
     (main_set,) = sets(options.compared, options.set)
     plan = [(checkpoint, main_set, 512) for checkpoint in options.checkpoints]
@@ -104,9 +105,9 @@ def main() -> None:
         results.append(benchmark(checkpoint, source, length, options))
         save()
     if options.device != "cpu":
-        runs += whole_runs.cold_and_warm([str(source.path) for source in sets(None)], options.device)
+        runs += whole_runs.cold_and_warm([str(source.source.table) for source in sets(None)], options.device)
     for checkpoint in options.checkpoints if options.full else ():
-        runs += whole_runs.growth(checkpoint, str(long.path), options.timed, options.device)
+        runs += whole_runs.growth(checkpoint, str(long.source.table), options.timed, options.device)
     save()
     print(f"\nResults: {options.out / 'bench.json'} and {options.out / 'bench.svg'}")
 

@@ -1,4 +1,4 @@
-"""Who takes part, and how each is run and remembered."""
+"""The tools that are measured, and how each is run and its results are cached."""
 
 import json
 import os
@@ -72,7 +72,7 @@ def _python(tool: str) -> Path:
 @cache
 def _identity(tool: str) -> str:
     """Of all that can change a tool's answers or best settings: its packages, and the code here that drives it."""
-    folders = ("engine", "export") if tool == "qaeval" else ()
+    folders = ("engine", "export", "api") if tool == "qaeval" else ()
     sources = [ROOT / "benchmarks/plain.py", ROOT / f"benchmarks/peers/on_{tool}.py"]
     sources += [path for folder in folders for path in sorted((ROOT / folder).rglob("*.py"))]
     packages = sorted(path.name for path in _python(tool).parents[1].glob("lib/*/site-packages/*.dist-info"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from qaeval.cli.tables import print_table
+from qaeval.engine.analysis.tables import Table
 
 from .measure import BenchmarkResult, Entry
 
@@ -36,7 +36,7 @@ def print_result(result: BenchmarkResult) -> None:
     print(f"F1 and agreement on {result.compared:,}")
     rows = [
         [
-            entry,
+            str(entry),
             f"{entry.setting.streams} x {entry.setting.batch_size}" if entry.setting.batch_size else "automatic",
             f"{entry.rate:.2f}",
             f"{min(entry.rates):.2f} to {max(entry.rates):.2f}",
@@ -47,7 +47,7 @@ def print_result(result: BenchmarkResult) -> None:
         ]
         for entry in sorted(result.entries, key=lambda entry: entry.rate)
     ]
-    print_table(["Tool", "Streams x batch", "Q/s", "Spread", "One question, ms", "Peak MB", "F1", "Same"], rows)
+    print(Table(["Tool", "Streams x batch", "Q/s", "Spread", "One question, ms", "Peak MB", "F1", "Same"], rows).text())
     for who, reason in result.absent.items():
         print(f"{who} did not run: {reason}")
     for ours, group, peer in ratios(result):

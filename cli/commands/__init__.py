@@ -1,1 +1,1 @@
-"""The commands. Each parses its options, calls one workflow and prints."""
+"""One file a command. Each parses its options, calls `api` and prints."""

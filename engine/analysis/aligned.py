@@ -33,7 +33,7 @@ class RunScores:
 
     @property
     def results(self) -> Results | None:
-        """None for predictions that were made elsewhere."""
+        """None for predictions that were made elsewhere, and for a Python function."""
         return self.run.results if isinstance(self.run.results, Results) else None
 
     def rate(self, rows: Rows) -> float | None:
@@ -114,7 +114,7 @@ def facets(run: FinishedRun) -> dict[str, object]:
     """All that a run's answers depend on, apart from its data."""
     results = run.results
     if not isinstance(results, Results):
-        return {"predictions": results.fingerprints["predictions"][:6]}
+        return {name: value[:6] for name, value in results.fingerprints.items() if name == "predictions"}
     runtime = {name: getattr(results, name) for name in ("precision", "recheck", "backend", "device")}
     return msgspec.structs.asdict(results.settings) | runtime | {"weights": results.fingerprints["weights"][:6]}
 

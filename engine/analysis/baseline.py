@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ..runs.finished import FinishedRun
-from ..runs.results import Results, SetResult
+from ..runs.results import Results, SetResult, TimedScores
 from ..utils.errors import InputError
 from ..utils.storage import Document, atomic_write, fingerprint, read_document, to_json
 
@@ -48,7 +48,8 @@ class Baseline(Document, frozen=True, kw_only=True):
                 None if record.f1 is None else round(record.f1, 6),
             )
         if not isinstance(results, Results):
-            return cls(facts={"reader": results.reader}, hardware={}, sets=sets)
+            hardware = results.hardware if isinstance(results, TimedScores) else {}
+            return cls(facts={"reader": results.reader}, hardware=hardware, sets=sets)
         facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
         settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
         facts |= settings | {"batch_size": results.batch_size} | results.versions

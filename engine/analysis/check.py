@@ -9,6 +9,7 @@ from statistics import fmean
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..utils.errors import InputError
+from ..utils.options import Options, option
 from .baseline import Baseline, Entry
 
 MAX_F1_DROP = 0.5
@@ -17,13 +18,14 @@ _SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
 
 
 @dataclass(frozen=True)
-class Gate:
-    max_f1_drop: float = MAX_F1_DROP
-    max_changed: float | None = None  # percent of a set's answers
-    max_slowdown: float | None = None
-    common_questions: bool = False
+class Gate(Options):
+    max_f1_drop: float = option(MAX_F1_DROP, "F1 points that a set may lose.", "X")
+    max_changed: float | None = option(None, "The share of a set's answers that may change. Default: any.", "PERCENT")
+    max_slowdown: float | None = option(None, "The most time, over the baseline's, as in 1.2. Default: any.", "RATIO")
+    common_questions: bool = option(False, "Compare only the questions that both sides have.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 <= self.max_f1_drop <= 100:
             raise InputError(f"--max-f1-drop {self.max_f1_drop} is out of range. Give F1 points, from 0 to 100.")
         if self.max_changed is not None and not 0 <= self.max_changed <= 100:
@@ -101,7 +103,7 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
             f"Nothing to compare: the run ({', '.join(new.sets)}) and the baseline ({', '.join(old.sets)}) share no "
             "question. Run on the baseline's data."
         )
-    findings = [finding for entry in sets for finding in _judge(entry, gate)]
+    findings = [finding for entry in sets for finding in _findings(entry, gate)]
     if new.untrained:
         findings.append(Finding("run", "trained", False, f"{new.facts['reader']} is untrained. Train it first."))
     unscored = not any(entry.f1 for entry in sets) and gate.max_changed is None and gate.max_slowdown is None
@@ -123,7 +125,7 @@ def _some(ids: list[str]) -> str:
     return f"{len(ids):,} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
 
 
-def _judge(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
+def _findings(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
     if not gate.common_questions:
         unanswered = [key for key, (a, b) in entry.pairs.items() if a.answer and not b.answer]
         lacking = {"missing from the run": entry.missing + unanswered, "not in the baseline": entry.added}

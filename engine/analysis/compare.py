@@ -7,11 +7,12 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.finished import FinishedRun
+from ..runs.results import TimedScores
 from ..utils.errors import InputError
 from ..utils.storage import Document
 from .aligned import AlignedRuns, Rows, RunScores
 from .bootstrap import LEVEL, MIN_CONTEXTS, Estimate, holm, macro_average, resample
-from .tables import Cell, Table
+from .tables import Cell, Displayed, Table
 
 AVERAGES = {"in_domain": "In-domain average", "out_of_domain": "Out-of-domain average", "all": "Average of all sets"}
 
@@ -36,12 +37,16 @@ class Contrast(msgspec.Struct, frozen=True):
     speed_ratio: float | None  # the second run's rate over the first's
 
 
-class Comparison(Document, frozen=True, kw_only=True):
+class Comparison(Displayed, Document, frozen=True, kw_only=True):
     first: str
     second: str
     sets: dict[str, Contrast]
     averages: dict[str, Contrast]
     notes: list[str]
+
+    def _blocks(self) -> list[str | Table]:
+        method = f"Intervals resample whole contexts. Significant means a Holm-adjusted p under {1 - LEVEL:.2f}."
+        return [f"First: {self.first}", f"Second: {self.second}", *_tables(self), method, *self.notes]
 
 
 def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
@@ -56,7 +61,7 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
     values = np.column_stack([second.f1 - first.f1, second.em - first.em, first.f1, first.em])
     estimates = {name: resample(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
-    def family(groups: dict[str, list[str]]) -> dict[str, Contrast]:
+    def contrasts(groups: dict[str, list[str]]) -> dict[str, Contrast]:
         pooled = [macro_average([estimates[name] for name in names]) for names in groups.values()]
         f1, em = (_differences(pooled, column) for column in (0, 1))
         return {
@@ -68,12 +73,16 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
     groups = {key: names for key, d in domains.items() if (names := [n for n in rows if DOMAINS.get(n) == d])}
     if list(rows) not in groups.values():
         groups["all"] = list(rows)
-    sets = family({name: [name] for name in rows})
+    sets = contrasts({name: [name] for name in rows})
     notes = caveats(aligned.members, rows)
     if few := [name for name, entry in sets.items() if entry.f1.interval is None]:
         notes.append(f"No interval for {', '.join(few)}, or an average of them: under {MIN_CONTEXTS} contexts.")
     return Comparison(
-        first=first.label, second=second.label, sets=sets, averages=family(groups) if len(rows) > 1 else {}, notes=notes
+        first=first.label,
+        second=second.label,
+        sets=sets,
+        averages=contrasts(groups) if len(rows) > 1 else {},
+        notes=notes,
     )
 
 
@@ -82,8 +91,8 @@ def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
     found = []
     for estimate, p in zip(estimates, holm([e.p_value(column) for e in estimates]), strict=True):
         change, before = float(estimate.mean[column]), float(estimate.mean[column + 2])
-        real = None if p is None else p < 1 - LEVEL
-        found.append(Difference(before, before + change, change, estimate.interval(column), p, real))
+        significant = None if p is None else p < 1 - LEVEL
+        found.append(Difference(before, before + change, change, estimate.interval(column), p, significant))
     return found
 
 
@@ -108,13 +117,14 @@ def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
             )
         if missing := sum(entry.missing for name, entry in sets.items() if name in rows):
             notes.append(f"{member.label} has no prediction for {missing:,} questions, which score 0.")
-        if not results:
+        if not isinstance(member.run.results, TimedScores):
             notes.append(f"{member.label} was predicted elsewhere, so it has no speed.")
             continue
-        if results.untrained:
+        if results and results.untrained:
             notes.append(f"{member.label} is untrained, so only its speed means anything.")
-        if seen := sum(results.sets[name].seen_in_training + results.sets[name].seen_in_dev for name in rows):
-            notes.append(f"{seen:,} questions trained {member.label} or chose its checkpoint, so it reads high.")
+        timed = member.run.results.sets
+        if seen := sum(timed[name].seen_in_training + timed[name].seen_in_dev for name in rows):
+            notes.append(f"{member.label} saw {seen:,} of these questions in training, so its score is too high.")
         if untimed := [name for name, held in rows.items() if not member.rate({name: held})]:
             notes.append(
                 f"{member.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
@@ -129,16 +139,16 @@ def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
     return notes
 
 
-def comparison_tables(comparison: Comparison) -> list[Table]:
+def _tables(comparison: Comparison) -> list[Table]:
     contrasts = comparison.sets | {f"{AVERAGES[key]} ({c.sets})": c for key, c in comparison.averages.items()}
 
     def cells(d: Difference) -> list[Cell]:
         interval = "{:+z.2f} to {:+z.2f}".format(*d.interval) if d.interval else None
         p = None if d.p is None else f"{d.p:.3f}" if d.p >= 0.001 else "<0.001"
-        real = {None: None, True: "yes", False: "cannot tell"}[d.significant]
-        return [d.first, d.second, f"{d.difference:+z.2f}", interval, p, real]
+        significant = {None: None, True: "yes", False: "cannot tell"}[d.significant]
+        return [d.first, d.second, f"{d.difference:+z.2f}", interval, p, significant]
 
-    shared = ["First", "Second", "Change", f"{LEVEL:.0%} interval", "Holm p", "Real"]
+    shared = ["First", "Second", "Change", f"{LEVEL:.0%} interval", "Holm p", "Significant"]
     counts = [[name, c.questions, c.contexts, c.wins, c.losses, c.speed_ratio] for name, c in contrasts.items()]
     return [
         Table(["F1", *shared], [[name, *cells(c.f1)] for name, c in contrasts.items()]),

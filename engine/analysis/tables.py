@@ -1,10 +1,14 @@
-"""A table, and its CSV, Markdown and LaTeX forms. Users' text stays text in each."""
+"""A table, and its forms: plain text, HTML, CSV, Markdown and LaTeX. Users' text stays text in each."""
 
 import csv
+import html
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
+
+from rich.cells import cell_len
 
 Cell = str | int | float | None
 
@@ -33,6 +37,11 @@ def shown(cell: Cell) -> str:
     return f"{cell:z,.2f}" if isinstance(cell, float) else f"{cell:,}"
 
 
+def _html_text(text: str) -> str:
+    """A notebook would take what stands between two dollar signs of one text node for a formula."""
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$@#!]|:(?=\S))", r"\\\1", text)
 
@@ -44,9 +53,33 @@ class Table:
     text_columns: int = 1  # the others hold numbers
     title: str = ""
     note: str = ""
+    totals: int = 0  # how many of the last rows stand apart from the others
 
     def _lines(self, escape: Callable[[str], str]) -> list[list[str]]:
         return [[escape(shown(cell)) for cell in row] for row in (self.header, *self.rows)]
+
+    def text(self) -> str:
+        """No cell is cut or wrapped to fit a terminal."""
+        lines = self._lines(str)
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+        def aligned(column: int, cell: str) -> str:
+            space = " " * (widths[column] - cell_len(cell))
+            return cell + space if column < self.text_columns else space + cell
+
+        header, *rows = ("  ".join(starmap(aligned, enumerate(cells))).rstrip() for cells in lines)
+        rule, body = "-" * (sum(widths) + 2 * len(widths) - 2), len(rows) - self.totals
+        return "\n".join([header, rule, *rows[:body], *[rule] * bool(self.totals), *rows[body:]])
+
+    def html(self) -> str:
+        sides = ["left" if column < self.text_columns else "right" for column in range(len(self.header))]
+
+        def row(cells: list[str], tag: str = "td") -> str:
+            placed = (f'<{tag} style="text-align: {side}">{c}</{tag}>' for side, c in zip(sides, cells, strict=True))
+            return f"<tr>{''.join(placed)}</tr>"
+
+        header, *rows = self._lines(_html_text)
+        return f"<table><thead>{row(header, 'th')}</thead><tbody>{''.join(map(row, rows))}</tbody></table>"
 
     def csv(self) -> str:
         def value(cell: Cell) -> Cell:
@@ -76,3 +109,26 @@ class Table:
         """Each form, by its file name."""
         stem = re.sub(r"\W+", "-", self.title.lower())
         return {f"{stem}.csv": self.csv(), f"{stem}.md": self.markdown(), f"{stem}.tex": self.latex()}
+
+
+class Displayed:
+    """A result that shows as lines and tables: as text when printed, and as HTML in a notebook."""
+
+    __slots__ = ()
+
+    def _blocks(self) -> Sequence[str | Table]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return blocks_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            b.html() if isinstance(b, Table) else f"<p>{_html_text(printable(b))}</p>" for b in self._blocks()
+        )
+
+
+def blocks_text(blocks: Iterable[str | Table]) -> str:
+    """A blank line sets each table apart."""
+    text = "\n".join(f"\n{block.text()}\n" if isinstance(block, Table) else printable(block) for block in blocks)
+    return text.replace("\n\n\n", "\n\n").strip("\n")

@@ -1,5 +1,6 @@
 """Finds a transformers checkpoint in a folder or on the Hub, and reads its config. Loads no weights."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -10,7 +11,7 @@ from ..families import FAMILIES
 from ..families.architecture import Config
 from ..families.family import architecture_name
 from ..utils.errors import InputError, first_line
-from ..utils.progress import log
+from ..utils.progress import log, shows_progress
 from ..utils.storage import file_hash, fingerprint
 from .card import CARD_FILE, Card
 from .seen import SEEN_FILE
@@ -89,8 +90,12 @@ def _in_trainer_folder(folder: Path) -> Path:
 
 
 def _download(name: str, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, utils
 
+    quieted = not shows_progress() and not utils.are_progress_bars_disabled()
+    if quieted:
+        with warnings.catch_warnings(action="ignore"):  # that a variable overrules this
+            utils.disable_progress_bars()
     try:
         for files in [[pattern] for pattern in _WEIGHT_FILES] if weights else [[]]:
             patterns = [*_SMALL_FILES, *_TOKENIZER_FILES, *files]
@@ -102,4 +107,7 @@ def _download(name: str, weights: bool) -> Path:
             f"{name} is not a folder here, and cannot be had from the Hub or its cache ({first_line(error)}). Check "
             "the name and the network."
         ) from error
+    finally:
+        if quieted:
+            utils.enable_progress_bars()
     return folder

@@ -70,6 +70,11 @@ class Graphs(Document, frozen=True, kw_only=True):
     geometry: MemoryProfile | None = None  # None for the CPU
     calibration: Calibration | None = None  # of int8 graphs, which have their fp32 ones beside them
 
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        """Those that it holds."""
+        return ("int8", "fp32") if self.precision == "int8" else (self.precision,)
+
 
 class Manifest(Document, frozen=True, kw_only=True):
     checkpoint: str  # fingerprint of the checkpoint that was exported

@@ -2,7 +2,8 @@
 
 import importlib.util
 import re
-from typing import get_args
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import msgspec
 
@@ -11,7 +12,8 @@ from ..artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, ReaderFolde
 from ..families import get_family
 from ..types import Precision
 from ..utils.errors import InputError
-from .gpu.discovery import Gpu, find_gpus
+from ..utils.gpus import Gpu, find_gpus
+from ..utils.options import Options, option
 from .registry import BACKENDS, BackendName, BackendSpec
 
 
@@ -24,6 +26,31 @@ class Runtime(msgspec.Struct, frozen=True):
     @property
     def spec(self) -> BackendSpec:
         return BACKENDS[self.backend, self.device.partition(":")[0]]
+
+
+def precision_option() -> Any:
+    return option(None, "Default: fp32 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5.")
+
+
+@dataclass(frozen=True)
+class RuntimeOptions(Options):
+    backend: BackendName | None = option(None, "Default: tensorrt where it can run, else onnx.")
+    device: str | None = option(None, "Default: the GPU, where there is one.", "cpu|cuda[:N]")
+    precision: Precision | None = precision_option()
+    no_recheck: bool = option(False, "With int8: do not work out close calls again in fp32.")
+    batch_size: int | None = option(
+        None, "Questions in a batch; 1 gives one question's latency. Default: automatic.", "N"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"--batch-size {self.batch_size} holds no question. Give 1 or more.")
+
+    @property
+    def wishes(self) -> tuple[BackendName | None, str | None, Precision | None, bool]:
+        """The arguments of `choose_runtime` after the card."""
+        return self.backend, self.device, self.precision, not self.no_recheck
 
 
 def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Precision:
@@ -62,8 +89,6 @@ def choose_runtime(
     card: Card, backend: BackendName | None, device: str | None, precision: Precision | None, recheck: bool = True
 ) -> tuple[Runtime, str]:
     """TensorRT, then CUDA, and the CPU where there is no GPU."""
-    if backend not in (None, *get_args(BackendName)):
-        raise InputError(f"--backend {backend} is unknown. Give one of {', '.join(get_args(BackendName))}.")
     if precision == "int8":
         if backend not in (None, "onnx") or device not in (None, "cpu"):
             raise InputError("--precision int8 runs only with --backend onnx on --device cpu. Leave one of them out.")
@@ -104,13 +129,17 @@ def choose_runtime(
 
 
 def runtime_for_folder(
-    reader: ReaderFolder, backend: BackendName | None, device: str | None, recheck: bool = True
+    reader: ReaderFolder,
+    backend: BackendName | None = None,
+    device: str | None = None,
+    precision: Precision | None = None,
+    recheck: bool = True,
 ) -> Runtime:
     """The runtime of the folder's own graphs, or PyTorch on its source weights."""
     own = reader.graphs
     device = device or ("cpu" if own.target == "cpu" else "cuda")
     if backend == "torch":
-        return choose_runtime(reader.card, backend, device, None, recheck)[0]
+        return choose_runtime(reader.card, backend, device, precision, recheck)[0]
     if not OLDEST_GRAPH_VERSION <= own.version <= GRAPH_VERSIONS[own.target]:
         raise InputError(
             f"{reader.path} has graphs of version {own.version}, which this qaeval does not run. Run qaeval export "
@@ -123,7 +152,12 @@ def runtime_for_folder(
             f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
             f"{wanted} --out DIR, and load that."
         )
-    return choose_runtime(reader.card, backend, device, own.precision, recheck)[0]
+    if precision and precision not in own.precisions:
+        raise InputError(
+            f"{reader.path} was exported in {own.precision}. Run qaeval export --checkpoint {reader.path} --target "
+            f"{own.target} --precision {precision} --out DIR, and load that."
+        )
+    return choose_runtime(reader.card, backend, device, precision or own.precision, recheck)[0]
 
 
 def default_gpu_backend() -> BackendName:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..artifacts.folder import DECODER_GRAPH
+from ..utils.gpus import Gpu
 from .gpu import onnx_program
 from .gpu.device import Program
-from .gpu.discovery import Gpu
 from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig
 

@@ -12,7 +12,7 @@ from ..artifacts.card import Card
 from ..artifacts.folder import Graphs
 from ..types import Batch, Precision, Spans, Tokens
 from ..utils.errors import NotFiniteError
-from .gpu.discovery import Gpu
+from ..utils.gpus import Gpu
 
 MAX_HALVINGS = 4  # of the batch, after running out of memory
 

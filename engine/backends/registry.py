@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ..types import Target
 from ..utils.errors import QaevalError
-from .gpu.discovery import Gpu
+from ..utils.gpus import Gpu
 from .protocol import Backend, BackendConfig
 
 BackendName = Literal["onnx", "tensorrt", "torch"]

@@ -4,8 +4,8 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..utils.gpus import Gpu
 from .gpu.device import Program
-from .gpu.discovery import Gpu
 from .gpu.plans import cached_plan, engine_builder
 from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig

@@ -41,10 +41,10 @@ def decode_any(path: Path, text: str, line: int) -> Any:
         try:
             return _ANY.decode(text)
         except msgspec.DecodeError:  # Python writes a table's blank cell as NaN, which is not JSON
-            mended = _NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text, 2 * VALUE_LIMIT)
-            return _ANY.decode(mended)
+            repaired = _NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text, 2 * VALUE_LIMIT)
+            return _ANY.decode(repaired)
     except JSON_ERRORS as error:
-        raise InputError(f"{broken(path, text, line, error)} Mend that, or write the file again.") from error
+        raise InputError(f"{broken(path, text, line, error)} Fix that, or write the file again.") from error
 
 
 def broken(path: Path, text: str, line: int, error: Exception) -> str:

@@ -1,17 +1,26 @@
 """Finds the files that a request names, and the set that each one holds."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ..utils.errors import InputError
 from ..utils.progress import log
 from ..utils.storage import safe_name
-from .catalog import ABBREVIATIONS, Split, canonical_name, official_files, set_order
+from ..utils.workspace import Workspace
+from .catalog import ABBREVIATIONS, Split, canonical_name, is_official, official_files, set_order
 from .fetch import explain, fetch
-from .formats.columns import Named
-from .formats.file import DataFile
+from .file import DataFile
+from .formats.columns import Named, parse_columns
+from .in_memory import IN_MEMORY_SET, InMemoryTable
 from .question import Question
+from .request import DataRequest
+from .store import QuestionStore
+from .table import QuestionTable
 
 SAMPLE = Path(__file__).with_name("sample")
 
@@ -21,37 +30,53 @@ _PACKED_SUFFIXES = (".gz", ".zip")
 
 @dataclass(frozen=True)
 class Source:
+    """One set of a file or an in-memory table."""
+
     name: str
-    file: DataFile
-    subset: str | None = None  # where the file holds several sets
+    table: QuestionTable
+    subset: str | None = None  # where the table holds several sets
 
     @property
-    def path(self) -> Path:
-        return self.file.path
+    def index(self) -> np.ndarray:
+        return self.table.index[self.subset]
 
-    def questions(self) -> Iterator[tuple[str, Question]]:
-        return self.file.questions(self.subset)
+    def is_official(self, split: Split) -> bool:
+        return self.table.path is not None and is_official(self.name, split, self.table.path)
+
+    def questions(self, rows: Any = slice(None)) -> Iterator[Question]:
+        """Those of some rows of the index."""
+        return (self.table.store.get(int(offset))[1] for offset in self.index["offset"][rows])
 
 
-def find_sources(
-    data: Sequence[str | Path], sets: Sequence[str], split: Split, downloads: Path, named: Named = ()
-) -> tuple[list[Source], dict[str, str]]:
-    """The files of `data`, or else the official ones of `split`. Also gives why any official set could not be had."""
-    failures: dict[str, str] = {}
-    if data:
-        paths = {path.resolve(): path for item in data for path in _expand(item)}
-        sources = [source for path in paths.values() for source in _sources(DataFile(path, named))]
-        wanted = choose_sets(sets, [source.name for source in sources])
-        sources = [source for source in sources if source.name in wanted]
-    else:
-        if named:
-            raise InputError("--columns is for your own files, and none is given. Give --data PATH.")
-        files = official_files(split)
-        fetched, failures = fetch([files[name] for name in choose_sets(sets, list(files))], downloads)
-        if not fetched:
-            raise InputError(explain(failures))
-        sources = [source for path in fetched for source in _sources(DataFile(path))]
-    return sorted(sources, key=lambda source: set_order(source.name)), failures
+class DataFiles:
+    """The files of one command. Each is parsed once, however many requests name it."""
+
+    def __init__(self, downloads: Path | None = None) -> None:
+        self._downloads, self._store = downloads or Workspace().downloads, QuestionStore()
+        self._files: dict[object, DataFile] = {}
+
+    def sources(self, data: Sequence[Any], request: DataRequest, split: Split) -> tuple[list[Source], dict[str, str]]:
+        """The sets of `data`, or else the official ones of `split`, and why any of those could not be had."""
+        named, failures = parse_columns(request.columns), dict[str, str]()
+        if data:
+            tables = dict.fromkeys(table for item in data for table in self._tables(item, named))
+            sources = [source for table in tables for source in _sources(table)]
+            wanted = set(choose_sets(request.sets, [source.name for source in sources]))
+            sources = [source for source in sources if source.name in wanted]
+        else:
+            if named:
+                raise InputError("--columns is for your own files, and none is given. Give --data PATH.")
+            files = official_files(split)
+            fetched, failures = fetch([files[name] for name in choose_sets(request.sets, list(files))], self._downloads)
+            if not fetched:
+                raise InputError(explain(failures))
+            sources = [source for path in fetched for table in self._tables(path, ()) for source in _sources(table)]
+        return sorted(sources, key=lambda source: set_order(source.name)), failures
+
+    def _tables(self, item: Any, named: Named) -> Sequence[QuestionTable]:
+        if not isinstance(item, str | os.PathLike):
+            return [InMemoryTable(item, named, self._store)]
+        return [self._files.setdefault((p.resolve(), named), DataFile(p, named, self._store)) for p in _expand(item)]
 
 
 def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:
@@ -67,7 +92,7 @@ def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen or available))
 
 
-def _expand(item: str | Path) -> list[Path]:
+def _expand(item: str | os.PathLike[str]) -> list[Path]:
     if item == "sample":
         return sorted(SAMPLE.glob("*.jsonl"))
     path = Path(item).expanduser()
@@ -95,11 +120,11 @@ def _looks_like_data(name: str) -> bool:
     return not hidden and _without(name, _PACKED_SUFFIXES).lower().endswith(_DATA_SUFFIXES)
 
 
-def _sources(file: DataFile) -> Iterator[Source]:
-    stem = _without(_without(file.path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES)
-    own = (file.header.dataset or "").strip()
-    for subset in file.subsets:
+def _sources(table: QuestionTable) -> Iterator[Source]:
+    stem = _without(_without(table.path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES) if table.path else IN_MEMORY_SET
+    own = (table.header.dataset or "").strip()
+    for subset in table.subsets:
         if subset:
-            yield Source(canonical_name(subset) or safe_name(subset), file, subset)
+            yield Source(canonical_name(subset) or safe_name(subset), table, subset)
         else:
-            yield Source(canonical_name(own) or canonical_name(stem.partition(".")[0]) or safe_name(own or stem), file)
+            yield Source(canonical_name(own) or canonical_name(stem.partition(".")[0]) or safe_name(own or stem), table)

@@ -1,13 +1,12 @@
 """One reader, at one length, over the question sets, into one run folder."""
 
-import platform
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -22,17 +21,20 @@ from ..runtime.shards import cut_shards
 from ..text.settings import Length, Settings
 from ..types import Answer
 from ..utils.progress import Bar, log, progress_bar
-from ..utils.storage import fingerprint, read_document
-from .folder import RESULTS_FILE, Job, RunFolder, claim
-from .results import Results, Tally, macro_averages, ratio
+from ..utils.storage import fingerprint
+from .finished import FinishedRun
+from .folder import Job, RunFolder, claim
+from .results import Results, Tally, timed_fields
 from .sweep import Sweep
+
+_SETTINGS_VERSION = 2  # raise it only where a corrected result makes every earlier run another job
 
 
 def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data: Data) -> dict[str, str]:
     return {
         "weights": reader.manifest.weights,
         "data": data.fingerprint,
-        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, 2),
+        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION),
     }
 
 
@@ -55,29 +57,33 @@ class Evaluation:
         )
 
 
-def evaluate(
+def run_evaluation(
     task: Evaluation,
     start: Callable[[], AbstractContextManager[Started]],
     out: Path,
     fresh: bool,
     sweep: Sweep | None = None,
-) -> Results:
-    """Do whatever of `task` the folder `out` does not hold yet. The started is hired only if there is work."""
+) -> FinishedRun:
+    """Do whatever of `task` the folder `out` does not hold yet. The executor is started only if there is work."""
     with claim(out, task.job, fresh) as folder:
         if folder.finished:
-            log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
-            stored = read_document(out / RESULTS_FILE, Results)
-            return msgspec.structs.replace(stored, missing_sets=task.data.missing)
+            return stored_run(out, task.data)
         began = time.perf_counter()
         with start() as started:
             loaded = time.perf_counter()
             started.executor.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
             with _quick_thread_switches():
-                tallies = _answer_sets(task, started.executor, folder, sweep or Sweep())
+                known = partial((sweep or Sweep()).answers, length=task.settings.length)
+                tallies = answer_sets(task.reader.card.name, task.data, started.executor, folder, known)
         results = _results(task, tallies, setup, started)
         folder.finish(results)
-        return results
+        return FinishedRun(out, results)
+
+
+def stored_run(out: Path, data: Data) -> FinishedRun:
+    log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
+    return FinishedRun(out, msgspec.structs.replace(FinishedRun.open(out).results, missing_sets=data.missing))
 
 
 @contextmanager
@@ -91,7 +97,10 @@ def _quick_thread_switches() -> Iterator[None]:
         sys.setswitchinterval(before)
 
 
-def _answer_sets(task: Evaluation, executor: Executor, folder: RunFolder, sweep: Sweep) -> dict[str, Tally]:
+def answer_sets(
+    name: str, data: Data, executor: Executor, folder: RunFolder, reusable: Callable[[str], dict[str, Answer]]
+) -> dict[str, Tally]:
+    """Answer what `folder` lacks. `reusable` gives a set's answers from other runs, by id."""
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin():
@@ -99,11 +108,11 @@ def _answer_sets(task: Evaluation, executor: Executor, folder: RunFolder, sweep:
         done[record.set].add(record.id)
     if done:
         log.info("Resuming %s, which holds %d answers.", folder.path, sum(map(len, done.values())))
-    sets = task.data.sets
+    sets = data.sets
     with progress_bar("", sum(s.size * (1 - len(done[s.name]) / s.count) for s in sets)) as bar:
         for source in sets:
-            bar.label(f"{task.reader.card.name} on {source.name}")
-            if known := sweep.answers(source.name, task.settings.length):
+            bar.label(f"{name} on {source.name}")
+            if known := reusable(source.name):
                 done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
                 _answer_set(source, done[source.name], executor, folder, tallies[source.name], bar)
@@ -130,7 +139,7 @@ def _answer_set(
         for shard in answered:
             tally.add(folder.add(source.name, shard.questions, shard.answers))
             tally.add_work(shard)
-    tally.seconds = source.scan_seconds + time.perf_counter() - began
+    tally.seconds = source.parse_seconds + time.perf_counter() - began
 
 
 def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], started: Started) -> Results:
@@ -152,11 +161,7 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         batch_size=task.batch_size,
         settings=task.settings,
         fingerprints=task.job.fingerprints,
-        averages=macro_averages(sets),
-        sets=sets,
-        missing_sets=task.data.missing,
-        questions_per_s=ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
+        **timed_fields(sets, task.data, task.job.versions),
         setup_seconds=setup,
-        versions=task.job.versions | {"python": platform.python_version()},
         hardware=started.hardware,
     )

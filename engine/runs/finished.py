@@ -8,7 +8,7 @@ from ..utils.errors import InputError
 from ..utils.storage import read_document
 from .folder import CONTEXTS_FILE, JOB_FILE, RECORDS_FILE, RESULTS_FILE, Context, read_lines, stored_job
 from .records import Record
-from .results import Results, Scores
+from .results import Scores
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class FinishedRun:
             raise InputError(f"{path} is not a run folder. Give the one that qaeval run printed, or the word latest.")
         if not (path / RESULTS_FILE).exists():
             raise InputError(f"The run in {path} is not finished. Its command resumes it.")
-        return cls(path, read_document(path / RESULTS_FILE, Results if job.runtime else Scores))
+        return cls(path, read_document(path / RESULTS_FILE, job.results_type))
 
     def records(self) -> Iterator[Record]:
         """Read to their end, they are exactly the questions that the results count."""

@@ -12,9 +12,10 @@ from ..backends.choice import Runtime
 from ..data.question import Question, text_key
 from ..types import Answer
 from ..utils.errors import InputError, RunError
-from ..utils.storage import Document, atomic_write, lock_folder, read_document, write_document
+from ..utils.storage import Document, atomic_write, fingerprint, lock_folder, read_document, write_document
+from ..utils.version import FIRST_RELEASE
 from .records import Record, make_record
-from .results import Scores
+from .results import Results, Scores, TimedScores
 
 JOB_FILE = "job.json"
 RESULTS_FILE = "results.json"
@@ -26,12 +27,22 @@ T = TypeVar("T")
 
 
 class Job(Document, frozen=True, kw_only=True):
-    """Work is reused only between equal jobs."""
+    """Work is reused only between jobs of one `key`."""
 
     fingerprints: dict[str, str]
     sets: tuple[str, ...]
-    runtime: Runtime | None = None  # None for scored predictions
+    runtime: Runtime | None = None  # None for scored predictions, and for a Python function
     versions: dict[str, str] = msgspec.field(default_factory=dict)  # of the packages that shape answers
+
+    @property
+    def key(self) -> str:
+        """qaeval's own version makes no other job. It counts as the first release's, which named folders by this."""
+        versions = self.versions | ({"qaeval": FIRST_RELEASE} if "qaeval" in self.versions else {})
+        return fingerprint(msgspec.structs.replace(self, versions=versions))
+
+    @property
+    def results_type(self) -> type[Scores]:
+        return Results if self.runtime else TimedScores if "function" in self.fingerprints else Scores
 
 
 class Context(msgspec.Struct, gc=False):
@@ -59,12 +70,12 @@ class RunFolder:
             for name in (RESULTS_FILE, RECORDS_FILE, CONTEXTS_FILE, *map(_predictions_file, job.sets)):
                 if (path / name).exists():
                     raise InputError(f"{path / name} is not from a qaeval run. Move it, or give another --out.")
-        elif self._stored != job and not fresh:
+        elif self._stored.key != job.key and not fresh:
             raise InputError(
                 f"{path} holds another job, which differs in {_differences(self._stored, job)}. Give another --out, "
                 "or --fresh to replace it."
             )
-        self._resuming = self._stored == job and not fresh
+        self._resuming = self._stored is not None and not fresh
 
     @property
     def finished(self) -> bool:

@@ -1,43 +1,58 @@
-"""Scores a prediction file that was made elsewhere."""
+"""Scores predictions that were made elsewhere."""
 
+import os
 import unicodedata
-from contextlib import ExitStack
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..data.json_text import read_json
-from ..data.sets import Data, DataRequest, load_data
+from ..data.sets import Data
 from ..runs.folder import Job, claim
 from ..runs.results import Scores, Tally, macro_averages
 from ..runtime.shards import cut_shards
 from ..utils.errors import InputError
+from ..utils.options import OutputOptions
 from ..utils.progress import log
 from ..utils.storage import fingerprint, safe_name
+from ..utils.workspace import Workspace
+from .finished import FinishedRun
 
 
-def read_predictions(path: Path) -> dict[str, str]:
-    shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
-    predictions = read_json(path, dict[str, Any], shape)
-    for key, value in predictions.items():
-        if not isinstance(value, str):
-            raise InputError(f"{path}: the value of '{key}' is not text. {shape}")
-    return predictions
+@dataclass(frozen=True)
+class Predictions:
+    name: str  # of the run that they become
+    label: str  # in messages
+    texts: dict[str, str]  # by question id
+
+    @classmethod
+    def of(cls, given: object) -> "Predictions":
+        """From a file's path, or a dict."""
+        shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
+        if isinstance(given, str | os.PathLike):
+            path = Path(given).expanduser()
+            name, label, texts = safe_name(path.stem), str(path), read_json(path, dict[str, Any], shape)
+        elif isinstance(given, Mapping):
+            name, label, texts = "predictions", "the predictions", {str(key): text for key, text in given.items()}
+        else:
+            raise InputError(f"The predictions are a {type(given).__name__}. Give a path, or a dict from id to text.")
+        for key, value in texts.items():
+            if not isinstance(value, str):
+                raise InputError(f"{label}: the value of '{key}' is not text. {shape}")
+        return cls(name, label, {key: str(text) for key, text in texts.items()})
 
 
-def score_predictions(
-    path: Path, request: DataRequest, downloads: Path, out: Path | None = None, fresh: bool = False
-) -> Scores:
-    """A missing prediction scores 0. With `out`, the result is kept there as a run folder."""
-    predictions = read_predictions(path)
-    data = load_data(request, downloads)
-    _check_match(predictions, path, data)
+def score_predictions(given: Predictions, data: Data, output: OutputOptions) -> FinishedRun:
+    """A missing prediction scores 0."""
+    predictions = given.texts
+    _check_match(predictions, given.label, data)
     job = Job(
         fingerprints={"predictions": fingerprint(predictions), "data": data.fingerprint},
         sets=tuple(source.name for source in data.sets),
     )
-    with ExitStack() as stack:
-        folder = stack.enter_context(claim(out or Path(stack.enter_context(TemporaryDirectory())), job, fresh))
+    out = output.out or Workspace().runs / f"{given.name}-{job.key[:10]}"
+    with claim(out, job, output.fresh) as folder:
         folder.begin(resume=False)
         sets = {}
         for source in data.sets:
@@ -46,17 +61,17 @@ def score_predictions(
                 tally.add(folder.add(source.name, shard, [predictions.get(question.id) for question in shard]))
             sets[source.name] = tally.scores(source)
         scores = Scores(
-            reader=safe_name(path.stem),
+            reader=given.name,
             fingerprints=job.fingerprints,
             averages=macro_averages(sets),
             sets=sets,
             missing_sets=data.missing,
         )
         folder.finish(scores)
-    return scores
+    return FinishedRun(out, scores)
 
 
-def _check_match(predictions: dict[str, str], path: Path, data: Data) -> None:
+def _check_match(predictions: dict[str, str], path: str, data: Data) -> None:
     """Name what would lower a score for a reason other than wrong answers."""
     owners: dict[str, str] = {}
     other_form = 0

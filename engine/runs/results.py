@@ -1,5 +1,6 @@
 """The fields of `results.json`, and the sums that fill them."""
 
+import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,7 +12,7 @@ import numpy as np
 from ..artifacts.card import Training
 from ..artifacts.seen import Seen
 from ..data.catalog import DOMAINS, Domain
-from ..data.sets import QuestionSet
+from ..data.sets import Data, QuestionSet
 from ..runtime.pending_shard import AnsweredShard
 from ..text.settings import Length, Settings
 from ..utils.storage import Document
@@ -77,8 +78,17 @@ class Scores(Document, frozen=True, kw_only=True):
     missing_sets: dict[str, str]  # official sets that could not be had, and why
 
 
-class Results(Scores, frozen=True, kw_only=True):
+class TimedScores(Scores, frozen=True, kw_only=True):
+    """The result of a Python function's run. That of `run` has these fields too."""
+
     sets: Mapping[str, SetResult]
+    batch_size: int | None
+    questions_per_s: float | None
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+
+
+class Results(TimedScores, frozen=True, kw_only=True):
     kind: str
     source: str
     untrained: bool
@@ -90,12 +100,8 @@ class Results(Scores, frozen=True, kw_only=True):
     recheck: bool
     recheck_threshold: float | None  # the margin under which an answer was checked again
     rechecked_share: float | None  # of all questions; null with no re-check
-    batch_size: int | None
     settings: Settings
-    questions_per_s: float | None
     setup_seconds: dict[str, float]  # outside every other figure
-    versions: dict[str, str]
-    hardware: dict[str, Any]
     family: str | None = None
     training: Training | None = None  # of a reader that qaeval trained
 
@@ -153,8 +159,8 @@ class Tally:
             fingerprint=source.fingerprint,
         )
 
-    def result(self, source: QuestionSet, seen: Seen) -> SetResult:
-        in_training, in_dev = seen.count(source.inputs)
+    def result(self, source: QuestionSet, seen: Seen | None = None) -> SetResult:
+        in_training, in_dev = seen.count(source.inputs) if seen else (0, 0)
         percentiles = (1000 * np.percentile(self.latencies, (50, 95, 99))).tolist() if self.latencies else [None] * 3
         return SetResult(
             **msgspec.structs.asdict(self.scores(source)),
@@ -162,7 +168,7 @@ class Tally:
             reused=self.questions - self.computed,
             seconds=self.seconds,
             questions_per_s=ratio(self.computed, self.seconds),
-            tokens_per_s=ratio(self.tokens, self.seconds),
+            tokens_per_s=ratio(self.tokens, self.seconds) if self.tokens else None,
             latency_ms=Latency(*percentiles),
             mean_batch_size=ratio(self.computed, len(self.latencies)),
             padding=ratio(self.padded_tokens - self.tokens, self.padded_tokens),
@@ -194,3 +200,14 @@ def macro_averages(sets: Mapping[str, SetScores]) -> Averages:
         return Average(len(scored), em, domain_mean({name: entry.f1 for name, entry in scored.items()}, domain))
 
     return Averages(average("in"), average("out"))
+
+
+def timed_fields(sets: Mapping[str, SetResult], data: Data, versions: dict[str, str]) -> dict[str, Any]:
+    """The fields of a `TimedScores` that follow from its sets."""
+    return {
+        "averages": macro_averages(sets),
+        "sets": sets,
+        "missing_sets": data.missing,
+        "questions_per_s": ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
+        "versions": versions | {"python": platform.python_version()},
+    }

@@ -1,8 +1,9 @@
 """One reader's runs at several lengths. An input that is the same at two of them is answered once."""
 
+from collections import defaultdict
+
 from ..types import Answer
 from .finished import FinishedRun
-from .records import Record
 
 _DETAILS = [name for name in Answer.__struct_fields__ if name != "text"]
 
@@ -11,20 +12,24 @@ class Sweep:
     """Its runs differ in nothing but their length."""
 
     def __init__(self) -> None:
-        self._runs: list[tuple[FinishedRun, int]] = []
+        self._unread: list[tuple[FinishedRun, int]] = []
+        self._sets: dict[str, list[tuple[str, Answer, int]]] = defaultdict(list)  # with the length that each ran at
 
     def add(self, run: FinishedRun, length: int) -> None:
-        self._runs.append((run, length))
+        """It is read once, and only if a later run has work to do."""
+        self._unread.append((run, length))
 
     def answers(self, set_name: str, length: int) -> dict[str, Answer]:
         """Those of the runs so far that hold at `length` too, by question id."""
+        while self._unread:
+            run, ran_at = self._unread.pop(0)
+            for record in run.records():
+                answer = Answer(text=record.prediction or "", **{name: getattr(record, name) for name in _DETAILS})
+                self._sets[record.set].append((record.id, answer, ran_at))
         return {
-            record.id: Answer(text=record.prediction or "", **{name: getattr(record, name) for name in _DETAILS})
-            for run, ran_at in self._runs
-            for record in run.records()
-            if record.set == set_name and (ran_at == length or _fits(record, length))
+            key: answer for key, answer, ran_at in self._sets[set_name] if ran_at == length or _fits(answer, length)
         }
 
 
-def _fits(record: Record, length: int) -> bool:
-    return (record.windows or 0) <= 1 and not record.truncated and (record.tokens or 0) <= length
+def _fits(answer: Answer, length: int) -> bool:
+    return answer.windows <= 1 and not answer.truncated and answer.tokens <= length

@@ -3,14 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..backends.protocol import Limits
-from ..utils.errors import InputError
 
 Group = list[int]  # indices of the windows of one batch, longest first
-
-
-def check_batch_size(batch_size: int | None) -> None:
-    if batch_size is not None and batch_size < 1:
-        raise InputError(f"--batch-size {batch_size} holds no question. Give 1 or more.")
 
 
 def group_windows(indices: Sequence[int], lengths: Sequence[int], limits: Limits, most: int) -> Iterator[Group]:
@@ -47,10 +41,12 @@ def plan_jobs(
     Without one, each batch is as large as the limits allow while every stream still gets work.
     """
     if batch_size is None:
-        # Where mixing widths costs nothing, the windows are dealt out, so that the streams get equal work.
-        most, hands = -(-len(lengths) // limits.streams), limits.streams if limits.widths > 1 else 1
+        # Where mixing widths costs nothing, the windows are split round-robin, so that the streams get equal work.
+        most, shares = -(-len(lengths) // limits.streams), limits.streams if limits.widths > 1 else 1
         order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        groups = [group for hand in range(hands) for group in group_windows(order[hand::hands], lengths, limits, most)]
+        groups = [
+            group for share in range(shares) for group in group_windows(order[share::shares], lengths, limits, most)
+        ]
         return [[group] for group in sorted(groups, key=lambda group: -lengths[group[0]])]
     ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
     chunks = (

@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -11,6 +11,8 @@ from ..data.question import Question
 from ..kinds.kind import Kind, make_answer
 from ..text.windows import WindowCutter
 from ..types import Answer
+
+A = TypeVar("A", Answer, str)  # a Python function gives only the text
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,9 @@ class Work:
 
 
 @dataclass(frozen=True)
-class AnsweredShard:
+class AnsweredShard(Generic[A]):
     questions: list[Question]
-    answers: list[Answer]
+    answers: list[A]
     computed: int  # the other questions repeat an earlier one's input
     work: Work
 

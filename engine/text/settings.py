@@ -1,11 +1,12 @@
 """The options that shape answers: as the user gives them, and as they apply to one reader."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from ..utils.errors import InputError
+from ..utils.options import Options, option
 from .template import Template
 
 Length = int | Literal["full"]
@@ -21,7 +22,7 @@ MAX_GENERATED_TOKENS = 64  # what the decoder's cache holds
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """Every value is settled. `overlap` and `span_score` are None for a generative reader."""
+    """Every value is filled in. `overlap` and `span_score` are None for a generative reader."""
 
     length: int
     max_answer_tokens: int
@@ -31,25 +32,43 @@ class Settings(msgspec.Struct, frozen=True):
     restore_text: bool = False  # never for an extractive reader, whose answers are the context's own text
 
 
+def parse_length(value: object) -> Length:
+    if str(value).lower() == "full":
+        return "full"
+    try:
+        return int(str(value))
+    except ValueError:
+        raise InputError(f"--length {value} is not a length. Give 512, 1024, full or a number of tokens.") from None
+
+
+def template_option() -> Any:
+    return option(None, "The input, as in 'question: {question} context: {context}'.", "TEXT")
+
+
 @dataclass(frozen=True)
-class AnswerOptions:
+class AnswerOptions(Options):
     """None stands for the reader's default. What is wrong for every reader is refused at once."""
 
-    length: Length = DEFAULT_LENGTH
-    max_answer_tokens: int | None = None
-    overlap: int | None = None
-    span_score: SpanScore | None = None
-    template: str | None = None
-    restore_text: bool = False
+    length: Length = option(
+        DEFAULT_LENGTH,
+        "Tokens in one model input. Repeat for several. Default: 512.",
+        "N|full",
+        parse=parse_length,
+        repeat=True,
+    )
+    max_answer_tokens: int | None = option(None, "Default: 30 for a span, 16 generated.", "N")
+    overlap: int | None = option(None, "Tokens that two windows share. Default: 128.", "N")
+    span_score: SpanScore | None = option(None, "How windows compete: by summed logits (default), or by probability.")
+    template: str | None = template_option()
+    restore_text: bool = option(False, "Put back characters of the context that a generator cannot write.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.length != "full" and not (isinstance(self.length, int) and self.length >= MIN_LENGTH):
             raise InputError(f"--length {self.length} is impossible. Give full, or {MIN_LENGTH} tokens or more.")
         if self.max_answer_tokens is not None and self.max_answer_tokens < 1:
             raise InputError(f"--max-answer-tokens {self.max_answer_tokens} allows no answer. Give 1 or more.")
         if self.overlap is not None and self.overlap < 0:
             raise InputError(f"--overlap {self.overlap} would skip text. Give 0 or more.")
-        if self.span_score not in (None, "logit", "prob"):
-            raise InputError(f"--span-score {self.span_score} is unknown. Give logit or prob.")
         if self.template is not None:
             Template.parse(self.template)

@@ -42,9 +42,14 @@ class Bar:
         log.info("%s: %.0f%%%s", task.description, task.percentage, left)
 
 
+def shows_progress() -> bool:
+    """Only on a terminal, and where the `qaeval` logger takes INFO, as it does in the CLI."""
+    return stderr.is_terminal and log.isEnabledFor(logging.INFO)
+
+
 @contextmanager
 def progress_bar(label: str, total: float, done: float = 0) -> Iterator[Bar]:
-    """A bar with the time left. It shows only where the `qaeval` logger takes INFO, as it does in the CLI."""
+    """A bar with the time left."""
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -55,6 +60,6 @@ def progress_bar(label: str, total: float, done: float = 0) -> Iterator[Bar]:
         refresh_per_second=2,
         speed_estimate_period=600,
         redirect_stdout=False,
-        disable=not (stderr.is_terminal and log.isEnabledFor(logging.INFO)),
+        disable=not shows_progress(),
     ) as progress:
         yield Bar(progress, label, total, done)

@@ -11,7 +11,7 @@ from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import DECODER_GRAPH, Calibration
 from ...engine.artifacts.probes import Probe
 from ...engine.backends.onnx_cpu import OnnxCpuBackend, open_session
-from ...engine.data.formats.file import read_questions
+from ...engine.data.file import read_questions
 from ...engine.data.question import Question
 from ...engine.data.sources import SAMPLE
 from ...engine.families.architecture import Architecture

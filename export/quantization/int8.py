@@ -1,8 +1,8 @@
 """Matrix products in int8, arranged so that little is lost and no row depends on another.
 
-An input is centred, balanced against the weights channel by channel (SmoothQuant, Xiao et al., 2023), and rotated in
-blocks by a Hadamard matrix, which spreads a spike over its block (QuaRot, Ashkboos et al., 2024). The weights undo all
-three exactly. Only then is each token's row, and each output's column of weights, rounded on a scale of its own.
+An input is centred, given SmoothQuant scaling channel by channel (Xiao et al., 2023), and rotated in blocks by a
+Hadamard matrix, which spreads an outlier over its block (QuaRot, Ashkboos et al., 2024). The weights undo all three
+exactly. Only then is each token's row, and each output's column of weights, quantized on a scale of its own.
 """
 
 import math
@@ -16,7 +16,7 @@ from ..layers.network import MatMulBuilder
 from ..layers.sparse import sparse_product
 
 _BLOCK = 16
-_FLOOR = 0.1  # of the mean variance: a channel that calibration saw at rest may still wake
+_FLOOR = 0.1  # of the mean variance: a channel that was constant in calibration may still vary
 
 
 @dataclass

@@ -4,15 +4,16 @@ import errno
 import shutil
 from types import SimpleNamespace
 
-import msgspec
 import pytest
 import typer
 
+from qaeval.api.planning import RunOptions
+from qaeval.api.studies import plan as plans
+from qaeval.api.studies import steps as work
 from qaeval.cli.app import app
-from qaeval.cli.study import plan as plans
-from qaeval.cli.study import work
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
 from qaeval.engine.utils.workspace import Workspace
+from qaeval.train.options import TrainOptions
 from support.data import sample_questions, write_mrqa
 
 
@@ -86,10 +87,10 @@ def test_a_failed_cell_is_listed_and_the_others_are_reported(qaeval, plan):
     ("text", "expected"),
     [
         ("run.lenght = 512", "reader 2, run: lenght is unknown. Did you mean length?"),
-        ('run.length = "long"', "reader 2: --length long is not a length"),
+        ('run.length = "long"', 'reader 2, run: length = "long" is not a length'),
         ("run.length = []", "length is an empty list"),
         ('run.precision = "int4"', "int4"),
-        ("run.no-recheck = true", "goes with --precision int8"),
+        ("run.no-recheck = true", 'no-recheck = true goes with precision = "int8"'),
         ('run.data = "nowhere.jsonl"', "nowhere.jsonl: no such file"),
         ('run.sets = "One,Three"', "names 'Three'"),
         ("run.max-answer-tokens = 99", "at most 64"),
@@ -109,12 +110,12 @@ def test_a_mistake_is_named_before_any_work_starts(qaeval, plan, text, expected)
     assert not Workspace().home.exists()
 
 
-@pytest.mark.parametrize(("command", "table"), [("train", plans.TrainOptions), ("run", plans.RunOptions)])
+@pytest.mark.parametrize(("command", "table"), [("train", TrainOptions), ("run", RunOptions)])
 def test_a_plan_takes_every_option(command, table):
     options = {
         name[2:] for parameter in typer.main.get_command(app).commands[command].params for name in parameter.opts
     }
-    assert options - {"reader", "checkpoint", "name"} == {field.encode_name for field in msgspec.structs.fields(table)}
+    assert options - {"reader", "checkpoint", "json"} == {entry.flag for entry in table.declared()}
 
 
 @pytest.mark.parametrize(("name", "trainings", "runs"), [("paper-multi", 9, 20), ("paper", 67, 148)])
@@ -123,7 +124,7 @@ def test_the_papers_plans_can_be_listed_with_no_download(qaeval, name, trainings
     steps = [line.split()[0] for line in listed.splitlines() if line.strip()]
     assert (steps.count("train"), steps.count("run")) == (trainings, runs)
     assert "Unlike the paper, RoBERTa" in listed
-    assert {(e.train.keep, e.run.span_score) for e in plans.read_plan(name).entries} == {("last", "prob")}
+    assert {(e.train.keep, r.span_score) for e in plans.read_plan(name).entries for r in e.runs} == {("last", "prob")}
 
 
 def test_a_study_needs_room_and_stops_on_a_full_disk(qaeval, plan, monkeypatch):
@@ -135,7 +136,7 @@ def test_a_study_needs_room_and_stops_on_a_full_disk(qaeval, plan, monkeypatch):
         patch.setattr(work.shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
         assert "qaeval clean" in qaeval("study", path, code=1).err
         assert not Workspace().home.exists()
-    monkeypatch.setattr(work, "run", full)
+    monkeypatch.setattr(work, "run_readers", full)
     assert "disk is full, so the study stopped at run bert" in qaeval("study", path, code=1).err
     assert not list(Workspace().exports.glob("t5-gen*"))
 

@@ -7,13 +7,11 @@ import filelock
 import msgspec
 import pytest
 
-from qaeval.cli import running
+from qaeval.api.evaluation import command_readers, run_readers
+from qaeval.api.planning import RunOptions
 from qaeval.engine import InputError, Reader
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest
 from qaeval.engine.runtime import shards
-from qaeval.engine.text.settings import AnswerOptions
-from qaeval.engine.utils.workspace import Workspace
 from qaeval.export import export_reader
 from support import tiny
 from support.data import mixed_questions, pairs, read_records, write_mrqa
@@ -234,8 +232,9 @@ def test_the_python_reader_refuses_what_is_not_text(reader):
 
 def test_a_reader_folder_that_is_replaced_under_a_run_is_noticed(checkpoint, data, tmp_path):
     folder = export_reader(checkpoint("bert"), tmp_path / "reader")
-    request = running.RunRequest(DataRequest([data]), [str(folder)], options=[AnswerOptions(300), AnswerOptions(512)])
-    runs = running.run(Workspace(), request)
+    runs = run_readers(
+        command_readers([str(folder)], None), RunOptions.for_each_length({"data": data, "length": [300, 512]})
+    )
     next(runs)
     export_reader(checkpoint("electra"), folder)
     with pytest.raises(InputError, match="has changed"):

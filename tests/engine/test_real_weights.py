@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from benchmarks.plain import plain_reader
 from qaeval.engine import Reader
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.export import export_reader
 from support.data import pairs, real_file, sample_questions, write_mrqa
 
@@ -51,7 +52,7 @@ def test_t5_finds_an_answer_at_token_900_only_at_full_length(public):
 @pytest.mark.parametrize("name", ["deepset/roberta-base-squad2", T5, FLAN])
 def test_answers_equal_plain_transformers_on_real_data(public, name):
     paths = [real_file(f"{set_name}.*jsonl*") for set_name in ("SQuAD", "NewsQA", "DuoRC")]
-    questions = pairs(q for s in load_data(DataRequest(paths, sample=100), None).sets for q in s.questions())
+    questions = pairs(q for s in load_data(DataRequest(paths, sample=100)).sets for q in s.questions())
     found = [answer.text for answer in Reader.load(public(name)).answer_batch(questions)]
     expected = plain_reader(name, "t5" in name).answer(questions, batch_size=4)
     differing = [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]]
@@ -81,7 +82,7 @@ def peak_in(status):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [DISTILBERT, T5])
 def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name):
-    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000), None).sets
+    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000)).sets
     data = write_mrqa(tmp_path / "data.jsonl", [*sample_questions("long")[:2], *squad.questions()])
     few, many = (peak_memory("run", "--reader", public(name), "--data", data, "--limit", n) for n in (100, 1000))
     weights = (public(name) / "model.safetensors").stat().st_size
@@ -92,7 +93,7 @@ def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path,
 @pytest.mark.slow
 def test_the_official_training_data_would_fit_in_8_gb(tmp_path):
     """Up to the third update, by when every question has been tokenized and indexed."""
-    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")]), None).sets
+    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")])).sets
     questions, peaks = list(squad.questions()), []
     for copies in (1, 10):
         more = [replace(q, id=f"{q.id}-{n}", context=f"{q.context} {n}") for n in range(copies) for q in questions]

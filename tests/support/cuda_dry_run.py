@@ -12,11 +12,11 @@ from qaeval.engine.artifacts.card import CARD_FILE, Card
 from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
 from qaeval.engine.backends.choice import choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
-from qaeval.engine.backends.gpu.discovery import find_gpus
 from qaeval.engine.backends.protocol import BackendConfig
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.greedy import generate
 from qaeval.engine.types import Batch
+from qaeval.engine.utils.gpus import find_gpus
 from qaeval.engine.utils.storage import read_document
 
 plain_options = onnx_program.session_options

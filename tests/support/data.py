@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from qaeval.engine.data.formats.file import read_questions
+from qaeval.engine.data.file import read_questions
 from qaeval.engine.data.sources import SAMPLE
 
 REAL_DATA = os.environ.get("QAEVAL_DATA")  # read once: the tests themselves run without it

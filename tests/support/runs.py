@@ -5,7 +5,8 @@ import msgspec
 from qaeval.engine.artifacts.seen import Seen
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.runs.folder import Job, claim
 from qaeval.engine.runs.results import Results, Tally, macro_averages
 from qaeval.engine.text.settings import Settings
@@ -31,7 +32,7 @@ def write_run(path, sets, answer, name=None, rate=10.0, length=512, official=Fal
         write_mrqa(path.parent / f".{path.name}" / f"{n}.jsonl", held, key)
         for n, (key, held) in enumerate(sets.items())
     ]
-    data, runtime = load_data(DataRequest(files), path), Runtime("onnx", "cpu", "fp32")
+    data, runtime = load_data(DataRequest(files)), Runtime("onnx", "cpu", "fp32")
     prints = {"weights": fingerprint(name), "data": data.fingerprint, "settings": str(length)}
     scores = {}
     with claim(path, Job(fingerprints=prints, sets=tuple(s.name for s in data.sets), runtime=runtime), False) as folder:

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from ...runs.finished import FinishedRun
+from ...runs.results import TimedScores
 from ...utils.errors import InputError
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
@@ -93,7 +94,8 @@ def _sections(aligned: AlignedRuns, ranking: Ranking) -> list[Section]:
 def _runs_table(aligned: AlignedRuns) -> Table:
     rows: list[list[Cell]] = []
     for member in aligned.members:
-        how: list[Cell] = ["predicted elsewhere", None, None, None, None]
+        made = "Python function" if isinstance(member.run.results, TimedScores) else "predicted elsewhere"
+        how: list[Cell] = [made, None, None, None, None]
         if r := member.results:
             machine = r.hardware.get("gpu") or f"{r.hardware['cpu']}, {r.hardware['cores']} cores"
             changes = (

@@ -9,9 +9,9 @@ from typing import Any
 from ...artifacts.folder import Graphs
 from ...types import Precision
 from ...utils.errors import OutOfMemoryError, RunError
+from ...utils.gpus import Gpu
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
-from .discovery import Gpu
 from .shapes import ALIGNMENT, Budget
 
 Profile = dict[str, tuple[int, int, int]]  # a named axis, and its least, usual and greatest size

@@ -2,7 +2,7 @@
 
 import torch
 
-from ..gpu.discovery import Gpu
+from ...utils.gpus import Gpu
 from ..protocol import Backend, BackendConfig
 from .cpu import TorchCpuBackend
 from .padded import TorchGpuBackend, free_gpu_memory

@@ -1,1 +1,1 @@
-"""Reads data files into questions. `file.py` tells the format, and each format's module gives its rows."""
+"""One module a format, which gives its rows. `rows.py` makes a question of a row."""

@@ -39,10 +39,10 @@ class Columns:
         return sorted({*self.single.values(), *self.answers})
 
 
-def parse_columns(text: str | None) -> Named:
+def parse_columns(text: str | Named | None) -> Named:
     pairs: list[tuple[str, str]] = []
-    for item in [] if text is None else text.split(","):
-        role, _, name = (part.strip() for part in item.partition("="))
+    for item in [item.partition("=")[::2] for item in text.split(",")] if isinstance(text, str) else text or ():
+        role, name = (part.strip() for part in item)
         role = {"answers": "answer", "qid": "id"}.get(role.lower(), role.lower())
         if role not in _OPEN_ROLES or not name or (role != "answer" and role in dict(pairs)):
             raise InputError(f"--columns {text} is not as in question=Q,context=C,answer=A. It also takes id and set.")

@@ -22,7 +22,12 @@ def document_rows(path: Path, text: str, named: Named) -> Iterator[Row]:
     return _rows(path, decode_any(path, text, 1), "", {}, named, 0)
 
 
-def _rows(path: Path, value: Any, place: str, outer: dict[str, Any], named: Named, depth: int) -> Iterator[Row]:
+def value_rows(label: str, value: Any, named: Named) -> Iterator[Row]:
+    """From Python's lists and dicts, in any of the shapes that a JSON document may have."""
+    return _rows(label, value, "", {}, named, 0)
+
+
+def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], named: Named, depth: int) -> Iterator[Row]:
     """`outer` is the object that holds the list which `value` is in. It may have the context."""
     here = place.strip().replace(" .", " ").removeprefix(".") or "line 1"
     if depth > _DEEPEST or not isinstance(value, list | dict):

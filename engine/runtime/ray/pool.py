@@ -45,8 +45,6 @@ def choose_on_cluster(
     card: Card, backend: BackendName | None, device: str | None, precision: Precision | None, recheck: bool = True
 ) -> tuple[Runtime, str]:
     """As `choose_runtime` on a worker. Each sees its own GPU as cuda:0."""
-    if device not in (None, "cpu", "cuda"):
-        raise InputError(f"--device {device} names one GPU, and --ray uses all. Give cuda, or leave --ray out.")
     if asks_for_cpu(device, precision) or not _nodes("GPU"):
         if device == "cuda":
             raise InputError("--device cuda: Ray has no GPU to use. Give --device cpu.")

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from qaeval.engine import InputError
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from support.data import real_file
 from support.forms import HEADER, QUESTIONS, clean_forms, delimited, flat, grid, hub, lines, parquet, workbook, zipped
 
@@ -30,9 +31,7 @@ def read(tmp_path_factory):
     def questions(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return [
-            question
-            for source in load_data(DataRequest([path], **options), None).sets
-            for question in source.questions()
+            question for source in load_data(DataRequest([path], **options)).sets for question in source.questions()
         ]
 
     return questions
@@ -148,7 +147,7 @@ def test_the_hubs_mrqa_holds_several_sets_with_their_spans(tmp_path):
         for subset in ("TriviaQA-web", "SQuAD")
     ]
     (tmp_path / "validation.parquet").write_bytes(parquet(rows))
-    sets = load_data(DataRequest([tmp_path]), None).sets
+    sets = load_data(DataRequest([tmp_path])).sets
     assert [(s.name, [q.spans for q in s.questions()]) for s in sets] == [
         ("SQuAD", [((6, 9),)]),
         ("TriviaQA", [((6, 9),)]),
@@ -350,5 +349,5 @@ def test_run_score_and_train_read_a_spreadsheet_alike(qaeval, reader, checkpoint
     [("NewsQA-no-header.jsonl", True), ("RACE-no-answers.json", False), ("squad-dev-v1.1.json.zip", True)],
 )
 def test_the_odd_real_files_read(name, scored):
-    (source,) = load_data(DataRequest([real_file(name)]), None).sets
+    (source,) = load_data(DataRequest([real_file(name)])).sets
     assert {bool(question.answers) for question in source.questions()} == {scored}

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from qaeval.engine import InputError
 from qaeval.engine.data.catalog import OFFICIAL_FILES
-from qaeval.engine.data.formats.file import read_questions
+from qaeval.engine.data.file import read_questions
 from qaeval.engine.data.question import Question
-from qaeval.engine.data.sets import DataRequest, load_data
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.data.sources import SAMPLE
 from support.data import mrqa_lines, real_file, sample_questions, write_mrqa
 
@@ -42,7 +43,7 @@ SQUAD = {
 
 
 def load(*paths, **options):
-    return load_data(DataRequest(paths, **options), None).sets
+    return load_data(DataRequest(paths, **options)).sets
 
 
 @pytest.mark.parametrize(
@@ -158,11 +159,10 @@ def test_a_sample_is_seeded_nested_and_blind_to_order(tmp_path):
     assert [load(forward, sample=n)[0].partial for n in (10, 1000)] == [True, False]
 
 
-def test_a_file_that_changes_under_a_run_is_noticed(tmp_path):
+def test_a_file_that_changes_under_a_run_does_not_change_its_questions(tmp_path):
     (chosen,) = load(write_mrqa(tmp_path / "a.jsonl", QUESTIONS))
     (tmp_path / "a.jsonl").write_text(MRQA.replace("Agent", "Spy"))
-    with pytest.raises(InputError, match="changed while"):
-        list(chosen.questions())
+    assert list(chosen.questions()) == QUESTIONS
 
 
 def test_the_catalog_and_the_bundled_sample(qaeval):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from qaeval.engine.backends.gpu import plans
-from qaeval.engine.backends.gpu.discovery import Gpu
+from qaeval.engine.utils.gpus import Gpu
 from qaeval.export.write import write_graphs
 from support import fake_tensorrt
 from support.fake_driver import FakeDriver
@@ -44,7 +44,7 @@ def fake_gpu(nvidia_wheels, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
     monkeypatch.setattr("qaeval.engine.backends.gpu.cuda.driver", world.driver)
     monkeypatch.setattr("qaeval.engine.backends.choice.find_gpus", lambda: world.gpus)
-    monkeypatch.setattr("qaeval.cli.doctor.find_gpus", lambda: world.gpus)
+    monkeypatch.setattr("qaeval.api.doctor.find_gpus", lambda: world.gpus)
     monkeypatch.setattr("qaeval.engine.backends.gpu.shapes.MAX_TOKENS", 2048)  # a CPU does the warm-up here
     plans.engine_builder.cache_clear()
     yield world

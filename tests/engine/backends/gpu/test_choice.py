@@ -7,7 +7,7 @@ import pytest
 
 from qaeval.engine import InputError
 from qaeval.engine.backends.choice import Runtime, choose_runtime
-from qaeval.engine.backends.gpu import discovery
+from qaeval.engine.utils import gpus as discovery
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.ort import ort
 from qaeval.engine.backends.pytorch.padded import TorchGpuBackend
-from qaeval.engine.data.sets import DataRequest
+from qaeval.engine.data.request import DataRequest
 from qaeval.engine.kinds.probes import check_probes
 from qaeval.engine.types import Spans
 from qaeval.export import export_reader

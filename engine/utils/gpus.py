@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...utils.errors import InputError
+from .errors import InputError
 
 _NO_GPU = (34, 100)  # cuInit's answers for the toolkit's stub library, and for no device
 _MAJOR, _MINOR = 75, 76  # attributes of the compute capability

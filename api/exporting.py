@@ -2,24 +2,43 @@
 
 import shutil
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPH_VERSIONS, WEIGHTS_FILE, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.choice import Runtime, choose_precision, runtime_for_folder
+from ..engine.backends.choice import Runtime, choose_precision, precision_option, runtime_for_folder
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.runtime.loading import Loader
 from ..engine.text.settings import DEFAULT_LENGTH
 from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
+from ..engine.utils.options import Options, option
 from ..engine.utils.progress import log
 from ..engine.utils.storage import atomic_folder, cache_lock
 from ..engine.utils.workspace import Workspace, require_name
 from ..export.reader import write_reader
+from ..train.options import backbone_option
 
 
-def choose_checkpoint(
+@dataclass(frozen=True)
+class ExportOptions(Options):
+    reader: str | None = option(None, "A preset or a trained reader; with --checkpoint, the name to give it.", "NAME")
+    backbone: str | None = backbone_option()
+    checkpoint: str | None = option(None, "A transformers checkpoint, on the Hub or in a folder.", "ID_OR_DIR")
+    target: Target = option("cpu", "What will run the graphs. run derives the others when it needs them.")
+    precision: Precision | None = precision_option()
+    out: Path | None = option(None, "Write here, not into the workspace.", "DIR")
+
+
+def export_chosen(options: ExportOptions) -> ReaderFolder:
+    workspace = Workspace()
+    checkpoint = _choose_checkpoint(workspace, options.reader, options.backbone, options.checkpoint)
+    return _export(workspace, checkpoint, options.target, options.precision, options.out)
+
+
+def _choose_checkpoint(
     workspace: Workspace, reader: str | None, backbone: str | None, checkpoint: str | None
 ) -> Checkpoint:
     if backbone and (checkpoint or not reader):
@@ -52,7 +71,7 @@ def choose_checkpoint(
     return found
 
 
-def export(
+def _export(
     workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None, out: Path | None
 ) -> ReaderFolder:
     """Export to `out`, or else into the workspace, where `run` finds it by name."""
@@ -75,14 +94,14 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
         return exported
     log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
     if exported:
-        return export(workspace, checkpoint, exported.graphs.target, exported.graphs.precision, None)
-    return export(workspace, checkpoint, "cpu", None, None)
+        return _export(workspace, checkpoint, exported.graphs.target, exported.graphs.precision, None)
+    return _export(workspace, checkpoint, "cpu", None, None)
 
 
 def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
     """Where this machine can run the graphs, build TensorRT's plans and replay the probes."""
     try:
-        runtime = runtime_for_folder(folder, None, None)
+        runtime = runtime_for_folder(folder)
     except InputError as error:
         later = "The plans will be built" if folder.graphs.target == "tensorrt" else "A GPU will check the graphs"
         log.info("%s at the first run, as this machine cannot run them. (%s)", later, error)
@@ -118,13 +137,16 @@ def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precisi
     return folder
 
 
-def graphs_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
+def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
+    return Loader(reader, _graphs_folder(workspace, reader, runtime), runtime, workspace.cache)
+
+
+def _graphs_folder(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
     """The folder of the graphs that `runtime` runs: the reader's own, or ones derived from its source weights."""
     target, own = runtime.spec.target, reader.graphs
     if target is None:
         return None
-    held = ("int8", "fp32") if own.precision == "int8" else (own.precision,)
-    if (own.target, own.version) == (target, GRAPH_VERSIONS[target]) and runtime.precision in held:
+    if (own.target, own.version) == (target, GRAPH_VERSIONS[target]) and runtime.precision in own.precisions:
         return reader.path
     path = (
         workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSIONS[target]}"

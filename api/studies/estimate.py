@@ -1,7 +1,6 @@
 """Rough time and disk for a study's steps, from counts of operations and parameters."""
 
 import time
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -10,14 +9,13 @@ import numpy as np
 from ...engine.artifacts.presets import PRESETS
 from ...engine.backends.choice import find_gpu
 from ...engine.data.catalog import OfficialFile, Split, official_files
-from ...engine.data.sets import Data, DataRequest
+from ...engine.data.request import DataRequest
 from ...engine.data.sources import choose_sets
 from ...engine.families.family import count_parameters
 from ...engine.kinds import kind_of
 from ...engine.utils.workspace import Workspace
-from ...train.examples import find_examples
 from ...train.recipe import LENGTH
-from .subjects import ModelSpec, RunSpec
+from .outline import ModelSpec, Outline, RunSpec
 
 # Words in question plus context, from Table 1 of Luo et al. (2022).
 _WORDS = {"SQuAD": 156, "NewsQA": 589, "TriviaQA": 798, "SearchQA": 762, "HotpotQA": 257, "NaturalQuestions": 168}
@@ -52,8 +50,8 @@ def _cpu_rate() -> float:
 
 
 class Estimator:
-    def __init__(self, workspace: Workspace, load_data: Callable[[DataRequest], Data]) -> None:
-        self._downloads, self._load_data = workspace.downloads, load_data
+    def __init__(self, workspace: Workspace, outline: Outline) -> None:
+        self._downloads, self._outline = workspace.downloads, outline
         self._to_fetch: set[OfficialFile] = set()
         self._on_gpu: set[bool] = set()
         self._training_amounts = cache(self._count_training)
@@ -76,30 +74,31 @@ class Estimator:
             "Downloading is not timed, and the Hub's cache is not counted."
         )
 
-    def training(self, subject: ModelSpec) -> Cost:
-        assert subject.train
-        options, (total, active) = subject.train, _weights(subject)
-        work = _tokens(subject, self._training_amounts(options.data_request), LENGTH)
+    def training(self, model: ModelSpec) -> Cost:
+        assert model.train
+        options, (total, active) = model.train, _weights(model)
+        work = _tokens(model, self._training_amounts(options.request), LENGTH)
         rate = self._rate(find_gpu(options.device) is not None)
         # Three checkpoints can be there at once, each with the optimiser's two moments.
         return Cost(6 * active * work * options.epochs / (rate * _TRAINING_SHARE), 4 * total + 4 * work, 36 * total)
 
-    def export(self, subject: ModelSpec) -> Cost:
-        total = _weights(subject)[0]
-        derived = {(cell.runtime.spec.target, cell.runtime.precision) for cell in subject.cells} - {("cpu", "fp32")}
+    def export(self, model: ModelSpec) -> Cost:
+        total = _weights(model)[0]
+        derived = {(spec.runtime.spec.target, spec.runtime.precision) for spec in model.runs} - {("cpu", "fp32")}
         copies = 2 + 1.25 * sum(target is not None for target, _ in derived)
         return Cost(_EXPORT_SECONDS + copies / 2 * total / _EXPORT_PARAMETERS_PER_SECOND, 4 * total * copies)
 
-    def run(self, subject: ModelSpec, cell: RunSpec) -> Cost:
-        request = cell.request.data
-        if request.evaluation_paths:
+    def run(self, model: ModelSpec, spec: RunSpec) -> Cost:
+        request = spec.options.request
+        if request.evaluation_data:
             amounts = [
-                _Amount(s.count, s.size / s.count / _CHARACTERS_PER_TOKEN) for s in self._load_data(request).sets
+                _Amount(s.count, s.size / s.count / _CHARACTERS_PER_TOKEN)
+                for s in self._outline.load_data(request).sets
             ]
         else:
             amounts = self._official(request, "dev")
-        rate = self._rate(cell.runtime.device != "cpu") * (_INT8_GAIN if cell.runtime.precision == "int8" else 1)
-        seconds = 2 * _weights(subject)[1] * _tokens(subject, amounts, cell.length) / (rate * _RUN_SHARE)
+        rate = self._rate(spec.runtime.device != "cpu") * (_INT8_GAIN if spec.runtime.precision == "int8" else 1)
+        seconds = 2 * _weights(model)[1] * _tokens(model, amounts, spec.length) / (rate * _RUN_SHARE)
         return Cost(seconds, sum(a.questions * (_RECORD_BYTES + a.tokens * _CHARACTERS_PER_TOKEN) for a in amounts))
 
     def _rate(self, on_gpu: bool) -> float:
@@ -109,9 +108,8 @@ class Estimator:
     def _count_training(self, request: DataRequest) -> list[_Amount]:
         if not request.data:
             return self._official(request, "train")
-        examples = find_examples(request, self._downloads)
-        size = sum(question.size for question in examples.questions())
-        return [_Amount(len(examples.inputs), size / len(examples.inputs) / _CHARACTERS_PER_TOKEN)]
+        examples = self._outline.training_data.examples(request)
+        return [_Amount(len(examples.inputs), examples.size / len(examples.inputs) / _CHARACTERS_PER_TOKEN)]
 
     def _official(self, request: DataRequest, split: Split) -> list[_Amount]:
         listed = official_files(split)
@@ -121,21 +119,21 @@ class Estimator:
         return [_Amount(min(f.questions, most or f.questions), _WORDS[f.set] * _TOKENS_PER_WORD) for f in files]
 
 
-def _weights(subject: ModelSpec) -> tuple[float, float]:
+def _weights(model: ModelSpec) -> tuple[float, float]:
     """All of them, and those that each input token meets."""
-    if subject.config is None:
-        total = 1e6 * PRESETS[subject.reader or ""].million_parameters
+    if model.config is None:
+        total = 1e6 * PRESETS[model.reader or ""].million_parameters
         layers = 0.87 * total
     else:
-        layers, embeddings = count_parameters(subject.config, with_decoder=kind_of(subject.card).has_decoder)
+        layers, embeddings = count_parameters(model.config, with_decoder=kind_of(model.card).has_decoder)
         total = layers + embeddings
-    return total, layers * kind_of(subject.card).reading_share
+    return total, layers * kind_of(model.card).reading_share
 
 
-def _tokens(subject: ModelSpec, amounts: list[_Amount], length: int) -> float:
+def _tokens(model: ModelSpec, amounts: list[_Amount], length: int) -> float:
     """Read in all, and weighted by attention's share. Windows overlap, and a generative reader cuts."""
     total = 0.0
     for questions, tokens in amounts:
-        beyond = 4 / 3 * max(0, tokens - length) if kind_of(subject.card).windowed else 0
+        beyond = 4 / 3 * max(0, tokens - length) if kind_of(model.card).windowed else 0
         total += questions * (min(tokens, length) + beyond) * (1 + min(tokens, length) / _ATTENTION_LENGTH)
     return total

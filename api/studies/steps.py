@@ -1,6 +1,5 @@
 """Carries a study out, step by step. A step that fails takes only those with it that need its result."""
 
-import dataclasses
 import errno
 import shutil
 from collections.abc import Callable, Iterator
@@ -8,63 +7,53 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
-import typer
-
+from ...engine.artifacts.folder import ReaderFolder
 from ...engine.data.fetch import explain
 from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runs.finished import FinishedRun
 from ...engine.utils.errors import QaevalError, RunError, chain_of
 from ...engine.utils.progress import log
+from ...engine.utils.spelling import spelled
 from ...engine.utils.storage import (
-    Document,
-    fingerprint,
     lock_folder,
-    read_document,
-    safe_name,
-    to_json,
-    write_document,
 )
 from ...engine.utils.workspace import Workspace
-from ...train import train_reader
+from ...train.reader import run_training
+from ..evaluation import run_readers
 from ..exporting import cached_export
-from ..running import find_reader, run
+from ..readers import Model, find_reader
+from ..run import Run
 from .estimate import Cost, Estimator
-from .plan import Plan, at
-from .subjects import ModelSpec, Outline, RunSpec
+from .ledger import Ledger, step_key
+from .outline import ModelSpec, Outline, RunSpec
+from .plan import PLAN_SPELLING, Plan, at
 
 _FULL_BELOW = 10_000_000  # bytes
-
-
-class _Ledger(Document, frozen=True, kw_only=True):
-    """Where finished steps left their work. It informs the estimate alone: what is reused, fingerprints decide."""
-
-    folders: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Step:
     action: str
-    subject: str
+    reader: str
     key: str
     cost: Cost | None  # None where an earlier call has done it
     do: Callable[[Path | None], Path]  # from the folder of the reader's step before it, to its own
 
     def __str__(self) -> str:
-        return f"{self.action} {self.subject}"
+        return f"{self.action} {self.reader}"
 
 
-class Study:
+class Schedule:
     def __init__(self, plan: Plan, workspace: Workspace, out: Path | None) -> None:
         self.plan, self._workspace = plan, workspace
-        self.folder = out or workspace.studies / safe_name(plan.path.stem)
-        self._ledger_file = self.folder / "study.json"
-        self._ledger = read_document(self._ledger_file, _Ledger) if self._ledger_file.exists() else _Ledger()
+        self.folder = out or workspace.studies / plan.name
+        self._ledger = Ledger(self.folder)
         self.outline = Outline(plan, workspace)
-        self.estimator = Estimator(workspace, self.outline.load_data)
+        self.estimator = Estimator(workspace, self.outline)
+        self.json_runs: list[Run] = []  # those whose results the plan wants printed
         self.failures: list[str] = []
-        with at(str(plan.path)):
-            self._chains = [list(self._steps(subject)) for subject in self.outline.subjects.values()]
+        with at(plan.place):
+            self._chains = [list(self._steps(model)) for model in self.outline.models.values()]
 
     @property
     def steps(self) -> list[Step]:
@@ -105,7 +94,8 @@ class Study:
     def _attempt(self, step: Step, made: Path | None) -> Path | None:
         log.info("Step %d of %d: %s.", self.steps.index(step) + 1, len(self.steps), step)
         try:
-            folder = step.do(made)
+            with spelled(PLAN_SPELLING):
+                folder = step.do(made)
         except Exception as error:  # also those of PyTorch and the drivers, which must not end a study of days
             if any(map(_says_full, chain_of(error))) or self.free_bytes < _FULL_BELOW:
                 raise RunError(
@@ -116,60 +106,44 @@ class Study:
             self.failures.append(f"{step} failed: {reason}")
             log.warning("%s", self.failures[-1])
             return None
-        self._ledger.folders[step.key] = str(folder.resolve())
-        write_document(self._ledger_file, self._ledger)
+        self._ledger.add(step.key, folder)
         return folder
 
-    def _steps(self, subject: ModelSpec) -> Iterator[Step]:
-        name, estimator = subject.card.name, self.estimator
-        origin = name, subject.reader, subject.checkpoint, subject.train
-        retrained = bool(subject.train and subject.train.fresh)
+    def _steps(self, model: ModelSpec) -> Iterator[Step]:
+        name, estimator = model.card.name, self.estimator
+        retrained = bool(model.train and model.train.fresh)
 
         def step(
-            action: str,
-            label: str,
-            cost: Callable[[], Cost],
-            do: Callable[[Path | None], Path],
-            again: bool,
-            *details: object,
+            action: str, cost: Callable[[], Cost], do: Callable[[Path | None], Path], spec: RunSpec | None = None
         ) -> Step:
-            key = fingerprint(action, origin, repr(details))
-            done = not again and key in self._ledger.folders and Path(self._ledger.folders[key]).exists()
-            return Step(action, label, key, None if done else cost(), do)
+            key = step_key(action, model, spec)
+            done = self._ledger.has(key) and not retrained and not (spec and spec.options.fresh)
+            return Step(action, f"{name} at {spec.label}" if spec else name, key, None if done else cost(), do)
 
-        if subject.train:
-            yield step("train", name, partial(estimator.training, subject), partial(self._train, subject), retrained)
-        yield step("export", name, partial(estimator.export, subject), partial(self._export, subject), retrained)
-        for cell in subject.cells:
-            details = cell.request, cell.request.data.evaluation_paths, cell.runtime
-            cost = partial(estimator.run, subject, cell)
-            yield step(
-                "run",
-                f"{name} at {cell.label}",
-                cost,
-                partial(self._run, cell),
-                retrained or cell.request.fresh,
-                *details,
-            )
+        if model.train:
+            yield step("train", partial(estimator.training, model), partial(self._train, model))
+        yield step("export", partial(estimator.export, model), partial(self._export, model))
+        for spec in model.runs:
+            yield step("run", partial(estimator.run, model, spec), partial(self._run, spec), spec)
 
-    def _train(self, subject: ModelSpec, _: Path | None) -> Path:
-        assert subject.train
-        return train_reader(subject.reader, name=subject.card.name, **msgspec.structs.asdict(subject.train))
+    def _train(self, model: ModelSpec, _: Path | None) -> Path:
+        assert model.train
+        return run_training(model.reader, model.train, self.outline.training_data)
 
-    def _export(self, subject: ModelSpec, trained: Path | None) -> Path:
-        if source := trained or subject.checkpoint:
-            return cached_export(self._workspace, find_checkpoint(source, subject.card.name), "cpu", "fp32").path
-        return find_reader(self._workspace, subject.reader or "").export().path
+    def _export(self, model: ModelSpec, trained: Path | None) -> Path:
+        if source := trained or model.checkpoint:
+            return cached_export(self._workspace, find_checkpoint(source, model.card.name), "cpu", "fp32").path
+        return find_reader(self._workspace, model.reader or "").export().path
 
-    def _run(self, cell: RunSpec, reader: Path | None) -> Path:
+    def _run(self, spec: RunSpec, reader: Path | None) -> Path:
         """Each length on its own, so that each is timed on all questions."""
-        request = dataclasses.replace(cell.request, readers=[str(reader)])
-        ((folder, results),) = run(self._workspace, request, self.outline.load_data)
-        if cell.json:
-            typer.echo(to_json(results), nl=False)
+        assert reader
+        (run,) = run_readers([Model.of(ReaderFolder.open(reader))], [spec.options], self.outline.load_data)
+        self.json_runs += [run] * spec.json
+        results = run._finished.results
         if results.missing_sets:
-            self.failures.append(f"run {results.reader} at {cell.label} is incomplete: {explain(results.missing_sets)}")
-        return folder
+            self.failures.append(f"run {results.reader} at {spec.label} is incomplete: {explain(results.missing_sets)}")
+        return run.path
 
 
 def _says_full(error: BaseException) -> bool:

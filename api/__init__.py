@@ -1,0 +1,29 @@
+"""The workflows that chain the engine, the export and training. They return objects, and never print or exit.
+
+Users reach them as `qaeval.evaluate` and so on. The modules of this package are not public.
+"""
+
+from ..engine.analysis.compare import Comparison
+from .checking import CheckResult, check
+from .comparing import Report, compare, report
+from .evaluation import evaluate
+from .readers import Reader
+from .run import Run, load_run
+from .scoring import score
+from .studies.workflow import Study, study
+
+__all__ = [
+    "CheckResult",
+    "Comparison",
+    "Reader",
+    "Report",
+    "Run",
+    "Study",
+    "check",
+    "compare",
+    "evaluate",
+    "load_run",
+    "report",
+    "score",
+    "study",
+]

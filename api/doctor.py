@@ -1,0 +1,64 @@
+"""`doctor`: versions, devices and usable backends, and what to install for the rest."""
+
+import platform
+from typing import NamedTuple
+
+from ..engine.backends.choice import default_gpu_backend
+from ..engine.backends.registry import BACKENDS, BackendSpec
+from ..engine.runtime.environment import describe_hardware, installed
+from ..engine.utils.errors import InputError
+from ..engine.utils.gpus import Gpu, find_gpus
+from ..engine.utils.version import __version__
+
+_PACKAGES = ("torch", "transformers", "tokenizers", "onnx", "onnxruntime", "onnxruntime-gpu")
+_GPU_PACKAGES = ("cuda-bindings", "nvidia-cudnn-cu13", "tensorrt")
+_GPU_STATUS = (
+    "None of the three GPU backends (tensorrt, onnx on cuda, torch on cuda) has yet been run on a GPU by this "
+    "project. Each checks itself against the CPU's results when it loads; make test-gpu checks them in full."
+)
+
+
+class Diagnosis(NamedTuple):
+    lines: list[str]
+    faults: list[str]  # why `qaeval run`, with no options, could not work
+
+
+def diagnose() -> Diagnosis:
+    lines: list[str] = []
+    versions = {"qaeval": __version__} | installed(*_PACKAGES, *_GPU_PACKAGES)
+    lines.append(f"Python {platform.python_version()}, " + ", ".join(f"{name} {v}" for name, v in versions.items()))
+    lines.append("CPU: {cpu}, {cores} cores, {memory_gb} GB, {system}".format(**describe_hardware("cpu")))
+    faults = []
+    if {"onnxruntime", "onnxruntime-gpu"} <= versions.keys():
+        faults.append("onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install one.")
+    try:
+        gpus = find_gpus()
+    except InputError as error:
+        gpus = []
+        faults.append(str(error))
+    for gpu in gpus:
+        major, minor = gpu.capability
+        lines.append(
+            f"GPU cuda:{gpu.index}: {gpu.name}, {gpu.memory / 1e9:.0f} GB, compute capability {major}.{minor}, "
+            f"driver for CUDA {gpu.cuda_version}"
+        )
+    if not gpus:
+        lines.append("GPU: none is usable" if faults else "GPU: none is visible")
+    lines.append("\nBackends")
+    problems = {key: _problem(spec, key[1], gpus) for key, spec in BACKENDS.items()}
+    lines += [f"  {name} on {device}: {problem or 'usable'}" for (name, device), problem in problems.items()]
+    faults += [problem for (_, device), problem in problems.items() if problem and device == "cpu"]
+    lines.append(f"\n{_GPU_STATUS}")
+    if gpus and problems[(default := default_gpu_backend()), "cuda"]:
+        faults.append(f"qaeval run would take {default} on cuda, which is not usable. Fix that, or give --device cpu.")
+    return Diagnosis(lines, faults)
+
+
+def _problem(spec: BackendSpec, device: str, gpus: list[Gpu]) -> str | None:
+    if device != "cpu":
+        return spec.gpu_problem(gpus[0]) if gpus else f"needs an NVIDIA GPU with driver 580 or later, and {spec.needs}"
+    try:
+        spec.load()
+    except (ImportError, OSError) as error:
+        return f"{error}. Install qaeval again, in a new environment."
+    return None

@@ -1,0 +1,96 @@
+"""`evaluate`: readers and data in, runs out."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, overload
+
+from .. import engine
+from ..engine.data.fetch import explain
+from ..engine.data.request import DataRequest, given_data
+from ..engine.data.sets import Data, load_data
+from ..engine.runs.function import AnswerFunction
+from ..engine.text.settings import Length
+from ..engine.utils.errors import InputError
+from ..engine.utils.options import as_text
+from ..engine.utils.progress import log
+from ..engine.utils.spelling import public
+from ..engine.utils.workspace import Workspace, require_name
+from .planning import Cluster, RunOptions
+from .readers import Model, find_reader, from_checkpoint
+from .run import Run
+from .run_sources import run_source
+
+ReaderLike = str | os.PathLike[str] | engine.Reader | AnswerFunction
+
+
+@overload
+def evaluate(reader: list[ReaderLike], data: Any = None, **options: Any) -> list[Run]: ...
+@overload
+def evaluate(reader: ReaderLike, data: Any = None, *, length: list[Length], **options: Any) -> list[Run]: ...
+@overload
+def evaluate(reader: ReaderLike, data: Any = None, *, length: Length = ..., **options: Any) -> Run: ...
+@public(RunOptions, checkpoint="reader")
+def evaluate(
+    reader: ReaderLike | Sequence[ReaderLike], data: Any = None, *, name: str | None = None, **options: Any
+) -> Run | list[Run]:
+    """Answer the questions of `data` with a reader, and give the `Run`.
+
+    `reader` is a Hub id, a checkpoint or reader folder, a workspace name, a `Reader`, or a function from a list of
+    (question, context) pairs to a list of answers. `data` is a path, several paths, "sample", a list of dicts, or a
+    table of pandas, Polars, pyarrow or `datasets`. The keywords are the options of `qaeval run`.
+
+    `name` is the run's label. A function's run resumes only under one. With a list of readers or of lengths, the
+    result is a list of runs.
+    """
+    readers = list(reader) if isinstance(reader, list | tuple) else [reader]
+    if not readers or (name is not None and len(readers) > 1):
+        raise InputError("Give at least one reader, and a name only with one.")
+    name = None if name is None else require_name("name", as_text(name))
+    lengths = RunOptions.for_each_length(options | {"data": given_data(data)})
+    workspace = Workspace()
+    models: list[Any] = [
+        find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
+    ]
+    models = [model.named(name) if name and isinstance(model, Model) else model for model in models]
+    runs = list(run_readers(models, lengths, name=name))
+    if missing := runs[0]._finished.results.missing_sets:
+        log.warning("%s", explain(missing))
+    return runs if isinstance(reader, list | tuple) or isinstance(options.get("length"), list | tuple) else runs[0]
+
+
+def command_readers(names: Sequence[str], checkpoint: str | None) -> list[Model]:
+    """Those that `qaeval run` names: by default, all that were exported into the workspace."""
+    workspace = Workspace()
+    models = [find_reader(workspace, n) for n in dict.fromkeys(names or ([] if checkpoint else workspace.readers()))]
+    models += [from_checkpoint(workspace, checkpoint)] if checkpoint else []
+    if not models:
+        raise InputError(
+            f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."
+        )
+    return models
+
+
+def run_readers(
+    readers: Sequence[Any],
+    lengths: Sequence[RunOptions],
+    load: Callable[[DataRequest], Data] = load_data,
+    name: str | None = None,
+) -> Iterator[Run]:
+    """Each reader at each length. All that can be checked is checked before anything is exported or run.
+
+    A reader is a `Model`, a `Reader` or a function. `lengths` differ in nothing else.
+    """
+    first = lengths[0]
+    with ExitStack() as stack:
+        cluster = Cluster(first, stack)
+        sources = [run_source(reader, lengths, cluster, name) for reader in readers]
+        labels = [label for source in sources for label in source.labels]
+        if first.out and len(set(labels)) < len(labels):
+            raise InputError(f"Two of {', '.join(labels)} share a name, and so a folder in --out. Run them apart.")
+        data = load(first.request)
+        folders = iter(first.out and first.out / (label if len(labels) > 1 else "") for label in labels)
+        for work in [work for source in sources for work in source.plan(data, folders)]:
+            finished = work()
+            Workspace().set_latest_run(finished.path)
+            yield Run(finished)

@@ -1,0 +1,92 @@
+"""Finds the reader that a caller names: a workspace name, a folder, or a Hub id, in that order."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from .. import engine
+from ..engine.artifacts.card import Card
+from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, ReaderFolder
+from ..engine.artifacts.presets import PRESETS
+from ..engine.backends.choice import RuntimeOptions, choose_runtime
+from ..engine.backends.registry import BackendName
+from ..engine.families.architecture import Config
+from ..engine.kinds.checkpoints import find_checkpoint
+from ..engine.runtime.loading import Loader
+from ..engine.utils.errors import InputError
+from ..engine.utils.options import as_text
+from ..engine.utils.workspace import Workspace
+from .exporting import cached_export, export_latest, loader_for
+
+
+class Model(NamedTuple):
+    """A reader whose card is known, and whose export can wait until the options and the data have been checked."""
+
+    card: Card
+    config: Config
+    export: Callable[[], ReaderFolder]
+    exported: bool = False  # the caller named a reader folder or an export, and not a checkpoint
+
+    @classmethod
+    def of(cls, folder: ReaderFolder) -> "Model":
+        return cls(folder.card, folder.config, lambda: folder, exported=True)
+
+    def named(self, name: str) -> "Model":
+        """Under another name in its runs. Its export stays as it is."""
+        card = msgspec.structs.replace(self.card, name=name)
+        return self._replace(card=card, export=lambda: dataclasses.replace(self.export(), card=card))
+
+
+def from_checkpoint(workspace: Workspace, source: str | Path) -> Model:
+    found = find_checkpoint(source)
+    return Model(found.card, found.config, partial(cached_export, workspace, found, "cpu", "fp32"))
+
+
+def find_reader(workspace: Workspace, given: str | os.PathLike[str], hub: bool = False) -> Model:
+    """A path object is always a folder. With `hub`, a name that nothing here has is taken for a Hub id."""
+    name, path = as_text(given), Path(given).expanduser()
+    exported = workspace.readers() if isinstance(given, str) else {}
+    if isinstance(given, str) and workspace.trained_since_export(name):
+        trained = find_checkpoint(workspace.trained()[name], name)
+        return Model(trained.card, trained.config, partial(export_latest, workspace, name), exported=True)
+    if name in exported:
+        return Model.of(ReaderFolder.open(exported[name]))
+    if path.is_dir():
+        is_export = (path / MANIFEST_FILE).exists() or (path / GRAPHS_FILE).exists()
+        return Model.of(ReaderFolder.open(path)) if is_export else from_checkpoint(workspace, name)
+    if not isinstance(given, str):
+        raise InputError(f"{path} is not a folder. Give a reader folder or a checkpoint's, or a name as a string.")
+    if name in PRESETS:
+        raise InputError(f"{name} has not been exported yet. Run qaeval export --reader {name}")
+    if hub:
+        return from_checkpoint(workspace, name)
+    raise InputError(
+        f"--reader {name} is neither a folder nor an exported reader ({', '.join(exported) or 'there is none'}). "
+        "For a model on the Hub, give --checkpoint."
+    )
+
+
+class Reader(engine.Reader):
+    """Answers questions exactly as `qaeval run` does.
+
+    `Reader.load` takes a workspace name, a reader folder, a checkpoint's folder or a Hub id. What it lacks for the
+    backend and precision that are asked for is exported into the workspace.
+    """
+
+    @staticmethod
+    def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
+        workspace = Workspace()
+        model = find_reader(workspace, folder, hub=True)
+        if model.exported and not (how.backend or how.device or how.precision):
+            own = model.export().graphs
+            backend: BackendName = "tensorrt" if own.target == "tensorrt" else "onnx"
+            how = dataclasses.replace(
+                how, backend=backend, device="cpu" if own.target == "cpu" else "cuda", precision=own.precision
+            )
+        runtime = choose_runtime(model.card, *how.wishes)[0]
+        return loader_for(workspace, model.export(), runtime)

@@ -1,0 +1,115 @@
+"""A finished run, as Python holds it."""
+
+import importlib.util
+import os
+import typing
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, get_args
+
+import msgspec
+
+from ..engine.analysis.summary import summary_blocks
+from ..engine.analysis.tables import Displayed, Table
+from ..engine.runs.finished import FinishedRun
+from ..engine.runs.records import Record
+from ..engine.runs.results import SetScores
+from ..engine.utils.errors import InputError
+from ..engine.utils.options import as_text
+from ..engine.utils.spelling import public
+from ..engine.utils.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+class Run(Displayed):
+    """What `evaluate`, `score` and `load_run` return. Its records stay in its folder until they are asked for."""
+
+    def __init__(self, finished: FinishedRun) -> None:
+        self._finished = finished
+
+    @property
+    def path(self) -> Path:
+        """The run folder."""
+        return self._finished.path
+
+    @property
+    def f1(self) -> float | None:
+        """The macro average of its sets, from 0 to 100. None where no question has a gold answer."""
+        return _mean(entry.f1 for entry in self.sets.values())
+
+    @property
+    def em(self) -> float | None:
+        """Exact match, averaged as `f1` is."""
+        return _mean(entry.em for entry in self.sets.values())
+
+    @property
+    def sets(self) -> Mapping[str, SetScores]:
+        """Each set's figures, as attributes with the names that results.json gives them."""
+        return self._finished.results.sets
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return msgspec.json.decode(msgspec.json.encode(self._finished.results))
+
+    @cached_property
+    def records(self) -> "pyarrow.Table":
+        """A row for each question, with the fields of records.jsonl. `context` is the context's key."""
+        import pyarrow
+
+        types = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64(), bool: pyarrow.bool_()}
+
+        def column_type(kind: Any) -> Any:
+            plain = types[(*get_args(kind), kind)[0]]
+            return pyarrow.list_(plain) if typing.get_origin(kind) is tuple else plain
+
+        records = list(self._current().records())
+        return pyarrow.table(
+            {
+                f.name: pyarrow.array([getattr(record, f.name) for record in records], column_type(f.type))
+                for f in msgspec.structs.fields(Record)
+            }
+        )
+
+    def to_pandas(self) -> Any:
+        """`records` as a DataFrame."""
+        if not importlib.util.find_spec("pandas"):
+            raise InputError("to_pandas needs pandas. Run pip install pandas, or use run.records.")
+        return self.records.to_pandas()
+
+    def _current(self) -> FinishedRun:
+        """A later run may have taken its folder, whose records must not pass for this one's."""
+        now, then = FinishedRun.open(self.path).results, self._finished.results
+        if msgspec.structs.replace(now, missing_sets=then.missing_sets) != then:
+            raise InputError(f"Another run has replaced this one in {self.path}. Give each run its own --out.")
+        return self._finished
+
+    def _blocks(self) -> list[str | Table]:
+        return [*summary_blocks(self._finished.results), f"Run folder: {self.path}"]
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def _mean(scores: Iterable[float | None]) -> float | None:
+    return fmean(held) if (held := [score for score in scores if score is not None]) else None
+
+
+def run_path(given: RunLike) -> Path:
+    if isinstance(given, Run):
+        return given._current().path
+    return Workspace().run_folder(given) if isinstance(given, str) else Path(as_text(given)).expanduser()
+
+
+def open_run(given: RunLike) -> FinishedRun:
+    return given._current() if isinstance(given, Run) else FinishedRun.open(run_path(given))
+
+
+@public()
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """Open a finished run by its folder, or by the word `latest`."""
+    return Run(open_run(folder))

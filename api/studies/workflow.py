@@ -1,0 +1,76 @@
+"""`study`, and what it returns."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...engine.analysis.tables import Cell, Displayed, Table
+from ...engine.utils.spelling import public
+from ...engine.utils.workspace import Workspace
+from ..comparing import Report, write_runs_report
+from ..run import Run
+from .plan import read_plan
+from .steps import Schedule
+
+
+@dataclass(frozen=True, repr=False)
+class Study(Displayed):
+    runs: list[Run]
+    report: Report | None  # None after a dry run, or where no run succeeded
+    failures: list[str]  # one sentence for each step that failed, or was not tried
+    _shown: Sequence[str | Table]
+
+    def _blocks(self) -> Sequence[str | Table]:
+        return self._shown
+
+
+@public()
+def study(
+    plan: str | os.PathLike[str] | Mapping[str, Any] = "small", *, dry_run: bool = False, out: str | Path | None = None
+) -> Study:
+    """Train, export and run whatever of a plan is not yet done, and write the report.
+
+    `plan` is a TOML file, the name of a shipped plan, or a dict of the same shape. A step that fails does not stop
+    the others, and is listed in `failures`. With `dry_run`, the result only shows the steps.
+    """
+    schedule = schedule_study(plan, out)
+    return Study([], None, [], step_blocks(schedule)) if dry_run else carry_out(schedule)
+
+
+def schedule_study(plan: str | os.PathLike[str] | Mapping[str, Any], out: str | Path | None) -> Schedule:
+    return Schedule(read_plan(plan), Workspace(), None if out is None else Path(out).expanduser())
+
+
+def carry_out(schedule: Schedule) -> Study:
+    runs, failures, folder = schedule.carry_out(), schedule.failures, schedule.folder
+    if not runs:
+        return Study([], None, failures, failures)
+    report = write_runs_report(runs, folder / "report.html", folder / "tables", [*failures, *schedule.plan.notes])
+    shown: list[str | Table] = [*failures, report._ranking, *report.recommendation, f"Report: {report.path}"]
+    return Study(list(map(Run, runs)), report, failures, shown)
+
+
+def step_blocks(schedule: Schedule) -> list[str | Table]:
+    """The steps, with what they are estimated to take."""
+    rows: list[list[Cell]] = [
+        [s.action, s.reader, *((_duration(s.cost.seconds), _size(s.cost.bytes)) if s.cost else ("done", ""))]
+        for s in schedule.steps
+    ]
+    blocks: list[str | Table] = [Table(["Step", "Reader", "Time", "Disk"], rows, 2)]
+    blocks += [*dict.fromkeys(schedule.outline.remarks), *schedule.plan.notes]
+    if not (left := sum(step.cost is not None for step in schedule.steps)):
+        return [*blocks, "Every step has been done. One whose weights or data have changed since is done again."]
+    cost, free = schedule.cost, _size(schedule.free_bytes)
+    needs = f"about {_duration(cost.seconds)} and {_size(cost.bytes)} of the {free} free"
+    return [*blocks, f"To do: {left} of {len(rows)} steps, in {needs}.", schedule.estimator.basis]
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(((u, s) for u, s in (("days", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * s), ("s", 1))
+    return f"{max(1, round(seconds / size)):,} {unit}"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
