@@ -1,6 +1,6 @@
 """Model families: each one's limits, tensor names and layers. A new family is one file, and one line here."""
 
-from . import bart, bert, distilbert, roberta, t5
+from . import bart, bert, distilbert, mpnet, roberta, t5
 from .family import Family
 
 FAMILIES: dict[str, Family] = {
@@ -10,6 +10,7 @@ FAMILIES: dict[str, Family] = {
         bert.Bert("bert"),
         bert.Bert("electra"),
         distilbert.DistilBert("distilbert"),
+        mpnet.MPNet("mpnet"),
         roberta.Roberta("roberta"),
         roberta.Roberta("xlm-roberta"),
         t5.T5("t5"),

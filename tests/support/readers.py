@@ -22,7 +22,7 @@ PRESET_BACKBONES = {
     "electra": "electra",
 }
 EVERY_SHAPE = [
-    *("bert", "distilbert", "roberta", "xlm-roberta", "electra"),
+    *("bert", "distilbert", "roberta", "xlm-roberta", "electra", "mpnet"),
     *("preset:t5_e_ext", "t5-span", "t5-gen", "preset:t5_large_e_ext", "flan-span", "flan-gen"),
     *("preset:bart_e_ext", "bart-span", "bart-gen"),
 ]

@@ -64,7 +64,7 @@ def _unigram(texts, special, single, pair):
 def tokenizer_for(family):
     texts = list(dict.fromkeys(text for q in sample_questions() for text in (q.text, q.context)))
     texts.append("question: context: " * 20)
-    if family in ("roberta", "bart"):
+    if family in ("roberta", "bart", "mpnet"):
         tokenizer, pad = _byte_level(texts)
     elif family == "t5":
         tokenizer, pad = _unigram(texts, ["<pad>", "</s>", "<unk>"], "$A </s>", "$A </s> $B </s>")
@@ -99,6 +99,7 @@ MODELS = {
     ),
     "roberta": ("roberta", _ROBERTA, False),
     "xlm-roberta": ("xlm-roberta", _ROBERTA, False),
+    "mpnet": ("mpnet", _BERT | {"max_position_embeddings": 514}, False),
     "electra": ("electra", _BERT | {"embedding_size": 16}, False),
     "t5-span": ("t5", _T5, False),
     "t5-gen": ("t5", _T5, True),
