@@ -16,7 +16,7 @@ import transformers
 from safetensors.torch import load_file
 
 from qaeval.engine.artifacts.presets import PRESETS
-from qaeval.engine.backends.pytorch.modules import EncoderSpanModule
+from qaeval.engine.backends.pytorch.modules import DecoderSpanModule, EncoderSpanModule
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
@@ -169,14 +169,14 @@ def test_two_processes_give_the_gradient_of_one_with_twice_the_batch(data, tmp_p
 def test_micro_batches_checkpointing_and_lack_of_memory_leave_the_updates_alone(train, tmp_path, monkeypatch):
     start = ("--from", without_dropout("t5-span", tmp_path / "start"))
     train(*start, preset="t5_ed_ext", out="whole")
-    forward = EncoderSpanModule.forward
+    forward = DecoderSpanModule.forward
 
     def cramped(objective, ids, *others):
         if ids.numel() > 300:
             raise torch.OutOfMemoryError
         return forward(objective, ids, *others)
 
-    monkeypatch.setattr(EncoderSpanModule, "forward", cramped)
+    monkeypatch.setattr(DecoderSpanModule, "forward", cramped)
     notices = train(*start, "--gradient-checkpointing", preset="t5_ed_ext").err
     assert "with gradient checkpointing" in notices
     assert "micro-batches are halved" in notices

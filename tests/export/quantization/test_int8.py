@@ -51,7 +51,9 @@ def test_a_product_is_near_fp32_whatever_outliers_its_input_has(tmp_path, channe
     moments, g = int8.Moments(), GraphBuilder({"": 23, "com.microsoft": 1})
     moments.add(rows)
     x = g.input("x", np.float32, ["a", "b", channels])
-    g.output("y", int8.Int8MatMulBuilder(iter([moments]), token_axis)(g, x, matrix, bias), np.float32, ["a", "b", 40])
+    g.output(
+        "y", int8.Int8MatMulBuilder(iter([moments]), token_axis).dense(g, x, matrix, bias), np.float32, ["a", "b", 40]
+    )
     g.save(tmp_path / "product.onnx")
     session = onnx_cpu.open_session(tmp_path / "product.onnx", 1)
 
