@@ -1,6 +1,7 @@
 """`check`: find the run and its baseline, judge, and write the reports."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,29 @@ class CheckResult(Displayed):
         return self._shown
 
 
+class Reports:
+    """The files of --junit and --markdown. They never keep an earlier check's verdict."""
+
+    def __init__(self, options: Mapping[str, Any], baseline: object) -> None:
+        def path(given: object) -> Path | None:
+            return Path(given).expanduser() if given and isinstance(given, str | os.PathLike) else None
+
+        self._files = [path(options.get(name)) for name in ("junit", "markdown")]
+        baselines = {held.resolve() for held in map(path, (baseline, options.get("save_baseline"))) if held}
+        self.refused = [file for file in self._files if file and (file.is_dir() or file.resolve() in baselines)]
+
+    def write(self, junit: bytes, markdown: bytes) -> None:
+        files = {f: text for f, text in zip(self._files, (junit, markdown), strict=True) if f and f not in self.refused}
+        for file in files:  # first, since a write can fail
+            file.unlink(missing_ok=True)
+        for file, content in files.items():
+            with atomic_write(file) as opened:
+                opened.write(content)
+
+    def write_error(self, message: str) -> None:
+        self.write(check_report.junit_error(message), check_report.markdown_error(message))
+
+
 @public(CheckOptions)
 def check(run: RunLike, baseline: RunLike | None = None, **options: Any) -> CheckResult:
     """Hold a run against a baseline, which is a file or another run. The keywords are the options of `qaeval check`.
@@ -49,11 +73,24 @@ def check(run: RunLike, baseline: RunLike | None = None, **options: Any) -> Chec
     A run that falls behind gives a result whose `passed` is false. `InputError` means that nothing could be judged.
     With `save_baseline` in place of a baseline, the run is written to that file.
     """
-    chosen = CheckOptions.parse(options)
+    reports = Reports(options, baseline)
+    reports.write_error("The check has not finished.")
+    try:
+        return _check(run, baseline, CheckOptions.parse(options), reports)
+    except Exception as error:
+        reports.write_error(str(error))
+        raise
+
+
+def _check(run: RunLike, baseline: RunLike | None, chosen: CheckOptions, reports: Reports) -> CheckResult:
+    if reports.refused:
+        raise InputError(
+            f"{reports.refused[0]} is a folder or the baseline, so no report can go there. Give another file."
+        )
     if bool(chosen.save_baseline) == bool(baseline):
         raise InputError("Give either --baseline RUN_OR_FILE or --save-baseline FILE.")
     if baseline:
-        return _judge(run, baseline, chosen)
+        return _judge(run, baseline, chosen, reports)
     if chosen.changed().keys() != {"save_baseline"}:
         raise InputError("--save-baseline checks nothing. Give limits and reports with --baseline.")
     assert chosen.save_baseline
@@ -69,18 +106,11 @@ def _save(run: FinishedRun, path: Path) -> CheckResult:
     return CheckResult(True, [], [f"Baseline of {count:,} questions: {path}"])
 
 
-def _judge(run: RunLike, baseline: RunLike, options: CheckOptions) -> CheckResult:
+def _judge(run: RunLike, baseline: RunLike, options: CheckOptions, reports: Reports) -> CheckResult:
     finished, path = open_run(run), run_path(baseline)
-    writers = (options.junit, check_report.junit), (options.markdown, check_report.markdown)
-    reports = {file: write for file, write in writers if file}
-    for file in reports:
-        if file.is_dir() or file.resolve() == path.resolve():
-            raise InputError(f"{file} is a folder or the baseline, so no report can go there. Give another file.")
     if path.resolve() == finished.path.resolve():
         log.warning("The run is its own baseline, so nothing can differ. A second run needs another --out.")
     verdict = check_run(finished, FinishedRun.open(path) if path.is_dir() else Baseline.read(path), options)
-    for file, write in reports.items():
-        with atomic_write(file) as opened:
-            opened.write(write(verdict))
+    reports.write(check_report.junit(verdict), check_report.markdown(verdict))
     failures = [f"{finding.subject}, {finding.rule}: {finding.message}" for finding in verdict.failures]
     return CheckResult(not failures, failures, [*check_report.tables(verdict), *check_report.summary(verdict)])

@@ -1,24 +1,22 @@
 """`evaluate`: readers and data in, runs out."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, overload
 
 from .. import engine
-from ..engine.data.fetch import explain
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
 from ..engine.runs.function import AnswerFunction
 from ..engine.text.settings import Length
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import as_text
-from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
 from ..engine.utils.workspace import Workspace, require_name
 from .planning import Cluster, RunOptions
 from .readers import Model, find_reader, from_checkpoint
-from .run import Run
+from .run import Run, conclude
 from .run_sources import run_source
 
 ReaderLike = str | os.PathLike[str] | engine.Reader | AnswerFunction
@@ -43,20 +41,32 @@ def evaluate(
     `name` is the run's label. A function's run resumes only under one. With a list of readers or of lengths, the
     result is a list of runs.
     """
-    readers = list(reader) if isinstance(reader, list | tuple) else [reader]
-    if not readers or (name is not None and len(readers) > 1):
-        raise InputError("Give at least one reader, and a name only with one.")
-    name = None if name is None else require_name("name", as_text(name))
-    lengths = RunOptions.for_each_length(options | {"data": given_data(data)})
     workspace = Workspace()
-    models: list[Any] = [
-        find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
-    ]
-    models = [model.named(name) if name and isinstance(model, Model) else model for model in models]
-    runs = list(run_readers(models, lengths, name=name))
-    if missing := runs[0]._finished.results.missing_sets:
-        log.warning("%s", explain(missing))
+    with workspace.attempt("run") as attempt:
+        readers = list(reader) if isinstance(reader, list | tuple) else [reader]
+        if not readers or (name is not None and len(readers) > 1):
+            raise InputError("Give at least one reader, and a name only with one.")
+        name = None if name is None else require_name("name", as_text(name))
+        lengths = RunOptions.for_each_length(options | {"data": given_data(data)})
+        found: list[Any] = [
+            find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
+        ]
+        runs = list(
+            run_readers([r.named(name) if name and isinstance(r, Model) else r for r in found], lengths, name=name)
+        )
+        conclude(attempt, runs[-1]._finished)
     return runs if isinstance(reader, list | tuple) or isinstance(options.get("length"), list | tuple) else runs[0]
+
+
+def run_command(
+    names: Sequence[str], checkpoint: str | None, options: Mapping[str, Any], done: Callable[[Run], None]
+) -> None:
+    """`qaeval run`, which is told of each run as it ends."""
+    with Workspace().attempt("run") as attempt:
+        lengths = RunOptions.for_each_length(options)
+        for run in run_readers(command_readers(names, checkpoint), lengths):
+            done(run)
+        conclude(attempt, run._finished, warn=False)
 
 
 def command_readers(names: Sequence[str], checkpoint: str | None) -> list[Model]:
@@ -91,6 +101,4 @@ def run_readers(
         data = load(first.request)
         folders = iter(first.out and first.out / (label if len(labels) > 1 else "") for label in labels)
         for work in [work for source in sources for work in source.plan(data, folders)]:
-            finished = work()
-            Workspace().set_latest_run(finished.path)
-            yield Run(finished)
+            yield Run(work())

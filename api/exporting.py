@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
-from ..engine.artifacts.folder import GRAPH_VERSIONS, WEIGHTS_FILE, ReaderFolder, verify
+from ..engine.artifacts.folder import GRAPH_VERSIONS, GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import Runtime, choose_precision, precision_option, runtime_for_folder
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
-from ..engine.runtime.loading import Loader
+from ..engine.runtime.loading import Loader, require_current
 from ..engine.text.settings import DEFAULT_LENGTH
 from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import Options, option
 from ..engine.utils.progress import log
-from ..engine.utils.storage import atomic_folder, cache_lock
+from ..engine.utils.storage import atomic_folder, cache_lock, is_intact
 from ..engine.utils.workspace import Workspace, require_name
 from ..export.reader import write_reader
 from ..train.options import backbone_option
@@ -121,9 +121,10 @@ def cached_export(
             try:
                 folder = ReaderFolder.open(path)
                 verify(path, folder.manifest.files | folder.graphs.files)
+                require_current(folder)
                 return folder
             except InputError:
-                log.warning("The export in %s is damaged, so it is made anew.", path)
+                log.warning("The export in %s is damaged or outdated, so it is made anew.", path)
                 shutil.rmtree(path)
         workspace.set_origin(path, checkpoint.folder)
         return _write(checkpoint, path, target, precision)
@@ -138,7 +139,9 @@ def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precisi
 
 
 def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
-    return Loader(reader, _graphs_folder(workspace, reader, runtime), runtime, workspace.cache)
+    require_current(reader)
+    folder = _graphs_folder(workspace, reader, runtime)
+    return Loader(reader, folder, runtime, workspace.cache, verified=folder != reader.path)
 
 
 def _graphs_folder(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
@@ -152,7 +155,7 @@ def _graphs_folder(workspace: Workspace, reader: ReaderFolder, runtime: Runtime)
         workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSIONS[target]}"
     )
     with cache_lock(path):
-        if not path.exists():
+        if not is_intact(path, GRAPHS_FILE, Graphs):
             from ..export.write import write_graphs
 
             log.info("Deriving %s %s graphs of %s into %s.", target, runtime.precision, reader.card.name, path)

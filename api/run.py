@@ -13,13 +13,15 @@ import msgspec
 
 from ..engine.analysis.summary import summary_blocks
 from ..engine.analysis.tables import Displayed, Table
+from ..engine.data.fetch import explain
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.records import Record
 from ..engine.runs.results import SetScores
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import as_text
+from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
-from ..engine.utils.workspace import Workspace
+from ..engine.utils.workspace import Attempt, Workspace
 
 if TYPE_CHECKING:
     import pyarrow
@@ -113,3 +115,12 @@ def open_run(given: RunLike) -> FinishedRun:
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Open a finished run by its folder, or by the word `latest`."""
     return Run(open_run(folder))
+
+
+def conclude(attempt: Attempt, last: FinishedRun, warn: bool = True) -> None:
+    """A run that lacks an official set is given to the caller, but is no `latest`."""
+    attempt.folder = last.path
+    if missing := last.results.missing_sets:
+        attempt.failure = explain(missing)
+        if warn:  # a command fails with this message instead
+            log.warning("%s", attempt.failure)

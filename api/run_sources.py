@@ -75,7 +75,7 @@ def _model_runs(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -
 
     def run(planned: PlannedRun, sweep: Sweep) -> FinishedRun:
         finished = run_evaluation(planned.task, partial(start, planned.task), planned.folder, first.fresh, sweep)
-        sweep.add(finished, planned.task.settings.length)
+        sweep.add(finished, planned.task.settings)
         return finished
 
     def plan(data: Data, folders: Iterator[Path | None]) -> Iterator[Callable[[], FinishedRun]]:

@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..engine.utils.errors import QaevalError
+from ..engine.utils.errors import QaevalError, escape_controls
 from ..engine.utils.progress import log, stderr
 from ..engine.utils.spelling import spelled
 from ..engine.utils.version import __version__
 from .commands import check, clean, compare, data, doctor, export, readers, report, run, score, study, train
+from .usage import Command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (
@@ -20,7 +21,7 @@ for _command in (
     *(compare.compare, check.check, report.report, study.study),
     *(readers.readers, doctor.doctor, clean.clean),
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 app.add_typer(data.data, name="data")
 
 
@@ -58,6 +59,6 @@ def main(arguments: list[str] | None = None) -> None:
         stderr.print(f"Error: {error}", style="red")
         sys.exit(error.exit_code)
     except OSError as error:
-        place = f" at {error.filename}" if error.filename else ""
+        place = f" at {escape_controls(str(error.filename))}" if error.filename else ""
         stderr.print(f"Error: {error.strerror or error}{place}. Fix that, and run the same command again.", style="red")
         sys.exit(1)

@@ -1,8 +1,8 @@
 """The part of a reader folder that every target shares: weights, tokenizer, card, and transformers' results."""
 
 from pathlib import Path
+from typing import Any
 
-from ..engine.artifacts.card import Card
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
 from ..engine.artifacts.probes import Probe, Probes
@@ -10,24 +10,31 @@ from ..engine.artifacts.seen import Seen
 from ..engine.backends.pytorch.cpu import TorchCpuBackend
 from ..engine.backends.pytorch.weights import load_tokenizer, save_module
 from ..engine.data.file import read_questions
+from ..engine.data.question import Question
 from ..engine.data.sources import SAMPLE
+from ..engine.families import get_family
 from ..engine.kinds import kind_of
 from ..engine.kinds.probes import run_probes
 from ..engine.text.settings import Settings
+from ..engine.text.template import Template
 from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
 from ..engine.text.windows import WindowCutter
-from ..engine.utils.storage import file_hash, fingerprint, write_document
+from ..engine.types import Window
+from ..engine.utils.errors import RunError
+from ..engine.utils.storage import fingerprint, folder_hashes, write_document
+from ..engine.utils.version import __version__
 
 _LONGEST_PROBE = 1024
 
 
 def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = kind_of(checkpoint.card).load_module(checkpoint)
-    save_module(module, load_tokenizer(checkpoint), out)
+    tokenizer = load_tokenizer(checkpoint)
+    save_module(module, tokenizer, out)
     Seen.load(checkpoint.folder).save(out)
-    probes = _probes(checkpoint.card, stored_tokenizer(out))
+    probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
     write_document(out / PROBES_FILE, Probes(probes=run_probes(TorchCpuBackend(module), checkpoint.card, probes)))
-    files = {file.name: file_hash(file) for file in sorted(out.iterdir()) if file.is_file()}
+    files = folder_hashes(out)
     card = checkpoint.card
     shaping = [files[name] for name in (WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE)]
     manifest = Manifest(
@@ -35,16 +42,37 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
         weights=fingerprint(shaping, card.kind, card.decoder_prefix, card.end_tokens),
         parameters=sum(parameter.numel() for parameter in module.parameters()),
         files=files,
+        qaeval=__version__,
     )
     write_document(out / MANIFEST_FILE, manifest)
 
 
-def _probes(card: Card, text: Tokenizer) -> list[Probe]:
+def _probes(checkpoint: Checkpoint, ours: Tokenizer, theirs: Any) -> list[Probe]:
     """Sample questions of mixed lengths, accents included. The last fills the reader's positions, up to 1,024."""
-    chosen = []
+    card, chosen = checkpoint.card, []
     for name, count in (("short", 3), ("accents", 2), ("long", 1)):
         by_context = {question.context: question for _, question in read_questions(SAMPLE / f"{name}.jsonl")}
         ordered = sorted(by_context.values(), key=lambda question: question.size)
         chosen += ordered[:: len(ordered) // count][:count]
     settings = Settings(min(card.max_length, _LONGEST_PROBE), 1, card.template, overlap=None, span_score=None)
-    return [Probe.of(prepared.windows[0]) for prepared in WindowCutter(text, settings).prepare(chosen)]
+    prepared = WindowCutter(ours, settings).prepare(chosen)
+    for question, entry in zip(chosen, prepared, strict=True):
+        if not entry.truncated:
+            _require_same_inputs(checkpoint, theirs, question, entry.windows[0])
+    return [Probe.of(entry.windows[0]) for entry in prepared]
+
+
+def _require_same_inputs(checkpoint: Checkpoint, tokenizer: Any, question: Question, window: Window) -> None:
+    """The parity check starts from text: transformers' results count only for the inputs that its tokenizer gives."""
+    card, length = checkpoint.card, len(window.ids)
+    given = tokenizer(*Template.parse(card.template).fill(question.text.strip(), question.context), verbose=False)
+    inputs = {"token ids": (given["input_ids"], window.ids.tolist())}
+    if get_family(card.family).takes_segments(checkpoint.config):
+        segments = [int(position >= window.first_segment) for position in range(length)]
+        inputs["segment ids"] = given.get("token_type_ids", [0] * length), segments
+    for name, (expected, found) in inputs.items():
+        if expected != found:
+            raise RunError(
+                f"The export of {card.name} does not match transformers: its tokenizer gives other {name} for "
+                f"'{question.text}' than qaeval does. Please report this, with the tokenizer's files."
+            )

@@ -81,7 +81,7 @@ def qaeval(capsys):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
-        assert outcome.code == code, outcome.err
+        assert outcome.code in (code if isinstance(code, tuple) else (code,)), outcome.err
         return outcome
 
     return run

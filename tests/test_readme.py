@@ -1,15 +1,19 @@
 """The README's commands, and the ways to install that it names."""
 
+import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import typer
 
 from qaeval.cli.app import app
-from support.data import ROOT
+from support.data import ROOT, mixed_questions
+from support.forms import delimited, flat, grid, parquet, workbook
 
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 
@@ -67,3 +71,31 @@ def test_a_new_environment_outside_the_checkout_runs_the_main_job(tmp_path, way)
     assert "SampleShort" in run("new/bin/qaeval", "run", "--checkpoint", DISTILBERT, "--data", "sample", "--limit", "5")
     assert "Report: " in run("new/bin/qaeval", "report", "latest")
     assert "To do: " in run("new/bin/qaeval", "study", "paper-multi", "--dry-run")
+
+
+@pytest.mark.slow
+def test_the_lower_bounds_of_the_dependencies_run_the_main_job(tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done.stdout
+
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = [re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement) for requirement in declared]
+    assert all("==" in requirement.partition(";")[0] for requirement in lowest)
+    run(sys.executable, "-m", "venv", "new")
+    run("new/bin/pip", "install", "--quiet", *lowest, f"git+{ROOT.as_uri()}")
+    (tmp_path / "mine.xlsx").write_bytes(workbook(grid(mixed_questions()[:8])))
+    (tmp_path / "more.parquet").write_bytes(parquet(flat(mixed_questions()[8:12])))
+    (tmp_path / "legacy.csv").write_bytes(delimited(grid()).encode("cp1252"))
+    data = "--data", "mine.xlsx", "--data", "more.parquet", "--data", "legacy.csv"
+    for name, options in ((DISTILBERT, ["--precision", "int8"]), ("google-t5/t5-small", [])):
+        results = json.loads(run("new/bin/qaeval", "run", "--checkpoint", name, *data, *options, "--json"))
+        assert results["sets"]["mine"]["f1"] > 70
+    assert "Report: " in run("new/bin/qaeval", "report", tmp_path / "workspace/runs")
+    assert "Significant" in run("new/bin/qaeval", "compare", "latest", "latest")
+    assert "Checkpoint: " in run(
+        "new/bin/qaeval", "train", "--from", DISTILBERT, "--name", "a", *data[:2], "--epochs", "1"
+    )
+    assert "Usage" in run("new/bin/qaeval", "data", "fetch", "--help")
+    shutil.rmtree(tmp_path / "new")  # several GB

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +17,28 @@ from ..engine.text.windows import WindowCutter
 from ..engine.types import Window
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log, progress_bar
-from ..engine.utils.storage import Document, atomic_folder, cache_lock, fingerprint, read_document, write_document
+from ..engine.utils.storage import (
+    Document,
+    atomic_folder,
+    cache_lock,
+    fingerprint,
+    folder_hashes,
+    is_intact,
+    read_document,
+    write_document,
+)
 from .examples import Examples
 from .labels import NOTES, labeller_for
 from .recipe import LENGTH
 
-_VERSION = 1  # of the labelling; raise it when that changes
+_VERSION = 2  # of the labelling; raise it when that changes
 _FIELDS = ("length", "labels", "context_start", "context_end", "first_segment")
 
 
 class _Summary(Document, frozen=True, kw_only=True):
     questions: int
     notes: dict[str, int]
+    files: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -56,14 +67,15 @@ def training_settings(card: Card) -> Settings:
     return kind_of(card).resolve(AnswerOptions(min(LENGTH, card.max_length)), card)
 
 
-def load_features(examples: Examples, card: Card, tokenizer_json: str, cache: Path) -> Features:
+def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: Path) -> Features:
     settings = training_settings(card)
-    key = fingerprint(_VERSION, examples.fingerprint, settings, kind_of(card).output, card.end_tokens, tokenizer_json)
-    path = cache / "features" / key
+    tokenizer, spec = Tokenizer.of(loaded_tokenizer), loaded_tokenizer.backend_tokenizer.to_str()
+    shaping = settings, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
+    path = cache / "features" / fingerprint(_VERSION, examples.fingerprint, *shaping)
     with cache_lock(path):
-        if not path.exists():
+        if not is_intact(path, "summary.json", _Summary):
             with atomic_folder(path) as scratch:
-                _write(examples, card, Tokenizer(tokenizer_json), settings, scratch)
+                _write(examples, card, tokenizer, settings, scratch)
     summary, index = read_document(path / "summary.json", _Summary), np.load(path / "index.npy")
     for note, count in summary.notes.items():
         if count:
@@ -86,4 +98,6 @@ def _write(examples: Examples, card: Card, text: Tokenizer, settings: Settings, 
                 number += 1
             bar.advance(len(shard))
     np.save(folder / "index.npy", np.array(index, np.int32).reshape(-1, len(_FIELDS)))
-    write_document(folder / "summary.json", _Summary(questions=number, notes=dict(labeller.counts)))
+    write_document(
+        folder / "summary.json", _Summary(questions=number, notes=dict(labeller.counts), files=folder_hashes(folder))
+    )

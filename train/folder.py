@@ -2,13 +2,27 @@
 
 import csv
 import io
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+import msgspec
+
+from ..engine.artifacts.card import CARD_FILE
+from ..engine.artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
 from ..engine.utils.errors import InputError
-from ..engine.utils.storage import Document, atomic_folder, atomic_write, read_document, write_document
+from ..engine.utils.progress import log
+from ..engine.utils.storage import (
+    Document,
+    atomic_folder,
+    atomic_write,
+    damaged_file,
+    folder_hashes,
+    read_document,
+    write_document,
+)
 
 JOB_FILE = "training.json"
 METRICS_FILE = "metrics.csv"
@@ -16,11 +30,13 @@ POSITION_FILE = "position.json"
 METRICS = ("update", "epoch", "loss", "lr", "gradient_norm", "seconds", "dev_f1")
 
 _UNFINISHED = "unfinished"
+_START_OVER = "Restore it, or give --fresh to train again."
 
 
 class TrainingJob(Document, frozen=True, kw_only=True):
     fingerprints: dict[str, str]
     finished: bool = False
+    files: dict[str, str] = msgspec.field(default_factory=dict)  # the kept checkpoint's checksums
 
 
 class Position(Document, frozen=True, kw_only=True):
@@ -30,6 +46,7 @@ class Position(Document, frozen=True, kw_only=True):
     seconds: float = 0.0  # spent on updates
     best_updates: int | None = None
     best_f1: float | None = None
+    files: dict[str, str] = msgspec.field(default_factory=dict)  # the checksums of the checkpoint that this is in
 
 
 class TrainingFolder:
@@ -41,11 +58,15 @@ class TrainingFolder:
 
     def begin(self, fresh: bool) -> None:
         """Refuse a folder that holds anything else, or empty it of an earlier job."""
-        stored = read_document(self.path / JOB_FILE, TrainingJob) if (self.path / JOB_FILE).exists() else None
-        if stored is None:
+        known = (self.path / JOB_FILE).exists()
+        stored = read_document(self.path / JOB_FILE, TrainingJob, fix=_START_OVER) if known and not fresh else None
+        if not known:
             if foreign := sorted(entry.name for entry in self.path.iterdir() if not entry.name.startswith(".")):
-                raise InputError(f"--out {self.path} holds {foreign[0]}, which no training wrote. Give a new folder.")
-        elif not fresh:
+                raise InputError(
+                    f"--out {self.path} holds {foreign[0]} and no {JOB_FILE}, so no training wrote it. Give a "
+                    "new folder."
+                )
+        elif stored:
             changed = [key for key, value in self._job.fingerprints.items() if stored.fingerprints.get(key) != value]
             if changed:
                 raise InputError(
@@ -54,9 +75,10 @@ class TrainingFolder:
                 )
             if not stored.finished:
                 return
+            _require_whole(self.path, stored.files, _START_OVER)
         if self._unfinished.exists():
             shutil.rmtree(self._unfinished)
-        if fresh or stored is None:
+        if stored is None:
             write_document(self.path / JOB_FILE, self._job)
 
     @property
@@ -65,6 +87,13 @@ class TrainingFolder:
 
     def last_saved(self) -> Path | None:
         return max(self._unfinished.glob("update-*"), default=None)
+
+    def position_in(self, checkpoint: Path) -> Position:
+        """Of one of its unfinished checkpoints, which must be whole."""
+        fix = f"Restore it, or give --fresh to start the training in {self.path} over."
+        position = read_document(checkpoint / POSITION_FILE, Position, fix=fix)
+        _require_whole(checkpoint, position.files, fix)
+        return position
 
     def saved_at(self, updates: int) -> Path:
         return self._unfinished / f"update-{updates:09d}"
@@ -81,7 +110,10 @@ class TrainingFolder:
     def rewind_metrics(self, updates: int) -> None:
         """Drop the rows of updates that were lost, and will be made again."""
         path = self.path / METRICS_FILE
-        rows = path.read_text().splitlines(keepends=True)[1 : 1 + updates] if path.exists() else []
+        rows = path.read_text(errors="replace").splitlines(keepends=True)[1:] if path.exists() else []
+        rows = [row for row in rows if row.endswith("\n") and 0 < _update_of(row) <= updates]
+        if len(rows) < updates:
+            log.warning("%s has lost %d of its rows. The training itself is whole.", path, updates - len(rows))
         with atomic_write(path) as file:
             file.write((",".join(METRICS) + "\n" + "".join(rows)).encode())
 
@@ -91,9 +123,26 @@ class TrainingFolder:
         with (self.path / METRICS_FILE).open("a") as file:
             file.write(line.getvalue())
 
-    def finish(self, files: Iterator[Path]) -> None:
-        for file in files:
-            with file.open("rb") as source, atomic_write(self.path / file.name) as copy:
+    def finish(self, kept: Path, leaving_out: Collection[str]) -> None:
+        self.position_in(kept)
+        files = {name: digest for name, digest in folder_hashes(kept).items() if name not in leaving_out}
+        for name in files:
+            with (kept / name).open("rb") as source, atomic_write(self.path / name) as copy:
                 shutil.copyfileobj(source, copy)
-        write_document(self.path / JOB_FILE, TrainingJob(fingerprints=self._job.fingerprints, finished=True))
+        write_document(
+            self.path / JOB_FILE, TrainingJob(fingerprints=self._job.fingerprints, finished=True, files=files)
+        )
         shutil.rmtree(self._unfinished)
+
+
+def _update_of(row: str) -> int:
+    return int(match[0]) if (match := re.match(r"[0-9]{1,9}(?=,)", row)) else 0
+
+
+def _require_whole(checkpoint: Path, hashes: dict[str, str], fix: str) -> None:
+    """The first release kept no checksums, so of its checkpoints only a missing file is noticed here."""
+    lacking = (
+        f"{name} is missing" for name in (WEIGHTS_FILE, CONFIG_FILE, CARD_FILE) if not (checkpoint / name).exists()
+    )
+    if fault := damaged_file(checkpoint, hashes) or next(lacking, None):
+        raise InputError(f"The checkpoint in {checkpoint} is damaged: {fault}. {fix}")

@@ -10,7 +10,7 @@ from ..engine.artifacts.card import Card
 from ..engine.data.question import Question
 from ..engine.kinds import kind_of
 from ..engine.metrics import normalise
-from ..engine.text.settings import MAX_GENERATED_TOKENS, QUESTION_TOKENS
+from ..engine.text.settings import MAX_GENERATED_TOKENS
 from ..engine.text.tokenizer import TokenizedContext, Tokenizer
 from ..engine.text.windows import Prepared
 from ..engine.types import Window
@@ -24,7 +24,7 @@ NOTES = {
     "blank": "are left out, as their context is blank",
     "answer_cut": f"have an answer that is cut at {MAX_GENERATED_TOKENS} tokens",
     "truncated": "lose the end of their context",
-    "question_cut": f"are cut at {QUESTION_TOKENS} tokens",
+    "question_cut": "are too long, and are cut",
 }
 
 

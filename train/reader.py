@@ -70,7 +70,7 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
             log.warning("%s is finished. Give --fresh to train it again.", path)
         else:
             tokenizer = load_tokenizer(start)
-            features = load_features(examples, start.card, tokenizer.backend_tokenizer.to_str(), workspace.cache)
+            features = load_features(examples, start.card, tokenizer, workspace.cache)
             record = Training(
                 sets=examples.sets,
                 data_fingerprint=examples.fingerprint,

@@ -13,7 +13,7 @@ from ..engine.artifacts.card import Card
 from ..engine.backends.protocol import MAX_HALVINGS
 from ..engine.backends.pytorch.modules import IGNORED, ReaderModule
 from ..engine.types import Batch, Window
-from ..engine.utils.errors import NotFiniteError, RunError
+from ..engine.utils.errors import InputError, NotFiniteError, RunError, first_line
 from ..engine.utils.progress import log
 from .batches import micro_batches
 from .device import TrainDevice
@@ -94,8 +94,14 @@ class TrainStep:
             torch.save(state, file)
 
     def load_optimiser(self, folder: Path) -> None:
-        state = torch.load(folder / OPTIMISER_FILE, map_location="cpu", weights_only=True)
-        self._optimiser.load_state_dict(state["optimiser"])
+        try:
+            state = torch.load(folder / OPTIMISER_FILE, map_location="cpu", weights_only=True)
+            self._optimiser.load_state_dict(state["optimiser"])
+        except Exception as error:  # PyTorch passes on whatever its unpickler or zip reader raises
+            raise InputError(
+                f"{folder / OPTIMISER_FILE} is damaged ({first_line(error)[:120]}). Restore it, or give "
+                "--fresh to start over."
+            ) from error
         if self._accelerator.scaler and state["scaler"]:
             self._accelerator.scaler.load_state_dict(state["scaler"])
 

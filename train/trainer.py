@@ -19,7 +19,7 @@ from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.text.tokenizer import Tokenizer
 from ..engine.utils.errors import NotFiniteError, RunError
 from ..engine.utils.progress import Bar, log, progress_bar
-from ..engine.utils.storage import read_document, write_document
+from ..engine.utils.storage import folder_hashes, write_document
 from .batches import epoch_batches
 from .dev import dev_f1
 from .device import TrainDevice
@@ -51,9 +51,9 @@ class Trainer:
         self._per_epoch = math.ceil(len(plan.features.lengths) / plan.recipe.batch_size)
         self._total = self._per_epoch * plan.recipe.epochs
         saved = folder.last_saved()
+        self._position = folder.position_in(saved) if saved else Position()
         module = kind_of(plan.start.card).load_module(find_checkpoint(saved) if saved else plan.start, plan.recipe.seed)
         self._step = TrainStep(module, plan.features, device, plan.checkpointing)
-        self._position = read_document(saved / POSITION_FILE, Position) if saved else Position()
         if saved:
             self._step.load_optimiser(saved)
             log.info("Resuming %s after update %d.", folder.path, self._position.updates)
@@ -77,7 +77,7 @@ class Trainer:
         device.accelerator.wait_for_everyone()
         if self._writes:
             kept = self._folder.saved_at(self._position.best_updates or self._total)
-            self._folder.finish(file for file in kept.iterdir() if file.name not in (OPTIMISER_FILE, POSITION_FILE))
+            self._folder.finish(kept, leaving_out=(OPTIMISER_FILE, POSITION_FILE))
         device.accelerator.wait_for_everyone()
 
     def _epoch(self, bar: Bar) -> None:
@@ -106,7 +106,7 @@ class Trainer:
         self._position = msgspec.structs.replace(self._position, **changes)
 
     def _score_dev(self, epoch: int) -> float:
-        text = Tokenizer(self._plan.tokenizer.backend_tokenizer.to_str())
+        text = Tokenizer.of(self._plan.tokenizer)
         try:
             f1 = dev_f1(self._step.module, text, self._plan.dev, self._device)
         except NotFiniteError as error:
@@ -130,7 +130,9 @@ class Trainer:
             save_module(module, self._plan.tokenizer, scratch)
             self._plan.seen.save(scratch)
             self._step.save_optimiser(scratch)
-            write_document(scratch / POSITION_FILE, self._position)
+            write_document(
+                scratch / POSITION_FILE, msgspec.structs.replace(self._position, files=folder_hashes(scratch))
+            )
         self._folder.prune(self._position)
         self._saved_at = time.monotonic()
 

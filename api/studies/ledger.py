@@ -40,7 +40,11 @@ class _Stored(Document, frozen=True, kw_only=True):
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self._file = folder / "study.json"
-        self._stored = read_document(self._file, _Stored) if self._file.exists() else _Stored()
+        self._stored = (
+            read_document(self._file, _Stored, fix="Delete it: the work that it lists is kept.")
+            if self._file.exists()
+            else _Stored()
+        )
 
     def has(self, key: str) -> bool:
         return key in self._stored.folders and Path(self._stored.folders[key]).exists()

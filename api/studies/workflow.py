@@ -1,14 +1,15 @@
 """`study`, and what it returns."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...engine.analysis.tables import Cell, Displayed, Table
 from ...engine.utils.spelling import public
-from ...engine.utils.workspace import Workspace
+from ...engine.utils.workspace import Attempt, Workspace
 from ..comparing import Report, write_runs_report
 from ..run import Run
 from .plan import read_plan
@@ -35,15 +36,26 @@ def study(
     `plan` is a TOML file, the name of a shipped plan, or a dict of the same shape. A step that fails does not stop
     the others, and is listed in `failures`. With `dry_run`, the result only shows the steps.
     """
-    schedule = schedule_study(plan, out)
-    return Study([], None, [], step_blocks(schedule)) if dry_run else carry_out(schedule)
+    return run_study(plan, dry_run, out, lambda schedule: None)[0]
 
 
-def schedule_study(plan: str | os.PathLike[str] | Mapping[str, Any], out: str | Path | None) -> Schedule:
-    return Schedule(read_plan(plan), Workspace(), None if out is None else Path(out).expanduser())
+def run_study(
+    plan: str | os.PathLike[str] | Mapping[str, Any],
+    dry_run: bool,
+    out: str | Path | None,
+    scheduled: Callable[[Schedule], None],
+) -> tuple[Study, Schedule]:
+    """`scheduled` is told of the steps before they start."""
+    workspace = Workspace()
+    with nullcontext(Attempt()) if dry_run else workspace.attempt("study") as attempt:
+        schedule = Schedule(read_plan(plan), workspace, None if out is None else Path(out).expanduser())
+        scheduled(schedule)
+        result = Study([], None, [], step_blocks(schedule)) if dry_run else _carry_out(schedule)
+        attempt.folder, attempt.failure = result.runs[-1].path if result.runs else None, " ".join(result.failures)
+    return result, schedule
 
 
-def carry_out(schedule: Schedule) -> Study:
+def _carry_out(schedule: Schedule) -> Study:
     runs, failures, folder = schedule.carry_out(), schedule.failures, schedule.folder
     if not runs:
         return Study([], None, failures, failures)

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ...api.evaluation import command_readers, run_readers
+from ...api.evaluation import run_command
 from ...api.planning import RunOptions
+from ...api.run import Run
 from ...engine.data.fetch import require_all
 from ...engine.utils.progress import log
 from ..options import Json, takes
@@ -25,13 +26,13 @@ def run(
     **options: Any,
 ) -> None:
     """Evaluate readers: EM, F1, speed and latency for each set."""
-    lengths, results = RunOptions.for_each_length(options), []
-    for finished in run_readers(command_readers(reader or (), checkpoint), lengths):
+    results: list[dict[str, Any]] = []
+
+    def show_run(finished: Run) -> None:
         results.append(finished.results)
-        if json:
-            log.info("Run folder: %s", finished.path)
-        else:
-            print(f"\n{finished}")
+        log.info("Run folder: %s", finished.path) if json else print(f"\n{finished}")
+
+    run_command(reader or (), checkpoint, options, show_run)
     if json:
         show_json(results[0] if len(results) == 1 else results)
     require_all(results[0]["missing_sets"])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...api.studies.workflow import carry_out, schedule_study, step_blocks
+from ...api.studies.workflow import run_study, step_blocks
 from ...engine.utils.errors import RunError
 from ..output import show, show_json
 
@@ -22,13 +22,11 @@ def study(
     ] = None,
 ) -> None:
     """Train, export and run whatever of a plan is not yet done, and end with the report."""
-    schedule = schedule_study(plan, out)
-    show(*step_blocks(schedule))
+    result, schedule = run_study(plan, dry_run, out, lambda schedule: show(*step_blocks(schedule)))
     if dry_run:
         return
-    result = carry_out(schedule)
     for run in schedule.json_runs:
         show_json(run.results)
     print(f"\n{result}")
     if result.failures:
-        raise RunError("\n  ".join(["The study is incomplete. The same command tries these again:", *result.failures]))
+        raise RunError(" ".join(["The study is incomplete. The same command tries these again:", *result.failures]))

@@ -14,6 +14,7 @@ from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..runs.results import Results, SetResult, ratio
 from ..utils.errors import InputError
+from .differences import renamed_sets
 
 Rows = dict[str, np.ndarray]  # some of the aligned questions, by set
 
@@ -47,22 +48,29 @@ class RunScores:
 class AlignedRuns:
     def __init__(self, runs: Sequence[FinishedRun]) -> None:
         self.questions: list[Record] = []  # each as the first run that has it recorded it
-        self._numbers: dict[object, int] = {}
-        columns = [self._read(run) for run in runs]
-        by_set = defaultdict(list)
-        for number, question in enumerate(self.questions):
-            by_set[question.set].append(number)
-        self.sets = {name: np.array(by_set[name]) for name in sorted(by_set, key=set_order)}
+        self._by_set: dict[str, dict[object, int]] = {}  # each question's number, by all of its data
+        self.notes: list[str] = []
+        runs, columns = zip(*map(self._read, runs), strict=True)
+        self.sets = {name: np.array([*self._by_set[name].values()]) for name in sorted(self._by_set, key=set_order)}
         self.members = [self._member(*entry) for entry in zip(runs, labels(runs), columns, strict=True)]
 
-    def _read(self, run: FinishedRun) -> dict[str, np.ndarray]:
-        records, numbers, rows = list(run.records()), self._numbers, []
-        for r in records:
-            key = r.set, r.id, r.context, r.question.strip(), frozenset(r.answers)
-            rows.append(row := numbers.setdefault(key, len(numbers)))
+    def _read(self, run: FinishedRun) -> tuple[FinishedRun, dict[str, np.ndarray]]:
+        """The run, with its sets under the names that earlier runs have for them, and its columns."""
+        records, rows, own = list(run.records()), [], defaultdict(list)
+        keys = [(r.id, r.context, r.question.strip(), frozenset(r.answers)) for r in records]
+        for record, key in zip(records, keys, strict=True):
+            own[record.set].append(key)
+        renamed = renamed_sets(self._by_set, own)
+        self.notes += [
+            f"The set {a} of {run.path} holds questions of {b}, so they are paired." for a, b in renamed.items()
+        ]
+        for r, key in zip(records, keys, strict=True):
+            name = renamed.get(r.set, r.set)
+            rows.append(row := self._by_set.setdefault(name, {}).setdefault(key, len(self.questions)))
             if row == len(self.questions):
-                self.questions.append(r)
-        return {
+                self.questions.append(msgspec.structs.replace(r, set=name) if renamed else r)
+        sets = {renamed.get(name, name): entry for name, entry in run.results.sets.items()}
+        return FinishedRun(run.path, msgspec.structs.replace(run.results, sets=sets)), {
             "rows": np.array(rows, int),
             "f1": np.array([r.f1 for r in records], float),
             "em": np.array([r.em for r in records], np.float32),
@@ -76,10 +84,11 @@ class AlignedRuns:
         for name, absent in {"f1": np.nan, "em": np.nan, "cut": False, "predictions": None, "starts": -1}.items():
             arrays[name] = np.full(len(self.questions), absent, read[name].dtype)
             arrays[name][read["rows"]] = read[name]
-        timed = {}
+        timed, present = {}, np.zeros(len(self.questions), bool)
+        present[read["rows"]] = True
         for name, entry in run.results.sets.items():
             if isinstance(entry, SetResult) and entry.computed:
-                held = np.intersect1d(self.sets[name], read["rows"]).tolist() if entry.reused else []
+                held = self.sets[name][present[self.sets[name]]].tolist() if entry.reused else []
                 if entry.computed >= len(
                     {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
                 ):
@@ -106,7 +115,9 @@ class AlignedRuns:
                 seen_data.add(run.results.fingerprints["data"])
                 texts.update((context.key, context.text) for context in run.contexts())
         if lacking := len(wanted - texts.keys()):
-            raise InputError(f"The runs' contexts.jsonl files lack {lacking:,} contexts. Run again with --fresh.")
+            raise InputError(
+                f"The runs' contexts.jsonl files lack {lacking:,} contexts. Their commands repair the runs."
+            )
         return texts
 
 

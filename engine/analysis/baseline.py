@@ -2,16 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from ..runs.finished import FinishedRun
-from ..runs.results import Results, SetResult, TimedScores
+from ..runs.results import SetResult
 from ..utils.errors import InputError
 from ..utils.storage import Document, atomic_write, fingerprint, read_document, to_json
+from .differences import Fact, run_facts, run_hardware
 
-_RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
 _ENTRY = re.compile(rb'\[\n\s+("\w+"),\n\s+(\S+),\n\s+(\S+)\n\s+\]')  # a string cannot hold these line ends
 
 
@@ -28,8 +27,8 @@ class SetBaseline(msgspec.Struct, frozen=True):
 
 
 class Baseline(Document, frozen=True, kw_only=True):
-    facts: dict[str, Any]  # the reader, settings and versions
-    hardware: dict[str, Any]
+    facts: dict[str, Fact]  # the reader, settings and versions
+    hardware: dict[str, Fact]
     sets: dict[str, SetBaseline]
 
     @classmethod
@@ -47,13 +46,7 @@ class Baseline(Document, frozen=True, kw_only=True):
                 None if record.prediction is None else fingerprint(record.prediction)[:10],
                 None if record.f1 is None else round(record.f1, 6),
             )
-        if not isinstance(results, Results):
-            hardware = results.hardware if isinstance(results, TimedScores) else {}
-            return cls(facts={"reader": results.reader}, hardware=hardware, sets=sets)
-        facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
-        settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
-        facts |= settings | {"batch_size": results.batch_size} | results.versions
-        return cls(facts=facts, hardware=results.hardware, sets=sets)
+        return cls(facts=run_facts(results), hardware=run_hardware(results), sets=sets)
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":

@@ -4,13 +4,17 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
+
+import msgspec
 
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..utils.errors import InputError
 from ..utils.options import Options, option
-from .baseline import Baseline, Entry
+from .baseline import Baseline, Entry, SetBaseline
+from .differences import Differences, differing, renamed_sets
 
 MAX_F1_DROP = 0.5
 _WORST = 10
@@ -84,9 +88,11 @@ class ChangedQuestion:
 
 @dataclass(frozen=True)
 class Verdict:
+    run: Path
+    notes: list[str]
     findings: list[Finding]
     sets: list[SetComparison]
-    differences: dict[str, tuple[object, object]]  # of facts and hardware, before and after
+    differences: Differences  # of facts and hardware, before and after
     worst: list[ChangedQuestion]
 
     @property
@@ -97,6 +103,13 @@ class Verdict:
 def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) -> Verdict:
     """Raises `InputError` where there is nothing to compare, or speeds cannot be."""
     old, new = baseline if isinstance(baseline, Baseline) else Baseline.of(baseline), Baseline.of(run)
+    if old.untrained:
+        raise InputError(
+            f"The baseline's reader {old.facts['reader']} is untrained, so it guards nothing. Train it first."
+        )
+    renamed = renamed_sets(*({name: _questions(held) for name, held in side.sets.items()} for side in (old, new)))
+    new_names = {was: now for now, was in renamed.items()}
+    old = msgspec.structs.replace(old, sets={new_names.get(name, name): held for name, held in old.sets.items()})
     sets = [SetComparison.of(name, old, new) for name in old.sets | new.sets]
     if not any(entry.pairs or entry.altered for entry in sets):
         raise InputError(
@@ -111,14 +124,15 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
         raise InputError("Nothing to compare: the questions have no gold answers. Give --max-changed PERCENT.")
     if gate.max_slowdown is not None:
         findings.append(_speed(old, new, sets, gate.max_slowdown))
-    before, after = old.facts | old.hardware, new.facts | new.hardware
-    differences = {name: (before.get(name), after.get(name)) for name in before | after}
-    return Verdict(
-        findings,
-        sets,
-        {name: values for name, values in differences.items() if values[0] != values[1]},
-        _worst(sets, run, baseline),
-    )
+    notes = [
+        f"The set {now} holds questions of the baseline's {was}, so they are paired." for now, was in renamed.items()
+    ]
+    differences = differing(old.facts | old.hardware, new.facts | new.hardware)
+    return Verdict(run.path, notes, findings, sets, differences, _worst(sets, run, baseline, new_names))
+
+
+def _questions(held: SetBaseline) -> Iterator[tuple[str, str]]:
+    return ((key, entry.data) for key, entry in held.questions.items())
 
 
 def _some(ids: list[str]) -> str:
@@ -169,14 +183,16 @@ def _speed(old: Baseline, new: Baseline, sets: list[SetComparison], limit: float
     return Finding("run", "speed", after <= limit * before, message)
 
 
-def _worst(sets: list[SetComparison], run: FinishedRun, baseline: FinishedRun | Baseline) -> list[ChangedQuestion]:
+def _worst(
+    sets: list[SetComparison], run: FinishedRun, baseline: FinishedRun | Baseline, new_names: dict[str, str]
+) -> list[ChangedQuestion]:
     """The changed answers that lost the most F1."""
     changed = {(entry.name, key): entry.pairs[key] for entry in sets for key in entry.changed}
     keys = heapq.nsmallest(_WORST, changed, key=lambda key: (changed[key][1].f1 or 0) - (changed[key][0].f1 or 0))
 
     def records(side: FinishedRun | Baseline) -> dict[tuple[str, str], Record]:
         held = side.records() if keys and isinstance(side, FinishedRun) else ()
-        return {(record.set, record.id): record for record in held if (record.set, record.id) in keys}
+        return {key: record for record in held if (key := (new_names.get(record.set, record.set), record.id)) in keys}
 
     before, after = records(baseline), records(run)
     return [ChangedQuestion(after[key], changed[key][0].f1, before[key].prediction if before else None) for key in keys]

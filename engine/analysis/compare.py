@@ -12,6 +12,7 @@ from ..utils.errors import InputError
 from ..utils.storage import Document
 from .aligned import AlignedRuns, Rows, RunScores
 from .bootstrap import LEVEL, MIN_CONTEXTS, Estimate, holm, macro_average, resample
+from .differences import Differences, differences_table, differing, run_facts, run_hardware
 from .tables import Cell, Displayed, Table
 
 AVERAGES = {"in_domain": "In-domain average", "out_of_domain": "Out-of-domain average", "all": "Average of all sets"}
@@ -43,10 +44,12 @@ class Comparison(Displayed, Document, frozen=True, kw_only=True):
     sets: dict[str, Contrast]
     averages: dict[str, Contrast]
     notes: list[str]
+    differences: Differences  # of the readers, their settings, the versions and the hardware
 
     def _blocks(self) -> list[str | Table]:
         method = f"Intervals resample whole contexts. Significant means a Holm-adjusted p under {1 - LEVEL:.2f}."
-        return [f"First: {self.first}", f"Second: {self.second}", *_tables(self), method, *self.notes]
+        differences = [differences_table(self.differences, "First", "Second")] if self.differences else []
+        return [f"First: {self.first}", f"Second: {self.second}", *differences, *_tables(self), method, *self.notes]
 
 
 def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
@@ -74,7 +77,7 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
     if list(rows) not in groups.values():
         groups["all"] = list(rows)
     sets = contrasts({name: [name] for name in rows})
-    notes = caveats(aligned.members, rows)
+    notes = aligned.notes + caveats(aligned.members, rows)
     if few := [name for name, entry in sets.items() if entry.f1.interval is None]:
         notes.append(f"No interval for {', '.join(few)}, or an average of them: under {MIN_CONTEXTS} contexts.")
     return Comparison(
@@ -83,6 +86,7 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
         sets=sets,
         averages=contrasts(groups) if len(rows) > 1 else {},
         notes=notes,
+        differences=differing(*(run_facts(r.results) | run_hardware(r.results) for r in (first_run, second_run))),
     )
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import msgspec
 
 from ..runs.results import Results, Scores, SetResult, TimedScores
-from ..text.settings import QUESTION_TOKENS
 from .tables import Cell, Table
 
 _COUNTS = {
     "windowed": "read through several windows",
     "truncated": "lost the end of their context",
-    "questions_cut": f"cut at {QUESTION_TOKENS} tokens",
+    "questions_cut": "too long, and were cut",
     "blank_contexts": "had a blank context",
     "hit_cap": "reached --max-answer-tokens",
     "reused": "reused an answer, and are not timed",

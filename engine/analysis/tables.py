@@ -10,8 +10,11 @@ from itertools import starmap
 
 from rich.cells import cell_len
 
+from ..utils.errors import escape_controls
+
 Cell = str | int | float | None
 
+_CELL_CHARACTERS = 70
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -26,7 +29,7 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
 
 def printable(text: str) -> str:
     """On one line, with control characters spelled out: XML cannot hold them, and a terminal would obey them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+    return escape_controls(" ".join(text.split()))
 
 
 def shown(cell: Cell) -> str:
@@ -132,3 +135,8 @@ def blocks_text(blocks: Iterable[str | Table]) -> str:
     """A blank line sets each table apart."""
     text = "\n".join(f"\n{block.text()}\n" if isinstance(block, Table) else printable(block) for block in blocks)
     return text.replace("\n\n\n", "\n\n").strip("\n")
+
+
+def short_cell(value: object) -> str:
+    text = "-" if value is None else printable(str(value))
+    return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 3] + "..."

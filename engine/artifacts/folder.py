@@ -9,7 +9,8 @@ import msgspec
 
 from ..types import Precision, Target
 from ..utils.errors import InputError
-from ..utils.storage import Document, file_hash, read_document
+from ..utils.storage import Document, damaged_file, read_document
+from ..utils.version import FIRST_RELEASE
 from .card import CARD_FILE, Card
 from .checkpoint import Checkpoint
 from .seen import SEEN_FILE
@@ -18,6 +19,7 @@ MANIFEST_FILE = "export.json"
 GRAPHS_FILE = "graphs.json"
 PROBES_FILE = "probes.json"
 TOKENIZER_FILE = "tokenizer.json"
+TOKENIZER_CONFIG_FILE = "tokenizer_config.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 SPAN_GRAPH, ENCODER_GRAPH, DECODER_GRAPH = "reader.onnx", "encoder.onnx", "decoder.onnx"
@@ -81,6 +83,7 @@ class Manifest(Document, frozen=True, kw_only=True):
     weights: str  # fingerprint of the weights, config and tokenizer
     parameters: int
     files: dict[str, str]  # name to SHA-256
+    qaeval: str = FIRST_RELEASE  # the version that exported it
 
 
 def int8_name(graph: str) -> str:
@@ -93,11 +96,8 @@ def stored_config(folder: Path) -> dict[str, Any]:
 
 def verify(folder: Path, hashes: dict[str, str], *names: str) -> None:
     """Refuse files that are not the ones that the export wrote: those in `names`, or all."""
-    for name in names or hashes:
-        path = folder / name
-        if not path.is_file() or file_hash(path) != hashes.get(name):
-            state = "has changed" if path.exists() else "is missing"
-            raise InputError(f"The reader in {folder} is damaged: {name} {state}. Copy or export it again.")
+    if fault := damaged_file(folder, {name: hashes.get(name, "") for name in names or hashes}):
+        raise InputError(f"The reader in {folder} is damaged: {fault}. Copy or export it again.")
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,7 @@ class ReaderFolder:
             manifest.files,
             CARD_FILE,
             TOKENIZER_FILE,
+            TOKENIZER_CONFIG_FILE,
             CONFIG_FILE,
             PROBES_FILE,
             *manifest.files.keys() & {SEEN_FILE},

@@ -38,4 +38,8 @@ class Seen:
 
     def count(self, inputs: np.ndarray) -> tuple[int, int]:
         """How many of `inputs` were trained on, and how many chose the checkpoint."""
-        return int(np.isin(inputs, self.trained).sum()), int(np.isin(inputs, self.chose).sum())
+        return _count_in(self.trained, inputs), _count_in(self.chose, inputs)
+
+
+def _count_in(ordered: np.ndarray, inputs: np.ndarray) -> int:
+    return int((np.searchsorted(ordered, inputs, "right") > np.searchsorted(ordered, inputs)).sum())

@@ -15,9 +15,20 @@ T = TypeVar("T")
 VALUE_LIMIT = 4_000_000  # commas and brackets in one text. Each value takes far more memory than its characters.
 JSON_ERRORS = (msgspec.DecodeError, RecursionError)
 
-_ANY = msgspec.json.Decoder(float_hook=str)  # 1.50 stays as it was written
-# The first group takes all up to the next bare NaN or Infinity, with any strings on the way.
-_NOT_FINITE = re.compile(r'((?:"(?:[^"\\]|\\.)*+"?|(?!NaN|-?Infinity)[^"])++)|(NaN)|-?Infinity')
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON parsers let the last of two values win."""
+    found = dict(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if found[key] != value:
+            raise InputError(f"the key '{key}' stands twice in one object, with different values. Remove one.")
+    return found
+
+
+# 1.50 stays as it was written. Python writes a table's blank cell as NaN.
+_ANY = json.JSONDecoder(
+    parse_float=str, parse_constant=lambda name: None if name == "NaN" else name, object_pairs_hook=_unique_keys
+)
 
 
 def read_json(path: Path, kind: type[T], shape: str) -> T:
@@ -38,12 +49,10 @@ def decode_any(path: Path, text: str, line: int) -> Any:
             f"{path}, line {line}: over {VALUE_LIMIT:,} values in one piece of JSON. Save it as JSON Lines."
         )
     try:
-        try:
-            return _ANY.decode(text)
-        except msgspec.DecodeError:  # Python writes a table's blank cell as NaN, which is not JSON
-            repaired = _NOT_FINITE.sub(lambda m: m[1] or ("null" if m[2] else f'"{m[0]}"'), text, 2 * VALUE_LIMIT)
-            return _ANY.decode(repaired)
-    except JSON_ERRORS as error:
+        return _ANY.decode(text)
+    except InputError as error:
+        raise InputError(f"{path}, in the JSON that starts at line {line}: {error}") from error
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{broken(path, text, line, error)} Fix that, or write the file again.") from error
 
 
@@ -51,7 +60,7 @@ def broken(path: Path, text: str, line: int, error: Exception) -> str:
     """Where and how `text` breaks. The slower parser says more, where it is as strict."""
     try:
         if not isinstance(error, RecursionError):
-            json.loads(text.rstrip())
+            json.loads(text.rstrip(), parse_constant=str)
             if offset := re.search(r"\(byte (\d+)\)", str(error)):
                 line += text.encode().count(b"\n", 0, int(offset[1]))
             return f"{path}, line {line}: {error}."

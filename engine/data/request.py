@@ -1,5 +1,6 @@
 """The options that choose data."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -55,10 +56,17 @@ class DataRequest(Options):
         parse=_columns_text,
         group=_GROUP,
     )
+    encoding: str | None = option(
+        None, "Of the text files, as in cp1251. Default: UTF-8, UTF-16 or Windows-1252.", "NAME", group=_GROUP
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_columns(self.columns)
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding {self.encoding} is unknown. Give a name such as utf-8 or cp1251.") from None
         if self.limit is not None and self.sample is not None:
             raise InputError("--limit and --sample exclude each other. Give one of them.")
         for flag, count in (("--limit", self.limit), ("--sample", self.sample)):

@@ -59,7 +59,7 @@ class DataFiles:
         """The sets of `data`, or else the official ones of `split`, and why any of those could not be had."""
         named, failures = parse_columns(request.columns), dict[str, str]()
         if data:
-            tables = dict.fromkeys(table for item in data for table in self._tables(item, named))
+            tables = dict.fromkeys(table for item in data for table in self._tables(item, named, request.encoding))
             sources = [source for table in tables for source in _sources(table)]
             wanted = set(choose_sets(request.sets, [source.name for source in sources]))
             sources = [source for source in sources if source.name in wanted]
@@ -70,13 +70,17 @@ class DataFiles:
             fetched, failures = fetch([files[name] for name in choose_sets(request.sets, list(files))], self._downloads)
             if not fetched:
                 raise InputError(explain(failures))
-            sources = [source for path in fetched for table in self._tables(path, ()) for source in _sources(table)]
+            sources = [
+                source for path in fetched for table in self._tables(path, (), "utf-8") for source in _sources(table)
+            ]
         return sorted(sources, key=lambda source: set_order(source.name)), failures
 
-    def _tables(self, item: Any, named: Named) -> Sequence[QuestionTable]:
+    def _tables(self, item: Any, named: Named, encoding: str | None) -> Sequence[QuestionTable]:
         if not isinstance(item, str | os.PathLike):
             return [InMemoryTable(item, named, self._store)]
-        return [self._files.setdefault((p.resolve(), named), DataFile(p, named, self._store)) for p in _expand(item)]
+        encoding = "utf-8" if item == "sample" else encoding
+        files = (DataFile(path, named, encoding, self._store) for path in _expand(item))
+        return [self._files.setdefault((file.path.resolve(), named, encoding), file) for file in files]
 
 
 def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:

@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 
 from ..utils.errors import InputError
+from ..utils.progress import log
 from .formats.mrqa import Header
-from .formats.rows import UNANSWERABLE, Parsed, Row, parse_row
+from .formats.rows import UNANSWERABLE, Parsed, Row, at_row, parse_row, told_of_guesses
 from .question import Digester, Question, sample_rank
 from .store import QuestionStore
 
@@ -99,9 +100,15 @@ class QuestionTable(ABC):
         return index[np.sort(order[starts])]
 
     def _parse_rows(self, rows: Iterable[Row]) -> Iterator[tuple[str, Parsed]]:
-        for row in rows:
-            try:
+        count, first = 0, ""
+        for row in told_of_guesses(self, rows):
+            with at_row(self, row):
                 parsed = parse_row(row)
-            except InputError as error:
-                raise InputError(f"{self}, {row.place}: {error}") from error
+            count, first = count + parsed.list_like, first or row.place * parsed.list_like
             yield row.place, parsed
+        if count:
+            log.warning(
+                "%s: %d answers look like lists, and are each taken as one answer. The first is at %s. Write several "
+                'answers as ["Ann", "Ann Lee"] in a column named answers.',
+                *(self, count, first),
+            )

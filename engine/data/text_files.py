@@ -1,4 +1,4 @@
-"""Opens a file as text, telling compression and encoding from its content, within limits on its size."""
+"""Opens a file as text, with its compression told from its content, within limits on its size."""
 
 import codecs
 import gzip
@@ -8,10 +8,12 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from ..utils.errors import InputError
+from ..utils.progress import log
 
 LINE_LIMIT = 16 << 20  # characters, in a line or a table's cell
 DOCUMENT_LIMIT = 128 << 20  # in what has to be read whole
@@ -19,6 +21,9 @@ PACKING_RATIO = 200  # that a file may unpack to, once it is past DOCUMENT_LIMIT
 _LINE_COST = 64  # so that a flood of empty lines ends as soon as one of text
 
 ZIP, GZIP, PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SAVE_AS_UTF8 = "save it as UTF-8"
+_SAMPLE_BYTES = 1 << 16
 _WORKBOOK_PART = "xl/workbook.xml"
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx, with no password",
@@ -96,46 +101,44 @@ def read_whole(path: Path, file: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(content)
 
 
-def text_lines(path: Path, file: IO[bytes]) -> Iterator[str]:
+def detect_encoding(path: Path, fix: str) -> str:
+    """From the first bytes that are not plain ASCII. `fix` is the way out where a legacy encoding is a wrong guess."""
+    import chardet
+
+    with unpacked(path) as file:
+        blocks = islice(iter(partial(file.read, _SAMPLE_BYTES), b""), most_unpacked(path) // _SAMPLE_BYTES)
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"") + file.read(
+            _SAMPLE_BYTES
+        )
+    encoding = codecs.lookup(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
+    if not encoding.startswith("utf"):
+        log.warning("%s is not UTF-8, so it is read as Windows-1252, which is a guess. If it is wrong, %s.", path, fix)
+    return encoding
+
+
+def text_lines(path: Path, file: IO[bytes], encoding: str) -> Iterator[str]:
     """Each line, ending in a line feed whatever the file has. One that opens JSON may be a whole document."""
-    wide = _wide_encoding(file.read(4))
-    file.seek(0)
-    if starts_with(file, codecs.BOM_UTF8):
-        file.read(len(codecs.BOM_UTF8))
-    # Latin-1 keeps every byte, until the first line that is not ASCII shows what they mean.
-    text, encoding = io.TextIOWrapper(file, wide or "latin-1"), ""
+    text, number = io.TextIOWrapper(file, encoding), 0
     size, most, longest = 0, most_unpacked(path), DOCUMENT_LIMIT
-    for number, line in enumerate(iter(partial(text.readline, DOCUMENT_LIMIT + 1), ""), 1):
-        if len(line) > longest:
-            raise InputError(f"{path}, line {number} is over {longest >> 20} MiB. Give each context a line of its own.")
-        if not line.isspace():
-            longest = LINE_LIMIT
-        if (size := size + len(line) + _LINE_COST) > most:
-            require_sane_ratio(path, size)
-        if "\0" in line:
-            raise InputError(f"{path}, line {number} holds a null byte, so it is not text. Save it as CSV or JSON.")
-        if not (wide or line.isascii()):
-            line, found = _decoded(line.encode("latin-1"))
-            if not found or found != (encoding := encoding or found):
-                raise InputError(f"{path}, line {number} is not {encoding or 'UTF-8'} text. Save the file as UTF-8.")
-        yield line.removeprefix("\ufeff")  # where files were joined, each may bring its mark
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    if start in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {(0, 1, 0, 1): "utf-16-le", (1, 0, 1, 0): "utf-16-be"}.get(tuple(int(not byte) for byte in start))  # type: ignore[arg-type]
-
-
-def _decoded(raw: bytes) -> tuple[str, str | None]:
-    for encoding in ("UTF-8", "Windows-1252"):
-        try:
-            return raw.decode(encoding), encoding
-        except UnicodeDecodeError:
-            continue
-    return "", None
+    try:
+        for number, line in enumerate(iter(partial(text.readline, DOCUMENT_LIMIT + 1), ""), 1):
+            if len(line) > longest:
+                raise InputError(
+                    f"{path}, line {number} is over {longest >> 20} MiB. Give each context a line of its own."
+                )
+            if not line.isspace():
+                longest = LINE_LIMIT
+            if (size := size + len(line) + _LINE_COST) > most:
+                require_sane_ratio(path, size)
+            if "\0" in line:
+                raise InputError(f"{path}, line {number} holds a null byte, so it is not text. Save it as CSV or JSON.")
+            yield line.removeprefix("\ufeff")  # where files were joined, each may bring its mark
+    except UnicodeDecodeError as error:
+        number += 1 + error.object[: error.start].count(b"\n")
+        raise InputError(
+            f"{path}, line {number} is not {encoding.upper()} text. Save the file as UTF-8, or for data give "
+            "--encoding NAME."
+        ) from error
 
 
 def joined(path: Path, lines: Iterable[str]) -> str:
@@ -148,5 +151,6 @@ def joined(path: Path, lines: Iterable[str]) -> str:
 
 
 def read_text(path: Path) -> str:
+    encoding = detect_encoding(path, SAVE_AS_UTF8)
     with unpacked(path) as file:
-        return joined(path, text_lines(path, file))
+        return joined(path, text_lines(path, file, encoding))

@@ -20,6 +20,7 @@ class Family:
 
     default_pad_token = 0
     overflows_in_fp16 = False
+    ignored_segments_once = False  # the first release gave it no segment ids, whatever its tokenizer gave
 
     def __init__(self, name: str) -> None:
         self.name = name  # transformers' model_type

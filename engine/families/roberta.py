@@ -6,6 +6,7 @@ from .bert import Bert
 
 class Roberta(Bert):
     default_pad_token = 1
+    ignored_segments_once = True
 
     @property
     def preset_family(self) -> str:
@@ -13,6 +14,3 @@ class Roberta(Bert):
 
     def first_position(self, config: Config) -> int:
         return self.pad_token(config) + 1
-
-    def takes_segments(self, config: Config) -> bool:
-        return False

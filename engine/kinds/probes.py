@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from ..artifacts.card import Card
 from ..artifacts.folder import PROBES_FILE, Parity
 from ..artifacts.probes import Probe, Probes
 from ..backends.protocol import Backend
+from ..families import get_family
+from ..text.tokenizer import stored_tokenizer
 from ..types import Batch, Precision, Window
 from ..utils.errors import RunError
 from ..utils.storage import read_document
@@ -49,6 +52,8 @@ def check_probes(
     """
     longest = max(length or card.max_length, 512)
     probes = [probe for probe in read_document(folder / PROBES_FILE, Probes).probes if len(probe.ids) <= longest]
+    if get_family(card.family).ignored_segments_once and not stored_tokenizer(folder).segments:
+        probes = [msgspec.structs.replace(probe, bounds=(*probe.bounds[:2], len(probe.ids))) for probe in probes]
     tolerance, worst = tolerance or TOLERANCES[precision], 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
     results = run_probes(backend, card, probes)

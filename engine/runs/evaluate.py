@@ -19,9 +19,12 @@ from ..runtime.environment import answer_versions
 from ..runtime.executor import Executor, Started
 from ..runtime.shards import cut_shards
 from ..text.settings import Length, Settings
+from ..text.tokenizer import stored_tokenizer
+from ..text.windows import WindowCutter
 from ..types import Answer
 from ..utils.progress import Bar, log, progress_bar
 from ..utils.storage import fingerprint
+from .corrections import corrections
 from .finished import FinishedRun
 from .folder import Job, RunFolder, claim
 from .results import Results, Tally, timed_fields
@@ -31,10 +34,13 @@ _SETTINGS_VERSION = 2  # raise it only where a corrected result makes every earl
 
 
 def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data: Data) -> dict[str, str]:
+    corrected = corrections(reader, WindowCutter(stored_tokenizer(reader.path), settings), data)
     return {
         "weights": reader.manifest.weights,
         "data": data.fingerprint,
-        "settings": fingerprint(settings, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION),
+        "settings": fingerprint(
+            settings, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION, *corrected
+        ),
     }
 
 
@@ -66,24 +72,27 @@ def run_evaluation(
 ) -> FinishedRun:
     """Do whatever of `task` the folder `out` does not hold yet. The executor is started only if there is work."""
     with claim(out, task.job, fresh) as folder:
-        if folder.finished:
-            return stored_run(out, task.data)
+        if stored := stored_run(folder, task.data):
+            return stored
         began = time.perf_counter()
         with start() as started:
             loaded = time.perf_counter()
             started.executor.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
             with _quick_thread_switches():
-                known = partial((sweep or Sweep()).answers, length=task.settings.length)
+                cutter = WindowCutter(stored_tokenizer(task.reader.path), task.settings)
+                known = partial((sweep or Sweep()).answers, cutter=cutter)
                 tallies = answer_sets(task.reader.card.name, task.data, started.executor, folder, known)
         results = _results(task, tallies, setup, started)
         folder.finish(results)
         return FinishedRun(out, results)
 
 
-def stored_run(out: Path, data: Data) -> FinishedRun:
-    log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", out)
-    return FinishedRun(out, msgspec.structs.replace(FinishedRun.open(out).results, missing_sets=data.missing))
+def stored_run(folder: RunFolder, data: Data) -> FinishedRun | None:
+    if not (results := folder.stored_results(data)):
+        return None
+    log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", folder.path)
+    return FinishedRun(folder.path, msgspec.structs.replace(results, missing_sets=data.missing))
 
 
 @contextmanager
@@ -103,7 +112,7 @@ def answer_sets(
     """Answer what `folder` lacks. `reusable` gives a set's answers from other runs, by id."""
     tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
-    for record in folder.begin():
+    for record in folder.begin(data):
         tallies[record.set].add([record])
         done[record.set].add(record.id)
     if done:

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from ..utils.errors import InputError
 from ..utils.storage import read_document
-from .folder import CONTEXTS_FILE, JOB_FILE, RECORDS_FILE, RESULTS_FILE, Context, read_lines, stored_job
+from .folder import (
+    CONTEXTS_FILE,
+    JOB_FILE,
+    RESULTS_FILE,
+    Context,
+    checked_records,
+    read_lines,
+    stored_job,
+)
 from .records import Record
 from .results import Scores
 
@@ -26,26 +34,14 @@ class FinishedRun:
             raise InputError(f"{path} is not a run folder. Give the one that qaeval run printed, or the word latest.")
         if not (path / RESULTS_FILE).exists():
             raise InputError(f"The run in {path} is not finished. Its command resumes it.")
-        return cls(path, read_document(path / RESULTS_FILE, job.results_type))
+        return cls(path, read_document(path / RESULTS_FILE, job.results_type, fix="Its command repairs the run."))
 
     def records(self) -> Iterator[Record]:
-        """Read to their end, they are exactly the questions that the results count."""
-        path, sets = self.path / RECORDS_FILE, self.results.sets
-        ids: dict[str, set[str]] = {name: set() for name in sets}
-        damaged = InputError(f"{path} does not hold each question of {RESULTS_FILE} once. Run again with --fresh.")
-        if not path.is_file():
-            raise damaged
-        for record in read_lines(path, Record):
-            if record.set not in ids or record.id in ids[record.set]:
-                raise damaged
-            ids[record.set].add(record.id)
-            yield record
-        if any(len(ids[name]) != entry.questions for name, entry in sets.items()):
-            raise damaged
+        return checked_records(self.path, self.results)
 
     def contexts(self) -> Iterator[Context]:
         if not (path := self.path / CONTEXTS_FILE).is_file():
-            raise InputError(f"{path} is missing. Restore it, or run again with --fresh.")
+            raise InputError(f"{path} is missing. Its command repairs the run.")
         return read_lines(path, Context)
 
 

@@ -1,8 +1,10 @@
 """The run folder: which job it holds, its records as they come, and its predictions and results at the end."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,8 +12,11 @@ import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
+from ..data.sets import Data
+from ..runtime.shards import cut_shards
 from ..types import Answer
 from ..utils.errors import InputError, RunError
+from ..utils.progress import log
 from ..utils.storage import Document, atomic_write, fingerprint, lock_folder, read_document, write_document
 from ..utils.version import FIRST_RELEASE
 from .records import Record, make_record
@@ -22,6 +27,7 @@ RESULTS_FILE = "results.json"
 RECORDS_FILE = "records.jsonl"
 CONTEXTS_FILE = "contexts.jsonl"
 PREDICTIONS = "predictions"
+RUN_AGAIN = "Restore it, or run again with --fresh."
 
 T = TypeVar("T")
 
@@ -51,7 +57,7 @@ class Context(msgspec.Struct, gc=False):
 
 
 def stored_job(path: Path) -> Job | None:
-    return read_document(path / JOB_FILE, Job) if (path / JOB_FILE).is_file() else None
+    return read_document(path / JOB_FILE, Job, fix=RUN_AGAIN) if (path / JOB_FILE).is_file() else None
 
 
 @contextmanager
@@ -64,12 +70,21 @@ def claim(path: Path, job: Job, fresh: bool) -> Iterator["RunFolder"]:
 class RunFolder:
     def __init__(self, path: Path, job: Job, fresh: bool) -> None:
         self.path, self._job = path, job
-        self._stored = stored_job(path)
+        try:
+            self._stored = stored_job(path)
+        except InputError:
+            if not fresh:
+                raise
+            self._stored = job  # a damaged one still shows that the folder is qaeval's
+        self._last_context = "", text_key("")
         self._contexts: set[str] = set()
         if self._stored is None:
             for name in (RESULTS_FILE, RECORDS_FILE, CONTEXTS_FILE, *map(_predictions_file, job.sets)):
                 if (path / name).exists():
-                    raise InputError(f"{path / name} is not from a qaeval run. Move it, or give another --out.")
+                    raise InputError(
+                        f"{path / name} is not from a qaeval run, or its {JOB_FILE} is gone. Move it, or give "
+                        "another --out."
+                    )
         elif self._stored.key != job.key and not fresh:
             raise InputError(
                 f"{path} holds another job, which differs in {_differences(self._stored, job)}. Give another --out, "
@@ -77,42 +92,119 @@ class RunFolder:
             )
         self._resuming = self._stored is not None and not fresh
 
-    @property
-    def finished(self) -> bool:
-        return self._resuming and (self.path / RESULTS_FILE).exists()
+    def stored_results(self, data: Data) -> Scores | None:
+        """Those of the finished run, whose other files are written again where they are damaged.
 
-    def begin(self, resume: bool = True) -> Iterator[Record]:
-        """Make the folder ready for records, and give those that it already holds."""
+        None where there is work to do. A finished run that has lost records or its results then resumes.
+        """
+        if not (self._resuming and (self.path / RESULTS_FILE).exists()):
+            return None
+        self._drop_torn_lines()
+        try:
+            results = read_document(self.path / RESULTS_FILE, self._job.results_type, fix="")
+        except InputError as error:
+            return self._reopen(str(error))
+        if lost := sum(entry.questions for entry in results.sets.values()) - sum(1 for _ in self._records()):
+            return self._reopen(f"{self.path / RECORDS_FILE} has lost {lost:,} records.")
+        self._restore_contexts(data)
+        if rewritten := self._write_predictions(checked_records(self.path, results)):
+            log.warning("%s was missing or damaged, and has been written again.", ", ".join(map(str, rewritten)))
+        return results
+
+    def _reopen(self, fault: str) -> None:
+        log.warning("%s What is missing is made again.", fault.strip())
+        (self.path / RESULTS_FILE).unlink()
+
+    def _drop_torn_lines(self) -> None:
+        for name in (RECORDS_FILE, CONTEXTS_FILE):
+            _drop_torn_line(self.path / name)
+
+    def _records(self) -> Iterator[Record]:
+        return distinct_records(self.path, self._job.sets)
+
+    def _restore_contexts(self, data: Data) -> None:
+        """Write again those that its records need, and that are missing or are not the text of their key."""
+        path = self.path / CONTEXTS_FILE
+        try:
+            self._contexts = {c.key if c.key == text_key(c.text) else "" for c in read_lines(path, Context)}
+        except InputError:
+            self._contexts = {""}
+        if "" in self._contexts:
+            path.write_bytes(b"")
+            self._contexts = set()
+        if lacking := {record.context for record in self._records()} - self._contexts:
+            log.warning("%s has lost %d contexts, which are written again.", path, len(lacking))
+            for shard in (shard for source in data.sets for shard in cut_shards(source.questions())):
+                self._add_contexts(shard)
+
+    def _add_contexts(self, questions: Sequence[Question]) -> dict[str, str]:
+        """Gives each one's key. A long context may fill several shards, and is hashed once."""
+        keys = dict([self._last_context])
+        keys = {text: keys.get(text) or text_key(text) for text in dict.fromkeys(q.context for q in questions)}
+        self._last_context = questions[-1].context, keys[questions[-1].context]
+        _append(self.path / CONTEXTS_FILE, [Context(k, text) for text, k in keys.items() if k not in self._contexts])
+        self._contexts.update(keys.values())
+        return keys
+
+    def begin(self, resume: Data | None = None) -> Iterator[Record]:
+        """Make the folder ready for records. With the data to `resume` on, give those that it already holds."""
         if not (resume and self._resuming):
             old_sets = self._stored.sets if self._stored else ()
             for name in (RESULTS_FILE, RECORDS_FILE, CONTEXTS_FILE, *map(_predictions_file, old_sets)):
                 (self.path / name).unlink(missing_ok=True)
             write_document(self.path / JOB_FILE, self._job)
-        for name in (RECORDS_FILE, CONTEXTS_FILE):
-            _drop_torn_line(self.path / name)
-        self._contexts = {context.key for context in read_lines(self.path / CONTEXTS_FILE, Context)}
-        return read_lines(self.path / RECORDS_FILE, Record)
+        self._drop_torn_lines()
+        if resume:
+            self._restore_contexts(resume)
+        return self._records()
 
     def add(self, set_name: str, questions: Sequence[Question], answers: Sequence[Answer | str | None]) -> list[Record]:
         """Score one shard and append it. Contexts go first, so that no record lacks its own."""
-        keys = {text: text_key(text) for text in dict.fromkeys(question.context for question in questions)}
-        _append(self.path / CONTEXTS_FILE, [Context(k, text) for text, k in keys.items() if k not in self._contexts])
-        self._contexts.update(keys.values())
+        keys = self._add_contexts(questions)
         records = [make_record(set_name, q, keys[q.context], a) for q, a in zip(questions, answers, strict=True)]
         _append(self.path / RECORDS_FILE, records)
         return records
 
     def finish(self, results: Scores) -> None:
-        with ExitStack() as stack:
-            files = {n: stack.enter_context(atomic_write(self.path / _predictions_file(n))) for n in self._job.sets}
-            for record in read_lines(self.path / RECORDS_FILE, Record):
-                if record.prediction is not None:
-                    file = files[record.set]
-                    file.write(b",\n" if file.tell() else b"{\n")
-                    file.write(msgspec.json.encode({record.id: record.prediction})[1:-1])
-            for file in files.values():
-                file.write(b"\n}\n" if file.tell() else b"{}\n")
+        self._write_predictions(read_lines(self.path / RECORDS_FILE, Record))
         write_document(self.path / RESULTS_FILE, results)
+
+    def _write_predictions(self, records: Iterable[Record]) -> list[Path]:
+        """Gives the files that did not hold them yet."""
+        contents, written = {name: bytearray() for name in self._job.sets}, []
+        for record in records:
+            if record.prediction is not None:
+                contents[record.set] += b",\n" + msgspec.json.encode({record.id: record.prediction})[1:-1]
+        for name, entries in contents.items():
+            path, content = self.path / _predictions_file(name), b"{" + entries[1:] + b"\n" * bool(entries) + b"}\n"
+            if not path.is_file() or path.read_bytes() != content:
+                with atomic_write(path) as file:
+                    file.write(content)
+                written.append(path)
+        return written
+
+
+def distinct_records(folder: Path, sets: Iterable[str]) -> Iterator[Record]:
+    path, ids = folder / RECORDS_FILE, {name: set[str]() for name in sets}
+    for record in read_lines(path, Record):
+        if record.set not in ids or record.id in ids[record.set]:
+            raise InputError(f"{path} does not hold each question once: {record.id} is one too many. {RUN_AGAIN}")
+        ids[record.set].add(record.id)
+        yield record
+
+
+def checked_records(folder: Path, results: Scores) -> Iterator[Record]:
+    """Read to their end, they are exactly the questions that `results` count, with the scores that it has."""
+    path, counts, sums = folder / RECORDS_FILE, Counter[str](), defaultdict[str, float](float)
+    for record in distinct_records(folder, results.sets) if path.is_file() else ():
+        counts[record.set] += 1
+        sums[record.set] += record.f1 or 0.0
+        yield record
+    for name, entry in results.sets.items():
+        if counts[name] != entry.questions:
+            raise InputError(f"{path} does not hold each question of {RESULTS_FILE}. Its command repairs the run.")
+        if not math.isclose(sums[name], (entry.f1 or 0.0) * entry.scored, rel_tol=1e-9, abs_tol=1e-6):
+            raise InputError(f"The F1 of {name} in {folder / RESULTS_FILE} is not that of {RECORDS_FILE}. {RUN_AGAIN}")
 
 
 def _predictions_file(set_name: str) -> str:
@@ -151,5 +243,5 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
         for number, line in enumerate(file, 1):
             try:
                 yield decoder.decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise InputError(f"{path}, line {number} is damaged ({error}). Run again with --fresh.") from error

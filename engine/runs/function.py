@@ -81,8 +81,8 @@ def evaluate_function(
     )
     out, batch_size = output.out or Workspace().runs / f"{label}-{job.key[:10]}", batch_size or FUNCTION_BATCH_SIZE
     with claim(out, job, output.fresh) as folder:
-        if folder.finished:
-            return stored_run(out, data)
+        if stored := stored_run(folder, data):
+            return stored
         try:
             tallies = answer_sets(label, data, FunctionExecutor(function, label, batch_size), folder, lambda _: {})
         except RunError as error:

@@ -1,13 +1,8 @@
 """Scores predictions that were made elsewhere."""
 
-import os
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from ..data.json_text import read_json
+from ..data.predictions import Predictions
 from ..data.sets import Data
 from ..runs.folder import Job, claim
 from ..runs.results import Scores, Tally, macro_averages
@@ -15,32 +10,9 @@ from ..runtime.shards import cut_shards
 from ..utils.errors import InputError
 from ..utils.options import OutputOptions
 from ..utils.progress import log
-from ..utils.storage import fingerprint, safe_name
+from ..utils.storage import fingerprint
 from ..utils.workspace import Workspace
 from .finished import FinishedRun
-
-
-@dataclass(frozen=True)
-class Predictions:
-    name: str  # of the run that they become
-    label: str  # in messages
-    texts: dict[str, str]  # by question id
-
-    @classmethod
-    def of(cls, given: object) -> "Predictions":
-        """From a file's path, or a dict."""
-        shape = 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}.'
-        if isinstance(given, str | os.PathLike):
-            path = Path(given).expanduser()
-            name, label, texts = safe_name(path.stem), str(path), read_json(path, dict[str, Any], shape)
-        elif isinstance(given, Mapping):
-            name, label, texts = "predictions", "the predictions", {str(key): text for key, text in given.items()}
-        else:
-            raise InputError(f"The predictions are a {type(given).__name__}. Give a path, or a dict from id to text.")
-        for key, value in texts.items():
-            if not isinstance(value, str):
-                raise InputError(f"{label}: the value of '{key}' is not text. {shape}")
-        return cls(name, label, {key: str(text) for key, text in texts.items()})
 
 
 def score_predictions(given: Predictions, data: Data, output: OutputOptions) -> FinishedRun:
@@ -53,7 +25,7 @@ def score_predictions(given: Predictions, data: Data, output: OutputOptions) -> 
     )
     out = output.out or Workspace().runs / f"{given.name}-{job.key[:10]}"
     with claim(out, job, output.fresh) as folder:
-        folder.begin(resume=False)
+        folder.begin()
         sets = {}
         for source in data.sets:
             tally = Tally()
@@ -79,14 +51,15 @@ def _check_match(predictions: dict[str, str], path: str, data: Data) -> None:
         for question in (question for question in source.questions() if question.id in predictions):
             if owners.setdefault(question.id, source.name) != source.name:
                 raise InputError(
-                    f"{owners[question.id]} and {source.name} both have the id {question.id}, so {path} cannot tell "
+                    f"{owners[question.id]} and {source.name} both have the id {question.id}, so predictions "
+                    "cannot tell "
                     "them apart. Score one at a time with --sets."
                 )
             text, *golds = texts = [predictions[question.id], *question.answers]
             composed, *composed_golds = (unicodedata.normalize("NFC", each) for each in texts)
             other_form += text not in golds and composed in composed_golds
     if not owners:
-        raise InputError(f"No id in {path} is a question of this data. Check that --data is what was predicted.")
+        raise InputError(f"{path}: no id is a question of this data. Check that --data is what was predicted.")
     if unknown := len(predictions) - len(owners):
         log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
     if other_form:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..artifacts.folder import GRAPHS_FILE, Graphs, ReaderFolder, verify
 from ..backends.choice import Runtime, find_gpu
 from ..backends.protocol import Backend, BackendConfig
+from ..families import get_family
 from ..kinds import kind_of
 from ..kinds.probes import check_probes
 from ..text.settings import DEFAULT_LENGTH, Settings
@@ -15,7 +16,9 @@ from ..text.tokenizer import stored_tokenizer
 from ..text.windows import WindowCutter
 from ..types import Precision
 from ..utils import hardware
+from ..utils.errors import InputError
 from ..utils.storage import read_document
+from ..utils.version import FIRST_RELEASE
 from .pipeline import Pipeline
 from .recheck import RecheckRunner
 from .runner import BackendRunner, Runner
@@ -27,6 +30,7 @@ class Loader:
     graphs_folder: Path | None  # of the runtime's graphs: the reader's own folder, or one of derived graphs
     runtime: Runtime
     cache: Path
+    verified: bool = False  # the graphs have just been held against their checksums
 
     @cached_property
     def graphs(self) -> Graphs | None:
@@ -55,8 +59,9 @@ class Loader:
     def backend(self, length: int, streams: int) -> Backend:
         """A GPU, or int8, must first repeat the probes' results."""
         reader, precision = self.reader, self.runtime.precision
+        require_current(reader)
         gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
-        if self.graphs and self.graphs_folder:
+        if self.graphs and self.graphs_folder and not self.verified:
             verify(self.graphs_folder, self.graphs.files)
         backend = self._open(precision, length, streams)
         if gpu := find_gpu(self.runtime.device):
@@ -83,3 +88,14 @@ class Loader:
             beside=beside,
         )
         return self.runtime.spec.open(config)
+
+
+def require_current(reader: ReaderFolder) -> None:
+    """Refuse an export whose graphs have no input for the segment ids that its tokenizer gives."""
+    family = get_family(reader.card.family)
+    old = reader.manifest.qaeval == FIRST_RELEASE and family.ignored_segments_once
+    if old and family.takes_segments(reader.config) and stored_tokenizer(reader.path).segments:
+        raise InputError(
+            f"{reader.path} was exported without the segment ids that its tokenizer gives, so its answers are wrong. "
+            f"Run qaeval export --checkpoint {reader.path} --out DIR, and use that."
+        )

@@ -12,22 +12,23 @@ _PROBE = ("Which river runs through Paris?", "Paris lies on the Seine, which is 
 class Layout:
     """Where the question, the context and the fixed tokens go in a model input."""
 
-    def __init__(self, template: Template, text: Tokenizer) -> None:
+    def __init__(self, template: Template, tokenizer: Tokenizer) -> None:
         # A space before a slot belongs to the slot's first word: byte-level BPE has it inside that token.
         self.leads = {QUESTION: "", CONTEXT: ""}
         self._pieces: list[list[int] | str] = []
-        self._second = None  # index of the piece that opens the second segment
-        whole = text.whole(template.fill(*_PROBE))
+        self._second: int | None = None  # the first piece that the tokenizer gives segment id 1
+        whole = tokenizer.whole(template.fill(*_PROBE))
         segments = iter(template.segments)
-        tokens = zip(whole.special_tokens_mask, whole.ids, strict=True)
-        for special, run in groupby(tokens, key=lambda token: token[0]):
+        segment_ids = whole.type_ids if tokenizer.segments else [0] * len(whole.ids)
+        tokens = zip(whole.special_tokens_mask, segment_ids, whole.ids, strict=True)
+        for (special, segment_id), run in groupby(tokens, key=lambda token: token[:2]):
+            if segment_id and self._second is None:
+                self._second = len(self._pieces)
             if special:
-                self._pieces.append([token for _, token in run])
+                self._pieces.append([token for *_, token in run])
             else:
-                if CONTEXT in self._pieces or QUESTION in self._pieces:
-                    self._second = self._second or len(self._pieces)
-                self._add(next(segments, ()), text)
-        question, context = text.ids([self.leads[QUESTION] + _PROBE[0], self.leads[CONTEXT] + _PROBE[1]])
+                self._add(next(segments, ()), tokenizer)
+        question, context = tokenizer.ids([self.leads[QUESTION] + _PROBE[0], self.leads[CONTEXT] + _PROBE[1]])
         head, tail = self.around(question) if CONTEXT in self._pieces else ([], [])
         if head + context + tail != whole.ids:
             raise InputError(
@@ -36,14 +37,14 @@ class Layout:
             )
         self.fixed = len(head) + len(tail) - len(question)
 
-    def _add(self, segment: tuple[str, ...], text: Tokenizer) -> None:
+    def _add(self, segment: tuple[str, ...], tokenizer: Tokenizer) -> None:
         for piece, following in zip(segment, (*segment[1:], ""), strict=False):
             if piece in self.leads:
                 self._pieces.append(piece)
                 continue
             if following and piece.endswith(" "):
                 piece, self.leads[following] = piece[:-1], " "
-            self._pieces.append(text.ids([piece])[0])
+            self._pieces.append(tokenizer.ids([piece])[0])
 
     def around(self, question: list[int]) -> tuple[list[int], list[int]]:
         """The tokens before and after the context."""

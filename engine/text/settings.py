@@ -31,6 +31,11 @@ class Settings(msgspec.Struct, frozen=True):
     span_score: SpanScore | None
     restore_text: bool = False  # never for an extractive reader, whose answers are the context's own text
 
+    @property
+    def question_tokens(self) -> int:
+        """Where a question is cut. It would stand in each of several windows, so with those it gets less."""
+        return QUESTION_TOKENS if self.overlap is not None else max(QUESTION_TOKENS, self.length // 2)
+
 
 def parse_length(value: object) -> Length:
     if str(value).lower() == "full":

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
 from tokenizers import Encoding
 
-from ..artifacts.folder import TOKENIZER_FILE
+from ..artifacts.folder import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
+
+_NO_SEGMENT_IDS = ("DistilBert", "MPNet", "TokenizersBackend")  # classes that compute them and leave them out
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class TokenizedContext:
 
 
 class Tokenizer:
-    def __init__(self, tokenizer_json: str) -> None:
+    def __init__(self, tokenizer_json: str, gives_segments: bool = True) -> None:
+        """`gives_segments` is whether transformers passes this tokenizer's segment ids on to a model."""
         spec = json.loads(tokenizer_json) | {"truncation": None, "padding": None}
         self._control = {token["id"] for token in spec["added_tokens"] if token["special"]}
         if spec["model"].get("type") == "Unigram":
@@ -47,9 +51,15 @@ class Tokenizer:
         self._whole = _load(spec)
         self._plain = _load(spec | {"post_processor": None})  # a post-processor would move offsets
         self.framing = set(self.whole(("", "")).ids)  # the special tokens around a pair
+        self.segments = gives_segments and any(self.whole(("a", "b")).type_ids)
         self._bare_token = self._plain.token_to_id("▁")
         self.unknown: int | None = spec["model"].get("unk_id")  # what a Unigram model has for any other character
         self._written: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, loaded: Any) -> "Tokenizer":
+        """From one that transformers has loaded."""
+        return cls(loaded.backend_tokenizer.to_str(), "token_type_ids" in loaded.model_input_names)
 
     def whole(self, segments: Sequence[str]) -> Encoding:
         """One text or a pair, with the tokenizer's own special tokens around it."""
@@ -83,7 +93,12 @@ def _load(spec: dict[str, object]) -> tokenizers.Tokenizer:
 
 def stored_tokenizer(folder: Path) -> Tokenizer:
     """The tokenizer of a reader folder."""
-    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"))
+    config = json.loads((folder / TOKENIZER_CONFIG_FILE).read_bytes())
+    if "model_input_names" in config:
+        gives_segments = "token_type_ids" in config["model_input_names"]
+    else:  # the first release did not record them
+        gives_segments = not str(config.get("tokenizer_class")).startswith(_NO_SEGMENT_IDS)
+    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"), gives_segments)
 
 
 _parsed = lru_cache(1)(Tokenizer)  # a run needs it to check its data, and again for each length

@@ -10,7 +10,7 @@ from ..data.question import Question
 from ..types import Window
 from ..utils.errors import InputError
 from .layout import Layout
-from .settings import QUESTION_TOKENS, Settings
+from .settings import Settings
 from .template import CONTEXT, QUESTION, Template
 from .tokenizer import TokenizedContext, Tokenizer
 
@@ -33,7 +33,7 @@ class WindowCutter:
 
     def check(self, questions: Iterable[Question]) -> None:
         """Refuse a length that leaves some question too little room. Reads `questions` only if that can happen."""
-        if self._longest_question < QUESTION_TOKENS:
+        if self._longest_question < self.settings.question_tokens:
             stream = iter(questions)
             while group := list(islice(stream, 1024)):
                 self._question_ids(group)
@@ -46,11 +46,15 @@ class WindowCutter:
             for question, ids in zip(questions, self._question_ids(questions), strict=True)
         ]
 
+    def question_length(self, text: str) -> int:
+        """In tokens, before any cut."""
+        return len(self.tokenizer.ids([self._layout.leads[QUESTION] + text.strip()])[0])
+
     def _question_ids(self, questions: Sequence[Question]) -> list[list[int]]:
         lead = self._layout.leads[QUESTION]
         tokenized = self.tokenizer.ids([lead + question.text.strip() for question in questions])
         for question, ids in zip(questions, tokenized, strict=True):
-            if (count := min(len(ids), QUESTION_TOKENS)) > self._longest_question:
+            if (count := min(len(ids), self.settings.question_tokens)) > self._longest_question:
                 length, overlap = self.settings.length, self.settings.overlap
                 raise InputError(
                     f"Question {question.id} has {count} tokens, which leaves too little of --length {length} for "
@@ -60,7 +64,10 @@ class WindowCutter:
         return tokenized
 
     def _cut(self, question: list[int], context: TokenizedContext) -> Prepared:
-        question_cut, question = len(question) > QUESTION_TOKENS, question[:QUESTION_TOKENS]
+        question_cut, question = (
+            len(question) > self.settings.question_tokens,
+            question[: self.settings.question_tokens],
+        )
         if not len(context.ids) or not context.text.strip():
             return Prepared(context, [], question_cut, truncated=False)
         head, tail = (np.array(side, np.int32) for side in self._layout.around(question))

@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 
 
+def escape_controls(text: str) -> str:
+    """Users' text, with each character that a terminal would obey, or not show, spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 class QaevalError(Exception):
     """Base of every expected failure."""
 
     exit_code = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(escape_controls(message))
 
 
 class InputError(QaevalError):

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, TypeVar
 
-from .errors import QaevalError
+from .errors import QaevalError, escape_controls
 from .options import Option, Options
 from .progress import log
 
@@ -95,10 +95,9 @@ def public(*classes: type[Options], **renamed: str) -> Callable[[F], F]:
     return decorate
 
 
-def _respell_notice(record: logging.LogRecord) -> bool:
-    if respell := _spelling.get():
-        record.msg, record.args = respell(record.getMessage()), ()
+def _prepare_notice(record: logging.LogRecord) -> bool:
+    record.msg, record.args = escape_controls((_spelling.get() or str)(record.getMessage())), ()
     return True
 
 
-log.addFilter(_respell_notice)
+log.addFilter(_prepare_notice)

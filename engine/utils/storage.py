@@ -5,10 +5,10 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import filelock
 import msgspec
@@ -17,6 +17,7 @@ from .errors import InputError
 from .progress import log
 
 FORMAT = 1
+_RESTORE = "Restore the file, or make it again."
 
 
 class Document(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,7 +93,7 @@ def write_document(path: Path, document: Document) -> None:
         file.write(to_json(document))
 
 
-def read_document(path: Path, kind: type[D], given_as: str | None = None) -> D:
+def read_document(path: Path, kind: type[D], given_as: str | None = None, fix: str = _RESTORE) -> D:
     """`given_as` says what the file should be, where the user named it and so may have named another."""
     try:
         raw = path.read_bytes()
@@ -101,10 +102,10 @@ def read_document(path: Path, kind: type[D], given_as: str | None = None) -> D:
             raise InputError(f"{path} has format {version}, and this qaeval reads up to {FORMAT}. Upgrade qaeval.")
         return msgspec.json.decode(raw, type=kind)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Restore the file, or make it again.") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {fix}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         fault = f"damaged, or not {given_as}" if given_as else "damaged"
-        raise InputError(f"{path} is {fault}: {error}. Restore the file, or make it again.") from error
+        raise InputError(f"{path} is {fault}: {error}. {fix}") from error
 
 
 def file_hash(path: Path) -> str:
@@ -137,3 +138,30 @@ def cache_lock(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def folder_hashes(folder: Path) -> dict[str, str]:
+    return {file.name: file_hash(file) for file in sorted(folder.iterdir()) if file.is_file()}
+
+
+def damaged_file(folder: Path, hashes: Mapping[str, str]) -> str | None:
+    """The first of the files that is not as it was written, as in "x is missing"."""
+    for name, expected in hashes.items():
+        if not (folder / name).is_file():
+            return f"{name} is missing"
+        if file_hash(folder / name) != expected:
+            return f"{name} has changed"
+    return None
+
+
+def is_intact(entry: Path, listing: str, kind: type[Any]) -> bool:
+    """Whether a cache entry is there and whole. Its document `listing` has the checksums, under `files`."""
+    if not entry.exists():
+        return False
+    try:
+        fault = damaged_file(entry, read_document(entry / listing, kind).files)
+    except InputError:
+        fault = f"{listing} cannot be read"
+    if fault:
+        log.warning("%s is damaged (%s), so it is made anew.", entry, fault)
+    return not fault

@@ -2,10 +2,13 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, escape_controls
+from .progress import log
 from .storage import Document, read_document, safe_name, write_document
 
 
@@ -14,6 +17,15 @@ class Pointer(Document, frozen=True, kw_only=True):
 
     folder: str
     time: float  # in seconds since 1970
+    failure: str | None = None  # of the latest run, which then names no folder
+
+
+@dataclass
+class Attempt:
+    """How a command that makes runs has ended: with its last run, or with a reason why `latest` must be refused."""
+
+    folder: Path | None = None
+    failure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,19 +88,51 @@ class Workspace:
         pointer = self.home / "origins" / f"{export.name}.json"
         return self.home / read_document(pointer, Pointer).folder if pointer.exists() else None
 
-    def set_latest_run(self, folder: Path) -> None:
-        self._point(self.runs / "latest.json", folder, time.time())
+    @contextmanager
+    def attempt(self, command: str) -> Iterator[Attempt]:
+        """From its start until it has succeeded, `latest` is refused, so that no earlier run can pass for this one."""
+        self.refuse_latest(f"{command} has not finished")
+        attempt = Attempt()
+        try:
+            yield attempt
+        except Exception as error:
+            with suppress(OSError):  # on a full disk, it stays refused without the reason
+                self.refuse_latest(f"{command} failed: {error}")
+            raise
+        if attempt.folder and not attempt.failure:
+            self._point(self._latest, attempt.folder, time.time())
+        else:
+            self.refuse_latest(f"{command} failed: {attempt.failure}")
+
+    def refuse_latest(self, reason: str) -> None:
+        if self.home.is_dir():  # else there is no earlier run either
+            self._latest.unlink(missing_ok=True)
+            write_document(self._latest, Pointer(folder="", time=time.time(), failure=escape_controls(reason)))
 
     def run_folder(self, name: str) -> Path:
         """The path `name`, or for `latest` the newest run."""
         if name != "latest":
             return Path(name).expanduser()
-        if not (pointer := self.runs / "latest.json").exists():
+        if not self._latest.exists():
             raise InputError(f"The workspace {self.home} holds no run, so there is no latest. Run qaeval run first.")
-        return self.home / read_document(pointer, Pointer).folder
+        pointer = read_document(self._latest, Pointer)
+        if pointer.failure:
+            raise InputError(
+                f"There is no latest run, since the last {pointer.failure.rstrip('.')}. Repeat it, or give "
+                "an earlier run's folder."
+            )
+        log.info("latest is the run in %s.", self.home / pointer.folder)
+        return self.home / pointer.folder
+
+    @property
+    def _latest(self) -> Path:
+        return self.runs / "latest.json"
 
     def _pointers(self, group: str) -> dict[str, Pointer]:
-        return {path.stem: read_document(path, Pointer) for path in sorted((self.home / group).glob("*.json"))}
+        return {
+            path.stem: read_document(path, Pointer, fix="Delete it, and repeat the export or training of that name.")
+            for path in sorted((self.home / group).glob("*.json"))
+        }
 
     def _point(self, pointer: Path, folder: Path, when: float) -> None:
         folder, home = folder.resolve(), self.home.resolve()

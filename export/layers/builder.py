@@ -1,5 +1,6 @@
 """A thin way to write an ONNX graph node by node, with its weights in a file beside it."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -105,4 +106,6 @@ class GraphBuilder:
 
     def save(self, path: Path) -> None:
         model = ir.Model(self._graph, ir_version=11, producer_name="qaeval", metadata_props=self.metadata)
-        ir.save(model, path, external_data=f"{path.name}.data", alignment=_PAGE)
+        # onnx-ir 1.0 has no such argument, and aligns large tensors to 64 KiB by itself.
+        aligned: dict[str, Any] = {"alignment": _PAGE} if "alignment" in inspect.signature(ir.save).parameters else {}
+        ir.save(model, path, external_data=f"{path.name}.data", **aligned)

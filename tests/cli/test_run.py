@@ -1,6 +1,7 @@
 """`qaeval run`: its results, its folder, the workspace, and what it refuses."""
 
 import json
+import resource
 import shutil
 
 import filelock
@@ -15,6 +16,7 @@ from qaeval.engine.runtime import shards
 from qaeval.export import export_reader
 from support import tiny
 from support.data import mixed_questions, pairs, read_records, write_mrqa
+from support.processes import start
 
 
 @pytest.fixture
@@ -262,3 +264,29 @@ def test_a_length_with_nothing_left_to_compute_has_no_speed(run):
     first, second = (r["sets"]["Mine"] for r in run("--length", 512, "--length", "full", "--json").json)
     assert (second["computed"], second["questions_per_s"], second["latency_ms"]["p50"]) == (0, None, None)
     assert (second["reused"], second["f1"], second["windowed"]) == (first["computed"], first["f1"], 2)
+
+
+def test_a_sweep_does_not_reuse_an_answer_whose_question_is_cut_elsewhere(run, data, tmp_path):
+    write_mrqa(data, [Question(str(n), "the " * n, "So it is.", ("x",)) for n in (20, 150, 250, 600)])
+    run("--length", 300, "--length", 2000, "--length", 400, name="t5-gen")
+    for length, cut in ((300, [20, 150, 150, 150]), (2000, [20, 150, 250, 600]), (400, [20, 150, 200, 200])):
+        records = sorted(read_records(tmp_path / f"run/t5-gen-{length}"), key=lambda record: int(record["id"]))
+        assert [record["tokens"] - records[0]["tokens"] + 20 for record in records] == cut
+
+
+def test_more_sets_than_a_process_may_open_files(tmp_path):
+    rows = [{"id": n, "subset": f"s{n}", "question": "Who?", "context": "Ann.", "answer": "Ann"} for n in range(300)]
+    (tmp_path / "many.json").write_text(json.dumps(rows))
+    (tmp_path / "p.json").write_text(json.dumps(dict.fromkeys(range(300), "Ann")))
+    arguments = (
+        "score",
+        "--data",
+        tmp_path / "many.json",
+        "--predictions",
+        tmp_path / "p.json",
+        "--out",
+        tmp_path / "run",
+    )
+    with start(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))) as process:
+        assert process.communicate()[1] == ""
+    assert len(list(tmp_path.glob("run/predictions/*"))) == 300

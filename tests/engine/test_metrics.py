@@ -81,7 +81,7 @@ def test_scores_can_be_kept_as_a_run_folder(scored, tmp_path):
 @pytest.mark.parametrize(
     ("predictions", "message"),
     [
-        ({"other": "x"}, "No id in"),
+        ({"other": "x"}, "no id is a question"),
         ([{"id": "SQuAD0"}], "from question id to text"),
         ({"SQuAD0": 7}, "'SQuAD0' is not text"),
     ],

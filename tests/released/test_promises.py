@@ -13,10 +13,15 @@ from pathlib import Path
 import pytest
 import typer
 
+from benchmarks.plain import PlainSpanReader
 from qaeval.cli.app import app
+from qaeval.engine import Reader
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
+from qaeval.engine.data.question import Question
 from qaeval.engine.kinds.probes import check_probes
+from qaeval.engine.utils.workspace import Workspace
+from support import tiny
 from support.data import ROOT, mixed_questions, pairs, read_records, sample_questions, write_mrqa
 from support.readers import graph_files
 
@@ -38,6 +43,11 @@ COMMANDS = {
     "baseline": "check finished --save-baseline baseline.json",
     "scores": "score --data mine.jsonl --predictions finished/predictions/Mine.json --out scored",
     "study": "study plan.toml",
+    "segment export": "export --checkpoint bert-xlmr --out segments",
+    "run with wrong segments": "run --reader segments --data mine.jsonl",
+    "run with a cut question": "run --reader generative --data long.jsonl",
+    "two-segment export": "export --checkpoint roberta-2 --out two-segments",
+    "export without segments": "export --checkpoint roberta-bert --out no-segments",
 }
 PLAN = """
 [run]
@@ -76,6 +86,14 @@ def released(tmp_path_factory, checkpoint):
 
     for name in ("bert", "roberta", "t5-gen", "bart-gen"):
         shutil.copytree(checkpoint(name), folder / name)
+    for name, model, family in (
+        ("bert-xlmr", "bert", "xlm-roberta"),
+        ("roberta-2", "roberta", "roberta"),
+        ("roberta-bert", "roberta", "bert"),
+    ):
+        tiny.build(model, type_vocab_size=2).save_pretrained(folder / name)
+        tiny.tokenizer_for(family).save_pretrained(folder / name)
+    write_mrqa(folder / "long.jsonl", [Question("1", "the " * 200, "So it is.", ("so",))])
     write_mrqa(folder / "mine.jsonl", mixed_questions())
     write_mrqa(folder / "train.jsonl", sample_questions("short")[:9], split="train")
     rows = [(q.text, q.context, q.answers[0]) for q in mixed_questions()]
@@ -171,6 +189,22 @@ def test_graphs_for_a_gpu_give_the_stored_results(again):
     stored = ReaderFolder.open(Path("for-gpu"))
     backend = emulated_backend(graph_files(stored), stored.card, stored.graphs.geometry)
     assert check_probes(backend, stored.card, stored.path, "fp32", "").max_error < 2e-3
+
+
+@pytest.mark.parametrize("run", ["run with wrong segments", "run with a cut question"])
+def test_a_run_whose_answers_have_been_corrected_is_not_reused(again, run):
+    (entry,) = again(run, "--json").json["sets"].values()
+    assert (entry["reused"], entry["questions_cut"]) == (0, 0)
+    assert not holds(read_records(Workspace().run_folder("latest")), read_records(folder_of(run)))
+
+
+def test_exports_get_the_segment_ids_of_their_tokenizers_or_are_refused(again):
+    questions = pairs(mixed_questions())
+    for folder, source in (("segments", "bert-xlmr"), ("two-segments", "roberta-2")):
+        found = Reader.load(folder).answer_batch(questions)
+        assert [answer.text for answer in found] == PlainSpanReader(source).answer(questions)
+        again(f"run --reader {folder} --data mine.jsonl --precision int8")  # its new graphs pass its old probes
+    assert "qaeval export --checkpoint" in again("run --reader no-segments --data mine.jsonl", code=2).err
 
 
 def test_a_study_has_nothing_left_to_do(again):

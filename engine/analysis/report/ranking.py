@@ -40,7 +40,7 @@ class Ranking:
 def rank_runs(aligned: AlignedRuns) -> Ranking:
     untrained = [e for e in aligned.members if e.results and e.results.untrained]
     members = [e for e in aligned.members if e not in untrained]
-    notes = [f"{e.label} is untrained, so it is not ranked." for e in untrained]
+    notes = aligned.notes + [f"{e.label} is untrained, so it is not ranked." for e in untrained]
     rows = aligned.common(members) if members else {}
     if not rows:
         reason = "the runs share no question with a gold answer" if members else "no reader is trained"

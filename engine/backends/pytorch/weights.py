@@ -114,6 +114,7 @@ def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
         stored.add(tensor.data_ptr())
     save_file(tensors, folder / WEIGHTS_FILE, metadata={"format": "pt"})
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
+    tokenizer.init_kwargs["model_input_names"] = list(tokenizer.model_input_names)  # else only its class knows them
     tokenizer.save_pretrained(folder)
     write_document(folder / CARD_FILE, card)
     (folder / WEIGHTS_FILE).chmod((folder / CARD_FILE).stat().st_mode)  # safetensors writes for the owner alone

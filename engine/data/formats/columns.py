@@ -9,21 +9,53 @@ from ...utils.errors import InputError
 
 Named = tuple[tuple[str, str], ...]  # what `--columns` says: a role, and its column
 
-# For each role, its usual names in tiers. The first tier that is present counts, and two of it are ambiguous.
-_NAMES = {
+_Tiers = tuple[str, ...]  # a role's usual names. The first tier that is present counts, and two of it are ambiguous.
+_ID: _Tiers = ("qid questionid qasid", "id uid exampleid")
+_QUESTION_ROLES: dict[str, _Tiers] = {
     "question": ("question questions questiontext", "query q"),
     "context": ("context contexts contexttext", "passage passagetext paragraph document doc article story", "text c"),
     "answer": (
         "answer answertext goldanswer correctanswer referenceanswer expectedanswer",
         "gold groundtruth reference expected target a",
     ),
-    "id": ("qid questionid qasid", "id uid exampleid"),
+    "id": _ID,
     "set": ("subset",),
     "start": ("answerstart answersanswerstart",),
     "detected": ("detectedanswers",),
     "impossible": ("isimpossible",),
 }
+_PREDICTION_ROLES: dict[str, _Tiers] = {
+    "id": _ID,
+    "prediction": (
+        "prediction predictions predictiontext predictedanswer predicted pred",
+        "answer output response text",
+    ),
+}
 _OPEN_ROLES = ("question", "context", "answer", "id", "set")
+_MOST_LISTED = 60
+PREDICTIONS_SHAPE = (
+    'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}, or a table with the columns id '
+    "and prediction."
+)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns to look for: those of questions, or those of predictions."""
+
+    named: Named = ()
+    predictions: bool = False
+
+    @property
+    def roles(self) -> dict[str, _Tiers]:
+        return _PREDICTION_ROLES if self.predictions else _QUESTION_ROLES
+
+    @property
+    def required(self) -> list[str]:
+        return list(self.roles)[:2]
+
+    def fix(self, role: str, name: str = "NAME") -> str:
+        return "rename the columns" if self.predictions else f"give --columns {role}={name}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +65,7 @@ class Columns:
     single: dict[str, int]
     answers: tuple[int, ...]
     plural: bool  # the answers' column is named as holding several
+    guesses: tuple[str, ...]  # a sentence for each choice that the user has to hear of
 
     @property
     def used(self) -> list[int]:
@@ -60,9 +93,9 @@ def _stem(name: str) -> str:
 
 
 @lru_cache(64)
-def find_columns(names: tuple[str, ...], named: Named) -> Columns | None:
-    """None where there is no question or no context. The error for an ambiguous name lacks its place."""
-    plain, found = list(map(plain_name, names)), {}
+def find_columns(names: tuple[str, ...], schema: Schema) -> Columns | None:
+    """None where a required one is missing. The error for an ambiguous name lacks its place."""
+    named, plain, found, guesses = schema.named, list(map(plain_name, names)), {}, []
     for role in dict(named):
         wanted = [name for given, name in named if given == role]
         hits = [
@@ -74,36 +107,49 @@ def find_columns(names: tuple[str, ...], named: Named) -> Columns | None:
             return None
         found[role] = [n for some in hits for n in some]
     taken = {n for held in found.values() for n in held}
-    for role, tiers in _NAMES.items():
+    for role, tiers in schema.roles.items():
         keys = list(map(_stem, plain)) if role == "answer" else plain
-        by_tier = ([n for n, key in enumerate(keys) if key in tier.split() and n not in taken] for tier in tiers)
-        if role not in found and (held := next(filter(None, by_tier), None)):
-            found[role] = held
-    if not {"question", "context"} <= found.keys():
+        by_tier = [
+            [n for n, key in enumerate(keys) if key in tier and n not in taken] for tier in map(str.split, tiers)
+        ]
+        if role not in found and any(by_tier):
+            found[role], *later = filter(None, by_tier)
+            first, others = names[found[role][0]], ", ".join(f"'{names[n]}'" for tier in later for n in tier)
+            if others or len(keys[found[role][0]]) == 1:
+                fix = schema.fix(role, names[later[0][0]] if others else "NAME")
+                guesses.append(
+                    f"'{first}' is taken as the {role}{f', and not {others}' * bool(others)}. If that is wrong, {fix}."
+                )
+    if not found.keys() >= set(schema.required):
         return None
     for role, held in found.items():
         if len(held) > 1 and (
             role != "answer" or (role not in dict(named) and len({_stem(plain[n]) for n in held}) > 1)
         ):
             raise InputError(
-                f"both '{names[held[0]]}' and '{names[held[1]]}' could hold the {role}. Rename one, or give "
-                f"--columns {role}=NAME."
+                f"both '{names[held[0]]}' and '{names[held[1]]}' could hold the {role}. Remove one, or "
+                f"{schema.fix(role)}."
             )
     answers = tuple(found.pop("answer", ()))
     return Columns(
-        {role: held[0] for role, held in found.items()}, answers, any("answers" in plain[n] for n in answers)
+        {role: held[0] for role, held in found.items()},
+        answers,
+        any("answers" in plain[n] for n in answers),
+        tuple(guesses),
     )
 
 
-def no_columns(names: Sequence[str], named: Named) -> str:
+def no_columns(names: Sequence[str], schema: Schema) -> str:
     """Why `find_columns` found none, and the fix."""
-    seen = ", ".join(repr(name[:30]) for name in names[:12] if name) or "none"
-    if lacking := [name for _, name in named if plain_name(name) not in map(plain_name, names)]:
+    filled, plain = [name for name in names if name], set(map(plain_name, names))
+    seen = ", ".join(repr(name[:30]) for name in filled[:_MOST_LISTED]) or "none"
+    seen += f" and {len(filled) - _MOST_LISTED:,} more" * (len(filled) > _MOST_LISTED)
+    if lacking := [name for _, name in schema.named if plain_name(name) not in plain]:
         return f"--columns names '{lacking[0]}', and the columns here are {seen}."
-    plain = set(map(plain_name, names))
-    absent = [
-        r for r in ("question", "context") if r not in dict(named) and plain.isdisjoint(" ".join(_NAMES[r]).split())
-    ]
+    unnamed = [role for role in schema.required if role not in dict(schema.named)]
+    absent = [role for role in unnamed if plain.isdisjoint(" ".join(schema.roles[role]).split())]
+    if schema.predictions:
+        return f"found no {' and '.join(absent)} among {seen}. {PREDICTIONS_SHAPE}"
     if len(absent) == 1:
         return f"found no {absent[0]} among {seen}. Add it, or name it with --columns {absent[0]}=NAME."
     return f"found no question and context among {seen}. Name them, as in --columns question=Q,context=C,answer=A."

@@ -1,14 +1,16 @@
 """CSV and TSV. The separator is the one that makes a header of one of the first lines."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
+from ...utils.progress import log
 from ..text_files import LINE_LIMIT
-from .columns import Named, find_columns
+from .columns import Schema, find_columns
 from .grids import HEADER_ROWS, Grid, grid_rows, names_of
 from .rows import Row
 
@@ -16,38 +18,52 @@ _SEPARATORS = "\t;|,"
 _MOST_COLUMNS = 16384
 
 
-def delimited_rows(path: Path, lines: Iterator[str], named: Named, quoted: bool = True) -> Iterator[Row]:
+def delimited_rows(path: Path, lines: Iterator[str], schema: Schema, quoted: bool = True) -> Iterator[Row]:
     """`quoted` false reads a TSV whose quotation marks are all text."""
     head = list(islice(lines, 2 * HEADER_ROWS))
     if any(len(line) > LINE_LIMIT for line in head):
         raise InputError(f"{path} has a line of over {LINE_LIMIT >> 20} MiB. Give each question a line of its own.")
-    separator, header = _find_header(head, named)
+    separator, header = _find_header(head, schema)
     padded = separator != "\t" and f"{separator} " in header
     quoting: Any = csv.QUOTE_MINIMAL if quoted or separator != "\t" else csv.QUOTE_NONE
     csv.field_size_limit(max(csv.field_size_limit(), LINE_LIMIT))
     reader = csv.reader(chain(head, lines), delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
 
     def grid() -> Grid:
-        line = 1
+        line, merged = 1, []
         try:
             for cells in reader:
                 yield f"line {line}", [cell.strip() for cell in cells] if padded else cells
+                if reader.line_num > line and _could_be_rows(separator.join(cells), separator, len(cells)):
+                    merged.append((line, reader.line_num))
                 line = reader.line_num + 1
         except csv.Error as error:
             raise InputError(
                 f'{path}, line {line}: {error}. A cell that starts with " must end with it, and double any inside.'
             ) from error
+        if merged:
+            log.warning(
+                '%s, line %d: a cell that starts with " goes on to line %d, so they are one question, though each '
+                "looks like a row (%d such cells). If the mark is text, quote the cell and double the mark.",
+                *(path, *merged[0], len(merged)),
+            )
 
-    return grid_rows(path, grid(), named, ragged=False)
+    return grid_rows(path, grid(), schema, ragged=False)
 
 
-def _find_header(head: Iterable[str], named: Named) -> tuple[str, str]:
+def _could_be_rows(text: str, separator: str, width: int) -> bool:
+    """Whether each line of one parsed row has a row's separators. A comma in prose has a space after it."""
+    marks = re.compile(re.escape(separator) + "(?! )" * (separator != "\t"))
+    return all(len(marks.findall(line)) == width - 1 for line in text.split("\n") if line)
+
+
+def _find_header(head: Iterable[str], schema: Schema) -> tuple[str, str]:
     """Its separator and line. With no header, the first separator that every line has."""
     filled = [line for line in head if line.strip()]
     for line in filled:
         for separator in _SEPARATORS:
             try:
-                if find_columns(names_of(line.split(separator, _MOST_COLUMNS)), named):
+                if find_columns(names_of(line.split(separator, _MOST_COLUMNS)), schema):
                     return separator, line
             except InputError:  # a header, if an ambiguous one
                 return separator, line

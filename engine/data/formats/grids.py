@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
-from .columns import Named, find_columns, no_columns
+from ...utils.progress import log
+from .columns import Schema, find_columns, no_columns
 from .rows import Row
 
 HEADER_ROWS = 40  # the header has to be among these
@@ -22,19 +23,19 @@ def names_of(cells: list[Any]) -> tuple[str, ...]:
     return tuple(cell.strip() if isinstance(cell, str) else "" for cell in cells)
 
 
-def numbered(named: Named) -> bool:
+def numbered(schema: Schema) -> bool:
     """Whether `--columns` counts the columns of a file that has no header."""
-    return bool(named) and all(name.isascii() and name.isdigit() for _, name in named)
+    return bool(schema.named) and all(name.isascii() and name.isdigit() for _, name in schema.named)
 
 
-def grid_rows(path: Path, grid: Grid, named: Named, ragged: bool) -> Iterator[Row]:
+def grid_rows(path: Path, grid: Grid, schema: Schema, ragged: bool) -> Iterator[Row]:
     """Where rows are not `ragged`, one with too few cells has lost some."""
     filled = ((place, cells) for place, cells in grid if not all(map(_blank, cells)))
     passed: list[tuple[str, tuple[str, ...]]] = []
     for place, cells in islice(filled, HEADER_ROWS):
-        names = tuple(str(n + 1) for n in range(len(cells))) if numbered(named) else names_of(cells)
+        names = tuple(str(n + 1) for n in range(len(cells))) if numbered(schema) else names_of(cells)
         try:
-            columns = find_columns(names, named)
+            columns = find_columns(names, schema)
         except InputError as error:
             raise InputError(f"{path}, {place}: {error}") from error
         if columns:
@@ -44,10 +45,14 @@ def grid_rows(path: Path, grid: Grid, named: Named, ragged: bool) -> Iterator[Ro
         if not passed:
             return
         place, names = max(passed, key=lambda entry: sum(map(bool, entry[1])) > 1)  # the first that is no title
-        raise InputError(f"{path}, {place}: {no_columns(names, named)}")
+        raise InputError(f"{path}, {place}: {no_columns(names, schema)}")
     width = max(n for n, name in enumerate(names) if name) + 1
     needed = max([*columns.single.values(), *columns.answers[:1]]) + 1
-    first = [(place, cells)] if numbered(named) else []
+    if above := [at for at, texts in passed if sum(map(bool, texts)) >= len(columns.used)]:
+        log.warning(
+            "%s, %s looks like data, but stands above the header at %s, so it is left out.", path, above[0], place
+        )
+    first = [(place, cells)] if numbered(schema) else []
     for place, values in chain(first, filled):
         if not all(map(_blank, values[width:])) or (len(values) < needed and not ragged):
             raise InputError(

@@ -5,66 +5,67 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
+from ...utils.progress import log
 from ..json_text import decode_any
-from .columns import Named, find_columns, no_columns, plain_name
+from .columns import PREDICTIONS_SHAPE, Schema, find_columns, no_columns, plain_name
 from .rows import Row
 
-_LISTS = ("data", "paragraphs", "qas", "rows", "records", "examples", "items", "questions")
+_LISTS = ("data", "paragraphs", "qas", "rows", "records", "examples", "items", "questions", "predictions")
 _DEEPEST = 8
+_NO_QUESTION = "this is no question. Each must be an object with a question and a context."
 
 
-def line_rows(path: Path, lines: Iterable[tuple[int, str]], named: Named) -> Iterator[Row]:
+def line_rows(path: Path, lines: Iterable[tuple[int, str]], schema: Schema) -> Iterator[Row]:
     for number, line in lines:
-        yield from _rows(path, decode_any(path, line, number), f"line {number} ", {}, named, 0)
+        yield from _rows(path, decode_any(path, line, number), f"line {number} ", {}, schema, 0)
 
 
-def document_rows(path: Path, text: str, named: Named) -> Iterator[Row]:
-    return _rows(path, decode_any(path, text, 1), "", {}, named, 0)
-
-
-def value_rows(label: str, value: Any, named: Named) -> Iterator[Row]:
+def value_rows(label: str, value: Any, schema: Schema) -> Iterator[Row]:
     """From Python's lists and dicts, in any of the shapes that a JSON document may have."""
-    return _rows(label, value, "", {}, named, 0)
+    return _rows(label, value, "", {}, schema, 0)
 
 
-def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], named: Named, depth: int) -> Iterator[Row]:
+def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], schema: Schema, depth: int) -> Iterator[Row]:
     """`outer` is the object that holds the list which `value` is in. It may have the context."""
     here = place.strip().replace(" .", " ").removeprefix(".") or "line 1"
     if depth > _DEEPEST or not isinstance(value, list | dict):
-        raise InputError(f"{path}, {here}: this is no question. Each must be an object with a question and a context.")
+        raise InputError(f"{path}, {here}: {PREDICTIONS_SHAPE if schema.predictions else _NO_QUESTION}")
     if isinstance(value, list):
         for number, item in enumerate(value):
-            yield from _rows(path, item, f"{place}[{number}]", outer, named, depth + 1)
+            yield from _rows(path, item, f"{place}[{number}]", outer, schema, depth + 1)
         return
-    for key, held in value.items():
-        if isinstance(held, list) and plain_name(key) in _LISTS and _holds_questions(value, held, named):
-            yield from _rows(path, held, f"{place}.{key}", value, named, depth + 1)
-            return
-    if depth == 0 and (records := _from_columns(value, named)) is not None:
-        yield from _rows(path, records, place, {}, named, depth + 1)
+    lists = [key for key, held in value.items() if isinstance(held, list) and plain_name(key) in _LISTS]
+    if lists := [key for key in lists if _holds_questions(value, value[key], schema)]:
+        key, *others = [key for key in lists if value[key]] or lists
+        if others and depth == 0:
+            log.warning("%s, %s: the list '%s' is read, and '%s' is left out.", path, here, key, "', '".join(others))
+        yield from _rows(path, value[key], f"{place}.{key}", value, schema, depth + 1)
+        return
+    if depth == 0 and (records := _from_columns(value, schema)) is not None:
+        yield from _rows(path, records, place, {}, schema, depth + 1)
         return
     try:
-        columns = find_columns(tuple(value), named)
+        columns = find_columns(tuple(value), schema)
         if columns is None:  # only the context may be inherited: a passage's id is not its questions'
             value = {k: v for k, v in outer.items() if isinstance(v, str) and plain_name(k) != "id"} | value
-            columns = find_columns(tuple(value), named)
+            columns = find_columns(tuple(value), schema)
         if columns is None:
-            raise InputError(no_columns(list(value), named))
+            raise InputError(no_columns(list(value), schema))
     except InputError as error:
         raise InputError(f"{path}, {here}: {error}") from error
     yield Row(here, columns, list(value.values()))
 
 
-def _holds_questions(value: dict[str, Any], held: list[Any], named: Named) -> bool:
+def _holds_questions(value: dict[str, Any], held: list[Any], schema: Schema) -> bool:
     """Whether `held` is a list of objects, and not some other field of what is a question itself."""
     texts = tuple(key for key, item in value.items() if isinstance(item, str))
     try:
-        return all(isinstance(item, dict) for item in held[:1]) and not find_columns(texts, named)
+        return all(isinstance(item, dict) for item in held[:1]) and not find_columns(texts, schema)
     except InputError:  # an ambiguous question, which is named where it is read
         return False
 
 
-def _from_columns(value: dict[str, Any], named: Named) -> list[dict[str, Any]] | None:
+def _from_columns(value: dict[str, Any], schema: Schema) -> list[dict[str, Any]] | None:
     """The rows of a table that is stored by column, or as pandas' `split`."""
     match value:
         case {"columns": list(names), "data": list(rows)} if all(

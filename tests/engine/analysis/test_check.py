@@ -128,8 +128,9 @@ def test_nothing_to_compare_is_never_a_pass(scored, check):
 
 
 def test_an_untrained_reader_never_passes_and_is_no_baseline(ran, qaeval, tmp_path):
-    first, second = (ran(out, name="preset:bart_e_ext") for out in ("first", "second"))
-    assert "is untrained" in qaeval("check", second, "--baseline", first, "--max-f1-drop", 100, code=1).out
+    first, trained = ran("first", name="preset:bart_e_ext"), ran("trained")
+    assert "is untrained" in qaeval("check", first, "--baseline", trained, "--max-f1-drop", 100, code=1).out
+    assert "is untrained, so it guards nothing" in qaeval("check", trained, "--baseline", first, code=2).err
     assert "is untrained" in qaeval("check", first, "--save-baseline", tmp_path / "new.json", code=2).err
     assert not (tmp_path / "new.json").exists()
 
@@ -212,3 +213,42 @@ def test_what_is_no_finished_run_or_baseline_is_named(scored, qaeval, tmp_path):
     assert "each question" in refused(cut, "--baseline", run, "--common-questions")
     (cut / "results.json").unlink()
     assert "not finished" in refused(cut, "--baseline", run)
+
+
+def test_a_renamed_set_is_paired_by_its_questions(scored, check):
+    baseline = scored(kb=numbered(200), Other=numbered(5, "o"))
+    out = check(scored(kb_v2=numbered(200), Other=numbered(5, "o")), baseline).out
+    assert "The set kb_v2 holds questions of the baseline's kb, so they are paired." in out
+    worse = check(scored({"q1": "no", "q2": "no"}, kb_v2=numbered(201), Other=numbered(5, "o")), baseline, code=1).out
+    assert "FAILED kb_v2, f1: F1 went from 100.00 to 99.00" in worse
+    assert "not in the baseline: 1 (q200)" in worse
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["latest", "--baseline", "absent.json"], "does not exist"),
+        (["nowhere", "--baseline", "latest"], "not a run folder"),
+        (["latest", "--baseline", "latest", "--max-f1-drop", "-1"], "out of range"),
+        (["latest", "--baseline", "latest", "--max-f1-drop", "some"], "is not a valid float"),
+        (["latest", "--baseline", "latest", "--max-drop", "1"], "No such option"),
+        (["latest"], "Give either"),
+    ],
+)
+def test_an_error_replaces_the_reports_of_an_earlier_pass(scored, qaeval, tmp_path, words, message):
+    run, reports = scored(), ("--junit", tmp_path / "j.xml", f"--markdown={tmp_path / 'm.md'}")
+    qaeval("check", run, "--baseline", run, *reports)
+    assert "Passed" in (tmp_path / "m.md").read_text()
+    qaeval("check", *words, *reports, code=2)
+    suite, markdown = ElementTree.parse(tmp_path / "j.xml").find("testsuite"), (tmp_path / "m.md").read_text()
+    assert (suite.get("errors"), message in suite.find("testcase/error").text) == ("1", True)
+    assert (message in markdown, "Passed" in markdown) == (True, False)
+
+
+def test_a_baseline_that_is_nested_too_deeply_is_refused(scored, qaeval, tmp_path):
+    run = scored()
+    for depth in (3, 900, 2000):
+        (tmp_path / "b.json").write_text(
+            '{"hardware": {}, "sets": {}, "facts": {"a":' + "[" * depth + "]" * depth + "}}"
+        )
+        assert "not a baseline" in qaeval("check", run, "--baseline", tmp_path / "b.json", code=2).err

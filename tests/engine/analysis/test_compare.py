@@ -1,6 +1,7 @@
 """`qaeval compare`, and the statistics under it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ def test_scored_predictions_take_part_on_the_questions_that_are_the_same(qaeval,
     assert (mine["questions"], mine["wins"], mine["losses"], mine["speed_ratio"]) == (69, 0, 2, None)
     assert "11 questions of ours" in notes
     assert "no prediction for 2" in notes
-    other = write_run(tmp_path / "other", {"Other": questions}, wrong_where(lambda n: False))
+    other = write_run(tmp_path / "other", {"Other": numbered(3, words=9)}, wrong_where(lambda n: False))
     assert "Nothing to compare" in qaeval("compare", run, other, code=2).err
 
 
@@ -104,3 +105,26 @@ def test_a_run_that_reused_answers_has_no_speed_ratio(qaeval, reader, tmp_path):
     assert found["sets"]["SampleLong"]["speed_ratio"] > 0  # every question of it was cut, so none was reused
     assert found["sets"]["SampleShort"]["speed_ratio"] is found["averages"]["all"]["speed_ratio"] is None
     assert any("reused answers" in note for note in found["notes"])
+
+
+def test_a_renamed_set_is_paired_and_the_report_says_so_too(qaeval, tmp_path):
+    first = write_run(tmp_path / "a", {"kb": numbered(40), "DROP": numbered(2, words=7)}, wrong_where(lambda n: n < 8))
+    second = write_run(tmp_path / "b", {"kb_v2": numbered(40)}, wrong_where(lambda n: False), rate=20)
+    found = qaeval("compare", first, second, "--json").json
+    assert (found["sets"]["kb"]["f1"]["difference"], found["sets"]["kb"]["speed_ratio"]) == pytest.approx((10, 2))
+    assert "The set kb_v2" in found["notes"][0]
+    assert "so they are paired" in qaeval("report", first, second, "--out", tmp_path / "r.html").out
+
+
+def test_it_lists_all_that_differs_between_the_runs(qaeval, reader, tmp_path):
+    options = "run", "--reader", reader("t5-gen").path, "--data", "sample", "--limit", 2, "--out"
+    qaeval(*options, tmp_path / "a")
+    qaeval(*options, tmp_path / "b", "--length", 300, "--template", "{question} {context}")
+    assert qaeval("compare", tmp_path / "a", tmp_path / "b", "--json").json["differences"] == {
+        "length": [512, 300],
+        "effective_length": [512, 300],
+        "template": ["question: {question} context: {context}", "{question} {context}"],
+    }
+    assert re.search(
+        r"template +question: .* +\{question\} \{context\}", qaeval("compare", tmp_path / "a", "latest").out
+    )

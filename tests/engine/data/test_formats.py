@@ -226,7 +226,10 @@ def one_row(*cells):
         (lines([flat()[0], flat()[1] | {"context": ["Me.", "You."]}]), "line 2: the context is a list"),
         (json.dumps([*flat(), {"question": "Who?"}]), r"\[3\]: found no context among 'question'"),
         ("```json\n" + json.dumps(flat(), indent=1) + "\n```\n", "line 1: not valid JSON"),
-        (json.dumps([flat()[0], {"context": "\ud800"}], indent=1), "line 1[0-9]: .*surrogate"),
+        (
+            json.dumps([flat()[0], flat()[1] | {"context": "\ud800"}], indent=1),
+            r"\[1\]: the context holds half a surrogate",
+        ),
         (CLEAN["parquet"][:-20], "cut off"),
         (CLEAN["xlsx"][:-200], "cut off"),
         (zipped(CLEAN["csv"])[:-30], "cut off"),

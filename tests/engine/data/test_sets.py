@@ -91,7 +91,7 @@ def test_every_form_of_a_file_gives_the_same_questions(tmp_path, content):
         (MRQA.replace('"Agent 007."', "null"), "line 3.*context"),
         (MRQA.replace('"qid": "2"', '"qid": "1"'), "line 3: the id 1 was already used at line 2"),
         (MRQA.replace("Agent", "\\ud83d"), "line 3"),
-        (MRQA.encode().replace(b"Agent", b"Ag\xe9nt"), "line 3 is not UTF-8"),
+        (MRQA.encode() + b" " * 300_000 + b"\xe9", "line 4 is not UTF-8"),
         (gzip.compress(MRQA.encode())[:-12], "cut off"),
         (json.dumps(SQUAD, indent=1)[:-9], r"line \d+: not valid JSON"),
         (json.dumps(SQUAD).replace('"id": "2"', '"is_impossible": true, "id": "2"'), "2 is unanswerable"),

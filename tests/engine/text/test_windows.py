@@ -140,3 +140,9 @@ def test_a_span_that_ends_on_a_bare_word_start_takes_nothing_of_the_next_word():
     context = prepare(T5, "Who?", "Paris Ωmega").context
     assert tokenizers_of(T5)[0].convert_ids_to_tokens(context.ids[:2].tolist()) == ["▁Paris", "▁"]
     assert context.characters(0, 1) == (0, 5)
+
+
+@pytest.mark.parametrize(("length", "kept"), [(200, 128), (512, 256), (8192, 900)])
+def test_a_generative_question_is_cut_only_past_128_tokens_or_half_the_length(length, kept):
+    long, one_word = (prepare(T5, "the " * n, "So.", length=length, overlap=None) for n in (900, 1))
+    assert (len(long.windows[0].ids) - len(one_word.windows[0].ids) + 1, long.question_cut) == (kept, kept < 900)

@@ -1,0 +1,54 @@
+"""What differs between two runs apart from their answers, and which of their sets are the same under two names."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+
+import msgspec
+
+from ..runs.results import Results, Scores, TimedScores
+from .tables import Table, short_cell
+
+Fact = str | int | float | bool | None
+Differences = dict[str, tuple[Fact, Fact]]
+
+_RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
+
+
+def run_facts(results: Scores) -> dict[str, Fact]:
+    """The reader, its settings and the versions."""
+    if not isinstance(results, Results):
+        return {"reader": results.reader}
+    facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
+    settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
+    return facts | settings | {"batch_size": results.batch_size} | results.versions
+
+
+def run_hardware(results: Scores) -> dict[str, Fact]:
+    return results.hardware if isinstance(results, TimedScores) else {}
+
+
+def differing(before: Mapping[str, Fact], after: Mapping[str, Fact]) -> Differences:
+    pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
+    return {name: values for name, values in pairs.items() if values[0] != values[1]}
+
+
+def differences_table(differences: Differences, first: str, second: str) -> Table:
+    return Table(["Differs", first, second], [[n, *map(short_cell, values)] for n, values in differences.items()], 3)
+
+
+def renamed_sets(known: Mapping[str, Iterable[Hashable]], new: Mapping[str, Iterable[Hashable]]) -> dict[str, str]:
+    """From a name of `new` to one of `known`, for sets that hold the same questions under two names.
+
+    The values are each set's questions. Only names that one side lacks are paired, those that share the most first.
+    """
+    owners = {question: name for name in reversed(list(known)) if name not in new for question in known[name]}
+    shared = Counter(
+        (name, owners[q]) for name in new if owners and name not in known for q in new[name] if q in owners
+    )
+    pairs: dict[str, str] = {}
+    taken = set()
+    for (name, other), _ in shared.most_common():
+        if name not in pairs and other not in taken:
+            pairs[name] = other
+            taken.add(other)
+    return pairs
