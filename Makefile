@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt
 SPAN_READER := distilbert/distilbert-base-cased-distilled-squad
 GENERATIVE_READER := google-t5/t5-small
 DEMO := $(or $(QAEVAL_HOME),.qaeval)/demo
@@ -52,7 +52,7 @@ test-slow: $(VENV)/.dev test-optimum
 $(VENV)-4.57/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	grep -viE '^(transformers|huggingface.hub|tokenizers)==' constraints.txt > $(@D)/constraints.txt
-	$(@D)/bin/python -m pip install --quiet --no-compile --constraint $(@D)/constraints.txt --editable '.[dev,optimum]'
+	$(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --constraint $(@D)/constraints.txt --editable '.[dev,optimum]'
 	touch $@
 
 test-optimum: $(VENV)-4.57/.installed
@@ -80,7 +80,7 @@ lint: $(VENV)/.dev
 $(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1
 $(VENV)-%/.installed: benchmarks/peers/%.txt
 	$(PYTHON) -m venv --clear $(@D)
-	-$(@D)/bin/python -m pip install --quiet --no-compile --requirement $< \
+	-$(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --requirement $< \
 		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
 
 bench-full: FULL := --full
