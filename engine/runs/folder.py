@@ -103,9 +103,11 @@ class RunFolder:
         try:
             results = read_document(self.path / RESULTS_FILE, self._job.results_type, fix="")
         except InputError as error:
-            return self._reopen(str(error))
+            self._reopen(str(error))
+            return None
         if lost := sum(entry.questions for entry in results.sets.values()) - sum(1 for _ in self._records()):
-            return self._reopen(f"{self.path / RECORDS_FILE} has lost {lost:,} records.")
+            self._reopen(f"{self.path / RECORDS_FILE} has lost {lost:,} records.")
+            return None
         self._restore_contexts(data)
         if rewritten := self._write_predictions(checked_records(self.path, results)):
             log.warning("%s was missing or damaged, and has been written again.", ", ".join(map(str, rewritten)))

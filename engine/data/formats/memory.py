@@ -64,7 +64,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, np.floating):
         return float(str(value))  # a float32 keeps its shortest form
     if isinstance(value, np.ndarray | np.generic):
-        value = list(value) if value.ndim else value.item()
+        value = list(value) if isinstance(value, np.ndarray) and value.ndim else value.item()
     if isinstance(value, list | tuple):
         return [_plain(item, depth + 1) for item in value]
     return None if type(value).__name__ in ("NAType", "NaTType") else value
