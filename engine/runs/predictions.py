@@ -45,6 +45,8 @@ def score_predictions(given: Predictions, data: Data, output: OutputOptions) -> 
 
 def _check_match(predictions: dict[str, str], path: str, data: Data) -> None:
     """Name what would lower a score for a reason other than wrong answers."""
+    if not predictions:
+        raise InputError(f"{path}: found no prediction. Give at least one.")
     owners: dict[str, str] = {}
     other_form = 0
     for source in data.sets:
@@ -52,8 +54,7 @@ def _check_match(predictions: dict[str, str], path: str, data: Data) -> None:
             if owners.setdefault(question.id, source.name) != source.name:
                 raise InputError(
                     f"{owners[question.id]} and {source.name} both have the id {question.id}, so predictions "
-                    "cannot tell "
-                    "them apart. Score one at a time with --sets."
+                    "cannot tell them apart. Score one at a time with --sets."
                 )
             text, *golds = texts = [predictions[question.id], *question.answers]
             composed, *composed_golds = (unicodedata.normalize("NFC", each) for each in texts)
@@ -62,6 +63,8 @@ def _check_match(predictions: dict[str, str], path: str, data: Data) -> None:
         raise InputError(f"{path}: no id is a question of this data. Check that --data is what was predicted.")
     if unknown := len(predictions) - len(owners):
         log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
+    if not any(predictions[key].strip() for key in owners):
+        log.warning("%s: every prediction is blank. Check that its column was filled in.", path)
     if other_form:
         log.warning(
             "%d predictions spell a gold answer with its accents composed another way, which the official scorer "

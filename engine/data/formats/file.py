@@ -67,7 +67,7 @@ class FileRows:
             lines = list(islice((line for line in self.lines(file) if line.strip()), 3))
         if not lines or not lines[0].lstrip().startswith(("{", "[")):
             # JSON under a comment or a code fence is refused as such, and not as a table.
-            if any(line.startswith('{"') for line in lines[1:]):
+            if any(line.startswith(('{"', '[{"')) for line in lines[1:]):
                 return _Start("lines")
             return _Start("document" if any(line.strip() in ("{", "[") for line in lines[1:2]) else "delimited")
         header = read_header(lines[0])

@@ -226,6 +226,7 @@ def one_row(*cells):
         (lines([flat()[0], flat()[1] | {"context": ["Me.", "You."]}]), "line 2: the context is a list"),
         (json.dumps([*flat(), {"question": "Who?"}]), r"\[3\]: found no context among 'question'"),
         ("```json\n" + json.dumps(flat(), indent=1) + "\n```\n", "line 1: not valid JSON"),
+        ("// Exported\n" + json.dumps(flat()), "line 1: not valid JSON"),
         (
             json.dumps([flat()[0], flat()[1] | {"context": "\ud800"}], indent=1),
             r"\[1\]: the context holds half a surrogate",

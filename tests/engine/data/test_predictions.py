@@ -7,7 +7,7 @@ import pytest
 
 from qaeval.engine.data.predictions import Predictions
 from qaeval.engine.utils.errors import InputError
-from support.forms import delimited, lines, parquet, workbook
+from support.forms import delimited, grid, lines, parquet, workbook
 
 TEXTS = {"k": "sturdy, São", "7": "1999", "blank": ""}
 ROWS = [{"id": key, "prediction_text": text, "no_answer_probability": 0.0} for key, text in TEXTS.items()]
@@ -55,3 +55,15 @@ def test_so_does_every_form_in_memory():
 def test_what_is_ambiguous_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("rows", "code", "message"),
+    [([], 2, "found no prediction"), ([["007", ""], ["b", " "]], 0, "every prediction is blank")],
+)
+def test_a_table_that_was_never_filled_in_is_named(qaeval, tmp_path, rows, code, message):
+    (tmp_path / "data.csv").write_text(delimited(grid()))
+    (tmp_path / "p.csv").write_text(delimited([["id", "prediction"], *rows]))
+    assert (
+        message in qaeval("score", "--data", tmp_path / "data.csv", "--predictions", tmp_path / "p.csv", code=code).err
+    )
