@@ -8,14 +8,13 @@ import random
 import shutil
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qaeval.engine.analysis.tables import Cell, Table
 from qaeval.engine.utils.errors import RunError
 
-from .common import launch, timed
+from .common import launch
 
 USUAL = {"questions": 2000, "sets": 200, "context words": 2000, "gold answers": 100, "columns": 50, "runs": 4}
 _PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
@@ -38,10 +37,13 @@ def write_data(folder: Path, size: dict[str, int]) -> None:
 
 
 def command(folder: Path, *arguments: str) -> tuple[float, float]:
-    """Its seconds, and its peak memory in MB."""
+    """Its CPU seconds, which other load on the machine moves little, and its peak memory in MB."""
     call = [sys.executable, "-c", f"{_PEAK}; from qaeval.cli import main; main()", *arguments]
     environment = os.environ | {"QAEVAL_HOME": str(folder / "workspace")}
-    done, seconds = timed(partial(subprocess.run, cwd=folder, env=environment, capture_output=True, text=True), call)
+    before = os.times()
+    done = subprocess.run(call, cwd=folder, env=environment, capture_output=True, text=True)
+    after = os.times()
+    seconds = after.children_user + after.children_system - before.children_user - before.children_system
     if done.returncode:
         raise RunError(done.stderr)
     return seconds, int(done.stdout.partition("VmHWM:")[2].split()[0]) / 1000
@@ -74,7 +76,7 @@ def main() -> None:
             rows.append(
                 [direction, name, seconds, tenfold[name][0] / seconds, round(memory), tenfold[name][1] / memory]
             )
-    print(Table(["Usual size", "Command", "Seconds", "At ten times", "Peak MB", "At ten times"], rows, 2).text())
+    print(Table(["Usual size", "Command", "CPU seconds", "At ten times", "Peak MB", "At ten times"], rows, 2).text())
 
 
 if __name__ == "__main__":
