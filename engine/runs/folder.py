@@ -233,10 +233,12 @@ def _append(path: Path, lines: Sequence[msgspec.Struct]) -> None:
 
 def _drop_torn_line(path: Path) -> None:
     """A kill or a full disk can leave half a line at the end. Its question is simply answered again."""
-    path.touch()
+    if not path.exists():
+        path.touch()
     with path.open("rb") as file:
         whole = sum(len(line) for line in file if line.endswith(b"\n"))
-    os.truncate(path, whole)
+    if whole < path.stat().st_size:
+        os.truncate(path, whole)
 
 
 def read_lines(path: Path, kind: type[T]) -> Iterator[T]:
