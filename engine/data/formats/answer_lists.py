@@ -36,7 +36,8 @@ def read_list(cell: str, plural: bool) -> object:
 def looks_like_list(cell: str, plural: bool) -> bool:
     """Of a cell that is taken as one answer."""
     cell = cell.strip()
-    listed = _BRACKETED.fullmatch(cell) and re.search(r"[,;]|^\W['\"“‘]" if plural else r"[,;]\s*\D|^\W['\"“‘]", cell)
+    separator = r"[,;]\s*+\D" if cell.startswith("(") and not plural else "[,;]"  # (1, 2) may be a point
+    listed = _BRACKETED.fullmatch(cell) and re.search(rf"{separator}|^\W['\"“‘]", cell)
     return bool(listed or (plural and re.search(r"[\n;]", cell)))
 
 

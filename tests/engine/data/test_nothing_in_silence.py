@@ -155,6 +155,7 @@ def test_other_list_like_cells_get_one_counted_warning(read):
     assert [question.answers for question in questions] == [(cell,) for cell in cells]
     assert "6 answers look like lists" in said
     assert "line 3" in said
+    assert "look like lists" in read(one_answer("[1999,2000]", "answer"))[1][0]
     assert "look like lists" in read(lines([{"question": "?", "context": ".", "answer": "['a', 'b']"}]))[1][0]
 
 
