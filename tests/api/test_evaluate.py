@@ -184,6 +184,7 @@ def test_results_show_as_text_and_in_a_notebook_with_users_text_as_text(tmp_path
     for result in (good, qaeval.compare(good, bad), qaeval.check(bad, good), qaeval.report(good, tmp_path / "r.html")):
         assert "100.00" in repr(result) == str(result)
         page = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
-        assert "100.00" in "".join(page.find("table").itertext()) or isinstance(result, qaeval.CheckResult)
+        cells = "".join(text for table in page.findall("table") for text in table.itertext())
+        assert "100.00" in cells or isinstance(result, qaeval.CheckResult)
         assert not {"b", "i", "u"} & {element.tag for element in page.iter()}
         assert "\x1b" not in repr(result)

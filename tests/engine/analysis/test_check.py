@@ -230,7 +230,7 @@ def test_a_renamed_set_is_paired_by_its_questions(scored, check):
         (["latest", "--baseline", "absent.json"], "does not exist"),
         (["nowhere", "--baseline", "latest"], "not a run folder"),
         (["latest", "--baseline", "latest", "--max-f1-drop", "-1"], "out of range"),
-        (["latest", "--baseline", "latest", "--max-f1-drop", "some"], "is not a valid float"),
+        (["latest", "--baseline", "latest", "--max-f1-drop", "some"], "Invalid value for '--max-f1-drop'"),
         (["latest", "--baseline", "latest", "--max-drop", "1"], "No such option"),
         (["latest"], "Give either"),
     ],

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from qaeval.engine.data.formats.grids import numbered
 from qaeval.engine.utils.workspace import Workspace
 from qaeval.train import step
 from support.data import sample_questions, write_mrqa
-from support.runs import write_run, wrong_where
+from support.runs import numbered, write_run, wrong_where
 
 
 def cut_in_half(path):
