@@ -48,10 +48,15 @@ class PlainSpanReader(_Plain):
         first, stop = inside[0], inside[-1] + 1
         room = self.length - (len(whole["input_ids"]) - len(inside))
         names = [name for name in self.tokenizer.model_input_names if name in whole]
+        # SentencePiece's bare word start stands for no character, but carries the offsets of the next one.
+        offsets = [
+            (left, left if token == "▁" else right)
+            for token, (left, right) in zip(whole.tokens(), whole["offset_mapping"], strict=True)
+        ]
         for start in range(first, stop, room - self.overlap):
             end = min(start + room, stop)
             inputs = {name: whole[name][:first] + whole[name][start:end] + whole[name][stop:] for name in names}
-            yield inputs, first, whole["offset_mapping"][start:end]
+            yield inputs, first, offsets[start:end]
             if end == stop:
                 break
 
@@ -67,7 +72,8 @@ class PlainSpanReader(_Plain):
                 scores = starts[row, inside, None] + ends[row, None, inside]
                 allowed = torch.ones_like(scores, dtype=torch.bool).triu().tril(self.cap - 1)
                 start, end = divmod(int(scores.masked_fill(~allowed, -torch.inf).argmax()), len(offsets))
-                found.append((float(scores[start, end]), pairs[number][1][offsets[start][0] : offsets[end][1]]))
+                text = pairs[number][1][offsets[start][0] : offsets[end][1]]
+                found.append((float(scores[start, end]), text.strip()))
             return found
 
         best = [(-torch.inf, "")] * len(pairs)
