@@ -4,6 +4,7 @@ import platform
 from typing import NamedTuple
 
 from ..engine.backends.choice import default_gpu_backend
+from ..engine.backends.kernels import find_kernels
 from ..engine.backends.registry import BACKENDS, BackendSpec
 from ..engine.runtime.environment import describe_hardware, installed
 from ..engine.utils.errors import InputError
@@ -29,6 +30,12 @@ def diagnose() -> Diagnosis:
     lines.append(f"Python {platform.python_version()}, " + ", ".join(f"{name} {v}" for name, v in versions.items()))
     lines.append("CPU: {cpu}, {cores} cores, {memory_gb} GB, {system}".format(**describe_hardware("cpu")))
     faults = []
+    kernels = find_kernels()
+    lines.append(
+        f"CPU kernels: none, so run uses fp32: {kernels}"
+        if isinstance(kernels, str)
+        else f"CPU kernels: {kernels.instruction_set}, so run uses int16"
+    )
     if {"onnxruntime", "onnxruntime-gpu"} <= versions.keys():
         faults.append("onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install one.")
     try:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
-from ..engine.artifacts.folder import GRAPH_VERSIONS, GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
+from ..engine.artifacts.folder import GRAPH_VERSIONS, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.choice import Runtime, choose_precision, precision_option, runtime_for_folder
+from ..engine.backends.choice import runtime_for_folder
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.runtime.loading import Loader, require_current
 from ..engine.text.settings import DEFAULT_LENGTH
@@ -16,9 +16,9 @@ from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import Options, option
 from ..engine.utils.progress import log
-from ..engine.utils.storage import atomic_folder, cache_lock, is_intact
+from ..engine.utils.storage import cache_lock
 from ..engine.utils.workspace import Workspace, require_name
-from ..export.reader import write_reader
+from ..export.reader import export_precision, write_reader
 from ..train.options import backbone_option
 
 
@@ -28,7 +28,7 @@ class ExportOptions(Options):
     backbone: str | None = backbone_option()
     checkpoint: str | None = option(None, "A transformers checkpoint, on the Hub or in a folder.", "ID_OR_DIR")
     target: Target = option("cpu", "What will run the graphs. run derives the others when it needs them.")
-    precision: Precision | None = precision_option()
+    precision: Precision | None = option(None, "Default: fp32 for a CPU; for a GPU fp16, or bf16 for T5.")
     out: Path | None = option(None, "Write here, not into the workspace.", "DIR")
 
 
@@ -113,7 +113,7 @@ def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
 def cached_export(
     workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None
 ) -> ReaderFolder:
-    precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
+    precision = export_precision(precision, checkpoint.card, target)
     name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSIONS[target]}-{checkpoint.fingerprint}"
     path = workspace.exports / name
     with cache_lock(path):
@@ -136,30 +136,3 @@ def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precisi
     folder = write_reader(checkpoint, out, target, precision)
     log.info("Exported and checked in %.1f s.", time.perf_counter() - began)
     return folder
-
-
-def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
-    require_current(reader)
-    folder = _graphs_folder(workspace, reader, runtime)
-    return Loader(reader, folder, runtime, workspace.cache, verified=folder != reader.path)
-
-
-def _graphs_folder(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Path | None:
-    """The folder of the graphs that `runtime` runs: the reader's own, or ones derived from its source weights."""
-    target, own = runtime.spec.target, reader.graphs
-    if target is None:
-        return None
-    if (own.target, own.version) == (target, GRAPH_VERSIONS[target]) and runtime.precision in own.precisions:
-        return reader.path
-    path = (
-        workspace.cache / "graphs" / f"{reader.manifest.weights}-{target}-{runtime.precision}-v{GRAPH_VERSIONS[target]}"
-    )
-    with cache_lock(path):
-        if not is_intact(path, GRAPHS_FILE, Graphs):
-            from ..export.write import write_graphs
-
-            log.info("Deriving %s %s graphs of %s into %s.", target, runtime.precision, reader.card.name, path)
-            verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
-            with atomic_folder(path) as scratch:
-                write_graphs(reader.path, reader.card, target, runtime.precision, scratch)
-    return path

@@ -20,10 +20,12 @@ from ..engine.runtime.ray.cluster import LOCAL, connected
 from ..engine.text.settings import AnswerOptions, Settings, parse_length
 from ..engine.text.tokenizer import stored_tokenizer
 from ..engine.text.windows import WindowCutter
+from ..engine.types import QUANTIZED
 from ..engine.utils.errors import InputError
 from ..engine.utils.gpus import find_gpus
 from ..engine.utils.options import OutputOptions, option
 from ..engine.utils.progress import log
+from ..engine.utils.version import FIRST_RELEASE
 from ..engine.utils.workspace import Workspace
 
 
@@ -82,14 +84,25 @@ def plan_run(reader: ReaderFolder, options: RunOptions, settings: Settings, data
     for source in data.sets:
         cutter.check(source.questions())
     runtime, reason = _recorded(reader, options, settings, data, cluster) or cluster.choose(reader.card, options)
+    task = Evaluation(reader, options.length, settings, runtime, data, options.batch_size)
+    if earlier := _run_of_first_release(task, options):
+        task, runtime, reason = earlier, earlier.runtime, "as its run folder records"
     how = runtime.backend, runtime.device, runtime.precision
     log.info("%s runs with %s on %s in %s: %s.", reader.card.name, *how, reason)
-    task = Evaluation(reader, options.length, settings, runtime, data, options.batch_size)
     return PlannedRun(task, options.out or default_folder(task))
 
 
 def default_folder(task: Evaluation) -> Path:
     return Workspace().runs / f"{task.reader.card.name}-{task.length}-{task.job.key[:10]}"
+
+
+def _run_of_first_release(task: Evaluation, options: RunOptions) -> Evaluation | None:
+    """The run that this command made in the workspace when its default was fp32, unless it has made one since."""
+    if task.runtime != Runtime("onnx", "cpu", "int16", True) or options.precision or options.out or options.fresh:
+        return None
+    earlier = dataclasses.replace(task, runtime=Runtime("onnx", "cpu", "fp32"))
+    stored = None if default_folder(task).exists() else stored_job(default_folder(earlier))
+    return earlier if stored and stored.versions.get("qaeval") == FIRST_RELEASE else None
 
 
 def _recorded(
@@ -106,6 +119,6 @@ def _recorded(
     assert options.out
     if not (options.out / RESULTS_FILE).exists() or options.no_recheck:  # else no device is needed
         had = cluster.choose(reader.card, RuntimeOptions(had.backend, device, had.precision, options.no_recheck))[0]
-    elif had.precision == "int8":
+    elif had.precision in QUANTIZED:
         had = msgspec.structs.replace(had, recheck=True)
     return had, "as its run folder records"

@@ -21,7 +21,8 @@ from ..engine.runtime.loading import Loader
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import as_text
 from ..engine.utils.workspace import Workspace
-from .exporting import cached_export, export_latest, loader_for
+from .deriving import loader_for
+from .exporting import cached_export, export_latest
 
 
 class Model(NamedTuple):
@@ -75,7 +76,8 @@ class Reader(engine.Reader):
     """Answers questions exactly as `qaeval run` does.
 
     `Reader.load` takes a workspace name, a reader folder, a checkpoint's folder or a Hub id. What it lacks for the
-    backend and precision that are asked for is exported into the workspace.
+    backend and precision that are asked for is exported into the workspace. The precision is by default that of the
+    export, and for a checkpoint that of `qaeval run`.
     """
 
     @staticmethod
@@ -89,4 +91,8 @@ class Reader(engine.Reader):
                 how, backend=backend, device="cpu" if own.target == "cpu" else "cuda", precision=own.precision
             )
         runtime = choose_runtime(model.card, *how.wishes)[0]
+        if model.exported and not how.precision and runtime.precision == "int16":
+            own = model.export().graphs
+            if own.target == "cpu":
+                runtime = choose_runtime(model.card, "onnx", "cpu", own.precision, not how.no_recheck)[0]
         return loader_for(workspace, model.export(), runtime)

@@ -17,14 +17,13 @@ from ..engine.runs.evaluate import Evaluation, run_evaluation
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.function import AnswerFunction, evaluate_function, function_label
 from ..engine.runs.sweep import Sweep
-from ..engine.runtime.environment import describe_hardware
 from ..engine.runtime.executor import Started, in_process
 from ..engine.runtime.ray.cluster import LOCAL
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import OutputOptions
 from ..engine.utils.progress import log
 from ..engine.utils.workspace import Workspace
-from .exporting import loader_for
+from .deriving import loader_for
 from .planning import Cluster, PlannedRun, RunOptions, default_folder, plan_run
 from .readers import Model
 
@@ -93,7 +92,7 @@ def _loaded_run(reader: engine.Reader, options: RunOptions, name: str | None) ->
     assert reader._origin
     loader, length, settings, batch_size = reader._origin
     folder = Model.of(loader.reader).named(name or loader.reader.card.name).export()
-    started = Started(reader._pipeline, describe_hardware(loader.runtime.device), loader.recheck_threshold)
+    started = Started(reader._pipeline, loader.hardware, loader.recheck_threshold)
 
     def plan(data: Data, folders: Iterator[Path | None]) -> Iterator[Callable[[], FinishedRun]]:
         task = Evaluation(folder, length, settings, loader.runtime, data, batch_size)

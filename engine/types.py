@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 FloatPrecision = Literal["fp32", "fp16", "bf16"]
-Precision = Literal[FloatPrecision, "int8"]
+Precision = Literal[FloatPrecision, "int16", "int8"]
+QUANTIZED = ("int16", "int8")  # the CPU precisions whose close calls are checked again
 Target = Literal["cpu", "cuda", "tensorrt"]
 
 FINISHED = -1  # in place of a token: this row needs no more steps
@@ -105,4 +106,4 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     truncated: bool  # the end of the context was not read
     question_cut: bool
     hit_cap: bool = False  # the answer has as many tokens as are allowed
-    rechecked: bool = False  # it was a close call in int8, so fp32 decided
+    rechecked: bool = False  # it was a close call, so a higher precision decided

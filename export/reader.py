@@ -4,6 +4,7 @@ import gc
 from pathlib import Path
 from typing import get_args
 
+from ..engine.artifacts.card import Card
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, ReaderFolder
 from ..engine.backends.choice import RuntimeOptions, choose_precision
@@ -27,8 +28,17 @@ def export_reader(
     return write_reader(find_checkpoint(checkpoint), Path(out), target, precision).path
 
 
+def export_precision(asked: Precision | None, card: Card, target: Target) -> Precision:
+    if asked == "int16":
+        raise InputError(
+            "An export holds graphs for stock runtimes, so not --precision int16. Leave it out: run derives int16 "
+            "from any export."
+        )
+    return choose_precision(asked, card, on_gpu=target != "cpu")
+
+
 def write_reader(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
-    precision = choose_precision(precision, checkpoint.card, on_gpu=target != "cpu")
+    precision = export_precision(precision, checkpoint.card, target)
     _require_replaceable(out)
     from .write import require_exportable, write_graphs
 

@@ -1,5 +1,6 @@
 """Writes one target's graphs from a reader's source weights, and checks them. Only tracing needs torch."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,19 +17,24 @@ from ..engine.artifacts.folder import (
     stored_config,
 )
 from ..engine.backends.gpu.cpu_emulation import emulated_backend
-from ..engine.backends.onnx_cpu import OnnxCpuBackend
+from ..engine.backends.kernels import require_kernels
+from ..engine.backends.onnx_cpu import OnnxCpuBackend, open_session
 from ..engine.backends.protocol import Backend
 from ..engine.families import get_family
 from ..engine.kinds.probes import check_probes
 from ..engine.runtime.environment import installed
 from ..engine.types import Precision, Target
+from ..engine.utils import hardware
 from ..engine.utils.errors import InputError
-from ..engine.utils.storage import file_hash, write_document
+from ..engine.utils.storage import file_hash, read_document, write_document
 from .layers.network import Weights
-from .quantization.calibration import write_int8_graphs
+from .quantization.calibration import write_int8_graphs, write_int8_kernel_graphs
+from .quantization.linear import Int16Linears
+from .quantization.thresholds import int16_thresholds
 from .targets import save_graphs
 from .targets.cpu import CpuGraphs
 from .targets.gpu import GpuGraphs, attention_form
+from .targets.kernels import KernelGraphs
 
 
 def require_exportable(card: Card, target: Target, precision: Precision) -> None:
@@ -75,6 +81,19 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
             parity = check(emulated_backend(files, card, geometry))
         geometry = write_for_gpu(precision, out)[1]
     return _describe(out, target, precision, parity, geometry, calibration)
+
+
+def write_kernel_graphs(source: Path, card: Card, out: Path, int16: Path | None = None) -> Graphs:
+    """The graphs in qaeval's own operators: in int16, or given the folder of those, in int8."""
+    model, weights = get_family(card.family).architecture(stored_config(source)), Weights(source / WEIGHTS_FILE)
+    library = require_kernels("int8" if int16 else "int16").library
+    if int16:
+        calibration = write_int8_kernel_graphs(source, card, model, weights, int16, out, library)
+        return _describe(out, "cpu", "int8", read_document(int16 / GRAPHS_FILE, Graphs).parity, None, calibration)
+    files = save_graphs(KernelGraphs(card, model, weights, lambda name: Int16Linears()), card, out)
+    backend = OnnxCpuBackend(files, card, hardware.cores(), session=partial(open_session, library=library))
+    parity = check_probes(backend, card, source, "int16", "The int16 form")
+    return _describe(out, "cpu", "int16", parity, None, int16_thresholds(parity))
 
 
 def _describe(

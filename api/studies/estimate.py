@@ -22,7 +22,8 @@ _WORDS = {"SQuAD": 156, "NewsQA": 589, "TriviaQA": 798, "SearchQA": 762, "Hotpot
 _WORDS |= {"DROP": 226, "RACE": 360, "BioASQ": 264, "TextbookQA": 674, "RelationExtraction": 39, "DuoRC": 742}
 _TOKENS_PER_WORD, _CHARACTERS_PER_TOKEN = 1.25, 4.3
 _GPU_RATE = 1e14
-_RUN_SHARE, _TRAINING_SHARE, _INT8_GAIN = 0.7, 0.4, 1.4
+_RUN_SHARE, _TRAINING_SHARE = 0.7, 0.4
+_GAINS = {"int16": 1.4, "int8": 1.8}  # over fp32
 _ATTENTION_LENGTH = 5000  # at about this many tokens, attention is as much work as the products
 _EXPORT_SECONDS, _EXPORT_PARAMETERS_PER_SECOND = 8, 1e7
 _RECORD_BYTES = 450
@@ -97,7 +98,7 @@ class Estimator:
             ]
         else:
             amounts = self._official(request, "dev")
-        rate = self._rate(spec.runtime.device != "cpu") * (_INT8_GAIN if spec.runtime.precision == "int8" else 1)
+        rate = self._rate(spec.runtime.device != "cpu") * _GAINS.get(spec.runtime.precision, 1)
         seconds = 2 * _weights(model)[1] * _tokens(model, amounts, spec.length) / (rate * _RUN_SHARE)
         return Cost(seconds, sum(a.questions * (_RECORD_BYTES + a.tokens * _CHARACTERS_PER_TOKEN) for a in amounts))
 

@@ -73,5 +73,8 @@ def _run_text(run: RunSpec) -> str:
 
     newer = [name for name in run.options.changed() if name not in (*_DATA, *_ANSWER, *_RUN, "no_recheck")]
     request = f"data=DataRequest({listed(_DATA)}), readers=(), checkpoint=None, options=(Options({listed(_ANSWER)}),)"
-    runtime = listed(("backend", "device", "precision", "recheck"), msgspec.structs.asdict(run.runtime))
+    chosen = msgspec.structs.asdict(run.runtime)
+    if run.runtime.precision == "int16" and not run.options.precision:  # the default was fp32 then
+        chosen |= {"precision": "fp32", "recheck": False}
+    runtime = listed(("backend", "device", "precision", "recheck"), chosen)
     return f"(RunRequest({request}, {listed([*_RUN, *newer])}), {run.options.evaluation_data!r}, Runtime({runtime}))"

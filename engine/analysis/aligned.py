@@ -137,8 +137,10 @@ def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:
     for name, own in described:
         others = [theirs for reader, theirs in described if reader == name]
         differing = [key for key in own if key != without and any(o.get(key, own[key]) != own[key] for o in others)]
-        if "precision" in differing and own["precision"] != "int8" and "recheck" in differing:
-            differing.remove("recheck")
+        if "precision" in differing and "recheck" in differing:
+            twins = (o for o in others if o.get("precision") == own["precision"] and o["recheck"] != own["recheck"])
+            if own["precision"] != "int8" and not any(twins):
+                differing.remove("recheck")
         made.append(", ".join([name, *(_facet(key, own[key]) for key in differing if own[key] is not None)]))
     seen = Counter[str]()
     for number, label in enumerate([] if without else made):

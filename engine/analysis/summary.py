@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ..runs.results import Results, Scores, SetResult, TimedScores
+from ..types import QUANTIZED
 from .tables import Cell, Table
 
 _COUNTS = {
@@ -82,8 +83,9 @@ def _seen_notes(results: TimedScores) -> Iterator[str]:
 def _runtime_notes(results: Results) -> Iterator[str]:
     if results.rechecked_share is not None:
         share, threshold = results.rechecked_share, results.recheck_threshold
-        yield f"Checked again in fp32: {share:.1%} of the answers, as close calls (margin under {threshold:.2f})."
-    elif results.precision == "int8":
-        yield "Nothing was checked again in fp32, so some answers differ from that precision's."
+        exact = "int16 or fp32" if results.precision == "int8" and "kernels" in results.hardware else "fp32"
+        yield f"Checked again in {exact}: {share:.1%} of the answers, as close calls (margin under {threshold:.2f})."
+    elif results.precision in QUANTIZED:
+        yield "Nothing was checked again in fp32, so some answers may differ from that precision's."
     setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
     yield f"Latency is a batch's. Not timed: {setup}."

@@ -41,11 +41,11 @@ class Parity(msgspec.Struct, frozen=True):
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """How int8 graphs differed from their fp32 ones on bundled text, in units of one logit."""
+    """How quantized graphs differed from exact results on bundled text, in units of one logit."""
 
     inputs: int
     error: float  # in a margin, as the root of the mean square
-    threshold: float  # an answer with a smaller margin is checked again in fp32
+    threshold: float  # an answer with a smaller margin is checked again
     reach: float  # and so is a span, when another window's rival scores within this of it
     tolerance: float  # what the probes may be off by, on any CPU
 
@@ -70,11 +70,11 @@ class Graphs(Document, frozen=True, kw_only=True):
     files: dict[str, str]  # name to SHA-256
     parity: Parity
     geometry: MemoryProfile | None = None  # None for the CPU
-    calibration: Calibration | None = None  # of int8 graphs, which have their fp32 ones beside them
+    calibration: Calibration | None = None  # of int16 and int8 graphs
 
     @property
     def precisions(self) -> tuple[Precision, ...]:
-        """Those that it holds."""
+        """Those that a reader folder holds."""
         return ("int8", "fp32") if self.precision == "int8" else (self.precision,)
 
 

@@ -3,17 +3,18 @@
 import importlib.util
 import re
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 
 from ..artifacts.card import Card
 from ..artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, ReaderFolder
 from ..families import get_family
-from ..types import Precision
+from ..types import QUANTIZED, Precision
 from ..utils.errors import InputError
 from ..utils.gpus import Gpu, find_gpus
 from ..utils.options import Options, option
+from .kernels import find_kernels, require_kernels
 from .registry import BACKENDS, BackendName, BackendSpec
 
 
@@ -21,23 +22,21 @@ class Runtime(msgspec.Struct, frozen=True):
     backend: BackendName
     device: str  # cpu, or cuda:N
     precision: Precision
-    recheck: bool = False  # int8's close calls are worked out again in fp32
+    recheck: bool = False  # the close calls of int16 or int8 are worked out again in a higher precision
 
     @property
     def spec(self) -> BackendSpec:
         return BACKENDS[self.backend, self.device.partition(":")[0]]
 
 
-def precision_option() -> Any:
-    return option(None, "Default: fp32 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5.")
-
-
 @dataclass(frozen=True)
 class RuntimeOptions(Options):
     backend: BackendName | None = option(None, "Default: tensorrt where it can run, else onnx.")
     device: str | None = option(None, "Default: the GPU, where there is one.", "cpu|cuda[:N]")
-    precision: Precision | None = precision_option()
-    no_recheck: bool = option(False, "With int8: do not work out close calls again in fp32.")
+    precision: Precision | None = option(
+        None, "Default: int16 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5."
+    )
+    no_recheck: bool = option(False, "With int16 or int8: do not work out close calls again.")
     batch_size: int | None = option(
         None, "Questions in a batch; 1 gives one question's latency. Default: automatic.", "N"
     )
@@ -57,16 +56,16 @@ def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Preci
     if asked not in (None, *get_args(Precision)):
         raise InputError(f"--precision {asked} is unknown. Give one of {', '.join(get_args(Precision))}.")
     if on_gpu:
-        if asked == "int8":
-            raise InputError("--precision int8 is for the CPU. On a GPU, give fp16, bf16 or fp32.")
+        if asked in QUANTIZED:
+            raise InputError(f"--precision {asked} is for the CPU. On a GPU, give fp16, bf16 or fp32.")
         return asked or ("bf16" if get_family(card.family).overflows_in_fp16 else "fp16")
-    if asked not in (None, "fp32", "int8"):
-        raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32 or int8.")
+    if asked not in (None, "fp32", *QUANTIZED):
+        raise InputError(f"--precision {asked} needs a GPU. On the CPU, give fp32 or int8, or to run, int16.")
     return asked or "fp32"
 
 
 def asks_for_cpu(device: str | None, precision: Precision | None) -> bool:
-    return device == "cpu" or precision == "int8"
+    return device == "cpu" or precision in QUANTIZED
 
 
 def find_gpu(device: str | None) -> Gpu | None:
@@ -89,18 +88,26 @@ def choose_runtime(
     card: Card, backend: BackendName | None, device: str | None, precision: Precision | None, recheck: bool = True
 ) -> tuple[Runtime, str]:
     """TensorRT, then CUDA, and the CPU where there is no GPU."""
-    if precision == "int8":
+    if precision in QUANTIZED:
         if backend not in (None, "onnx") or device not in (None, "cpu"):
-            raise InputError("--precision int8 runs only with --backend onnx on --device cpu. Leave one of them out.")
-        checking = (
-            "close calls are checked again in fp32" if recheck else "nothing is checked again, so answers may change"
-        )
-        return Runtime("onnx", "cpu", precision, recheck), checking
-    if not recheck:
-        raise InputError("--no-recheck goes with --precision int8. No other precision checks its answers again.")
+            raise InputError(
+                f"--precision {precision} runs only with --backend onnx on --device cpu. Leave one of them out."
+            )
+        if precision == "int16":
+            require_kernels(precision)
+            if not get_family(card.family).native:
+                raise InputError(f"qaeval has no int16 graph of a {card.family} model. Give --precision fp32.")
+        return Runtime("onnx", "cpu", precision, recheck), _checking(recheck)
     gpu = find_gpu(device)
+    reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
+    if gpu is None and precision is None and backend in (None, "onnx"):
+        kernels = find_kernels() if get_family(card.family).native else f"qaeval has no such graph of {card.family}"
+        if isinstance(kernels, str):
+            return Runtime("onnx", "cpu", "fp32"), f"{reason}, and int16 is not available: {kernels}"
+        return Runtime("onnx", "cpu", "int16", recheck), f"{reason}, and {_checking(recheck)}"
+    if not recheck:
+        raise InputError("--no-recheck goes with --precision int16 or int8. No other checks its answers again.")
     if gpu is None:
-        reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
         if backend and (backend, "cpu") not in BACKENDS:
             raise InputError(f"--backend {backend} needs a GPU, but {reason}. Give --backend onnx for the CPU.")
         return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
@@ -128,6 +135,10 @@ def choose_runtime(
     return Runtime(backend, f"cuda:{gpu.index}", chosen), reason
 
 
+def _checking(recheck: bool) -> str:
+    return "close calls are checked again" if recheck else "nothing is checked again, so answers may change"
+
+
 def runtime_for_folder(
     reader: ReaderFolder,
     backend: BackendName | None = None,
@@ -152,6 +163,8 @@ def runtime_for_folder(
             f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
             f"{wanted} --out DIR, and load that."
         )
+    if precision == "int16":
+        raise InputError(f"{reader.path} holds no int16 graphs, which qaeval derives. Load it with qaeval.Reader.")
     if precision and precision not in own.precisions:
         raise InputError(
             f"{reader.path} was exported in {own.precision}. Run qaeval export --checkpoint {reader.path} --target "

@@ -11,16 +11,15 @@ from ..utils.errors import RunError
 class AttentionBudget:
     """Long inputs wait for each other where they would not fit together, and one that cannot fit is refused."""
 
-    def __init__(self, bytes_per_square: int) -> None:
-        self._bytes_per_square = bytes_per_square
+    def __init__(self) -> None:
         self._total = self._free = int(0.9 * hardware.free_memory())
         self._changed = threading.Condition()
 
     @contextmanager
-    def room_for(self, length: int) -> Iterator[None]:
-        need = self._bytes_per_square * length**2
+    def room_for(self, length: int, bytes_per_square: int) -> Iterator[None]:
+        need = bytes_per_square * length**2
         if need > self._total:
-            fits = int((max(self._total, 0) / self._bytes_per_square) ** 0.5)
+            fits = int((max(self._total, 0) / bytes_per_square) ** 0.5)
             raise RunError(
                 f"An input of {length} tokens needs about {need / 1e9:.1f} GB, and {self._total / 1e9:.1f} GB are "
                 f"free. Give --length {fits} or less, or free some memory."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,12 @@ def _compacted(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return array[: kept.sum()]
 
 
-def open_session(path: Path, threads: int) -> ort.InferenceSession:
+def open_session(path: Path, threads: int, library: Path | None = None, seldom: bool = False) -> ort.InferenceSession:
     options = ort.SessionOptions()
+    if library:
+        options.register_custom_ops_library(str(library))
+    if seldom:  # the weights stay mapped from their file, and are not copied into a faster layout
+        options.add_session_config_entry("session.disable_prepacking", "1")
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -72,18 +77,20 @@ class OnnxCpuBackend:
         encoder, *decoder = graph_files
         self._prefix = card.decoder_prefix
         self.threads: futures.Executor = beside.threads if beside else ThreadPoolExecutor(streams)
-        self._encoder = session(encoder, max(1, hardware.cores() // streams))
+        threads = max(1, hardware.cores() // streams)
+        self._encoder = session(encoder, threads)
+        metadata = self._encoder.get_modelmeta().custom_metadata_map
+        self._bytes_per_square = int(metadata["bytes_per_square"])
         self._inputs = [value.name for value in self._encoder.get_inputs()]
         if decoder:
-            # One thread always: split among several, its attention products would round another way.
-            self._decoder = session(decoder[0], 1)
+            # Stock operators get one thread: split among several, their attention products would round another way.
+            self._decoder = session(decoder[0], threads if "kernels" in metadata else 1)
             self._hidden = self._encoder.get_outputs()[-1].shape[-1]
             self._caches = {v.name: v.shape for v in self._decoder.get_inputs() if v.name.startswith("past")}
             self.limits = Limits(streams, _decoder_width, _decoder_rows, None, widths=MEMORY_SLOTS)
         else:
             self.limits = Limits(streams, lambda length: length, lambda width: 1, None)
-        bytes_per_square = int(self._encoder.get_modelmeta().custom_metadata_map["bytes_per_square"])
-        self._budget: AttentionBudget = beside._budget if beside else AttentionBudget(bytes_per_square)
+        self._budget: AttentionBudget = beside._budget if beside else AttentionBudget()
         self._shrink = ort.RunOptions()
         self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
@@ -91,7 +98,7 @@ class OnnxCpuBackend:
         """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one row."""
         length, given = len(row.ids), {"ids": row.ids[None], "bounds": row.bounds}
         feeds = {name: given[name] for name in self._inputs}
-        with self._budget.room_for(length):
+        with self._budget.room_for(length, self._bytes_per_square):
             return self._encoder.run(None, feeds, self._shrink if length > _LONG else None)[0][0]
 
     def spans(self, batch: Batch, cap: int) -> Spans:
@@ -174,4 +181,5 @@ class OnnxCpuBackend:
 
 
 def open_backend(config: BackendConfig) -> Backend:
-    return OnnxCpuBackend(config.graph_files, config.card, config.streams, config.beside)
+    session = partial(open_session, library=config.library, seldom=config.seldom)
+    return OnnxCpuBackend(config.graph_files, config.card, config.streams, config.beside, session)

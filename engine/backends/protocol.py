@@ -74,6 +74,8 @@ class BackendConfig:
     streams: int  # on a CPU
     cache: Path
     beside: Any = None  # an open backend of the same class, whose threads and memory this one shares
+    library: Path | None = None  # of the kernels, for graphs in qaeval's own operators
+    seldom: bool = False  # it will get few inputs, so a quick start and little memory matter more than speed
 
 
 def feed_prefix(backend: Backend, state: Any, rows: int, prefix: Sequence[int]) -> Prefill:

@@ -18,7 +18,7 @@ from . import kind_of
 
 # The error allowed in a score, margin or log probability, in logits. A wrong mask or weight moves them by whole
 # units. The half-precision values follow from the types' 11 and 8 bits, on logits of up to about 30.
-TOLERANCES: dict[Precision, float] = {"fp32": 2e-3, "fp16": 0.3, "bf16": 1.5}
+TOLERANCES: dict[Precision, float] = {"fp32": 2e-3, "fp16": 0.3, "bf16": 1.5, "int16": 0.25}
 
 
 def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
@@ -43,15 +43,17 @@ def check_probes(
     what: str,
     length: int | None = None,
     tolerance: float | None = None,
+    most: int | None = None,
 ) -> Parity:
     """Replay a reader folder's probes, and refuse scores that differ, or another choice where the margin is clear.
 
     `length` is the run's. A probe that is longer than it and than 512 tokens is left out, as a small GPU may have no
     room for it. The shortest probe is also padded into each bucket that the run can use. int8 has no
-    `tolerance` of its own, and takes the reader's.
+    `tolerance` of its own, and takes the reader's. With `most`, only that many of the shortest probes are replayed.
     """
     longest = max(length or card.max_length, 512)
     probes = [probe for probe in read_document(folder / PROBES_FILE, Probes).probes if len(probe.ids) <= longest]
+    probes = sorted(probes, key=lambda probe: len(probe.ids))[:most]
     if get_family(card.family).ignored_segments_once and not stored_tokenizer(folder).segments:
         probes = [msgspec.structs.replace(probe, bounds=(*probe.bounds[:2], len(probe.ids))) for probe in probes]
     tolerance, worst = tolerance or TOLERANCES[precision], 0.0

@@ -50,7 +50,7 @@ class SetResult(SetScores, frozen=True, kw_only=True):
     questions_cut: int
     blank_contexts: int
     hit_cap: int
-    rechecked: int  # close calls in int8, which fp32 decided
+    rechecked: int  # close calls, which a higher precision decided
     seen_in_training: int
     seen_in_dev: int  # helped to choose the checkpoint
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 from ..data.question import Question
 from ..text.settings import Settings
-from .environment import describe_hardware
 from .loading import Loader
 from .pending_shard import AnsweredShard
 from .pipeline import Advance
@@ -28,4 +27,4 @@ class Started(NamedTuple):
 
 def in_process(loader: Loader, settings: Settings, batch_size: int | None) -> AbstractContextManager[Started]:
     pipeline = loader.pipeline(settings, batch_size)
-    return nullcontext(Started(pipeline, describe_hardware(loader.runtime.device), loader.recheck_threshold))
+    return nullcontext(Started(pipeline, loader.hardware, loader.recheck_threshold))

@@ -2,11 +2,13 @@
 
 import gc
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ..artifacts.folder import GRAPHS_FILE, Graphs, ReaderFolder, verify
+from ..artifacts.folder import GRAPHS_FILE, Calibration, Graphs, ReaderFolder, verify
 from ..backends.choice import Runtime, find_gpu
+from ..backends.kernels import Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
 from ..families import get_family
 from ..kinds import kind_of
@@ -14,80 +16,116 @@ from ..kinds.probes import check_probes
 from ..text.settings import DEFAULT_LENGTH, Settings
 from ..text.tokenizer import stored_tokenizer
 from ..text.windows import WindowCutter
-from ..types import Precision
+from ..types import QUANTIZED, Precision
 from ..utils import hardware
 from ..utils.errors import InputError
 from ..utils.storage import read_document
 from ..utils.version import FIRST_RELEASE
+from .environment import describe_hardware
 from .pipeline import Pipeline
 from .recheck import RecheckRunner
-from .runner import BackendRunner, Runner
+from .runner import BackendRunner, LazyRunner, Runner
+
+_QUICK_PROBES = 2
+
+
+class Stage(NamedTuple):
+    """One precision of a run: the first answers everything, and each later one the close calls of the one before."""
+
+    precision: Precision
+    folder: Path | None  # these two are None for a backend that runs no graphs
+    graphs: Graphs | None
+    kernels: Kernels | None = None
 
 
 @dataclass(frozen=True)
 class Loader:
     reader: ReaderFolder
-    graphs_folder: Path | None  # of the runtime's graphs: the reader's own folder, or one of derived graphs
+    graphs_folder: Path | None  # of the graphs in stock operators: the reader's own folder, or one of derived graphs
     runtime: Runtime
     cache: Path
-    verified: bool = False  # the graphs have just been held against their checksums
+    verified: bool = False  # those graphs have just been held against their checksums
+    kernel_folders: tuple[Path, ...] = ()  # of verified graphs in qaeval's operators, which then run first
 
     @cached_property
-    def graphs(self) -> Graphs | None:
-        """The reader's own are as they were when it was opened, so that an export which replaces them is noticed."""
-        if self.runtime.spec.target is None or self.graphs_folder is None:
-            return None
-        own = self.graphs_folder == self.reader.path
-        return self.reader.graphs if own else read_document(self.graphs_folder / GRAPHS_FILE, Graphs)
+    def stages(self) -> list[Stage]:
+        precision, folder, stock = self.runtime.precision, self.graphs_folder, None
+        if self.runtime.spec.target and folder:
+            # The reader's own are as they were when it was opened, so that an export which replaces them is noticed.
+            stock = self.reader.graphs if folder == self.reader.path else read_document(folder / GRAPHS_FILE, Graphs)
+        described = [(path, read_document(path / GRAPHS_FILE, Graphs)) for path in self.kernel_folders]
+        first = [Stage(graphs.precision, path, graphs, require_kernels(precision)) for path, graphs in described]
+        return (first or [Stage(precision, folder, stock)]) + [Stage("fp32", folder, stock)] * self.runtime.recheck
 
     @property
     def recheck_threshold(self) -> float | None:
-        calibration = self.graphs.calibration if self.graphs and self.runtime.recheck else None
-        return calibration.threshold if calibration else None
+        return _calibration(self.stages[0]).threshold if self.runtime.recheck else None
+
+    @property
+    def hardware(self) -> dict[str, Any]:
+        kernels = self.stages[0].kernels
+        return describe_hardware(self.runtime.device) | ({"kernels": kernels.instruction_set} if kernels else {})
 
     def pipeline(self, settings: Settings, batch_size: int | None) -> Pipeline:
         card, streams = self.reader.card, 1 if batch_size == 1 else hardware.cores()
         cutter = WindowCutter(stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
-        backend = self.backend(settings.length, streams)
-        runner: Runner = BackendRunner(backend, card, settings)
-        if self.runtime.recheck:
-            assert self.graphs and self.graphs.calibration
-            exact = BackendRunner(self._open("fp32", settings.length, streams, backend), card, settings)
-            runner = RecheckRunner(runner, exact, card, settings, self.graphs.calibration)
+        first = self.backend(settings.length, streams)
+
+        def later(stage: Stage) -> Runner:
+            def load() -> Runner:
+                if self.kernel_folders:
+                    self._verify(stage)
+                return BackendRunner(self._open(stage, settings.length, streams, first), card, settings)
+
+            return LazyRunner(load, first) if self.kernel_folders and not stage.kernels else load()
+
+        runners = [BackendRunner(first, card, settings), *map(later, self.stages[1:])]
+        runner = runners.pop()
+        for fast, stage in reversed(list(zip(runners, self.stages, strict=False))):
+            runner = RecheckRunner(fast, runner, card, settings, _calibration(stage))
         return Pipeline(card, cutter, runner, batch_size)
 
     def backend(self, length: int, streams: int) -> Backend:
-        """A GPU, or int8, must first repeat the probes' results."""
-        reader, precision = self.reader, self.runtime.precision
+        """That of the first stage. On a GPU, or quantized, it must first repeat the probes' results."""
+        reader, stage = self.reader, self.stages[0]
         require_current(reader)
         gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
-        if self.graphs and self.graphs_folder and not self.verified:
-            verify(self.graphs_folder, self.graphs.files)
-        backend = self._open(precision, length, streams)
+        self._verify(stage)
+        backend = self._open(stage, length, streams)
+        check = partial(check_probes, backend, reader.card, reader.path, stage.precision)
         if gpu := find_gpu(self.runtime.device):
-            what = f"On {gpu.name}, the {self.runtime.backend} {precision} form"
-            check_probes(backend, reader.card, reader.path, precision, what, length)
-        elif precision == "int8":
-            assert self.graphs and self.graphs.calibration
-            what, tolerance = f"On this CPU ({hardware.cpu_name()}), the int8 form", self.graphs.calibration.tolerance
-            check_probes(backend, reader.card, reader.path, precision, what, DEFAULT_LENGTH, tolerance)
+            check(f"On {gpu.name}, the {self.runtime.backend} {stage.precision} form", length)
+        elif stage.precision in QUANTIZED:
+            what = f"On this CPU ({hardware.cpu_name()}), the {stage.precision} form"
+            check(what, DEFAULT_LENGTH, _calibration(stage).tolerance, _QUICK_PROBES if stage.kernels else None)
         return backend
 
-    def _open(self, precision: Precision, length: int, streams: int, beside: Backend | None = None) -> Backend:
+    def _verify(self, stage: Stage) -> None:
+        if stage.folder and stage.graphs and not (stage.kernels or self.verified):
+            verify(stage.folder, stage.graphs.files)
+
+    def _open(self, stage: Stage, length: int, streams: int, beside: Backend | None = None) -> Backend:
         kind = kind_of(self.reader.card)
         config = BackendConfig(
             card=self.reader.card,
-            precision=precision,
-            graph_files=kind.graph_files(self.graphs_folder, precision) if self.graphs_folder else [],
-            graphs=self.graphs,
+            precision=stage.precision,
+            graph_files=kind.graph_files(stage.folder, stage.precision) if stage.folder else [],
+            graphs=stage.graphs,
             load_module=lambda: kind.load_module(self.reader.checkpoint),
             gpu=find_gpu(self.runtime.device),
             length=length,
             streams=streams,
             cache=self.cache,
             beside=beside,
+            library=stage.kernels.library if stage.kernels else None,
+            seldom=bool(self.kernel_folders) and not stage.kernels,
         )
         return self.runtime.spec.open(config)
+
+
+def _calibration(stage: Stage) -> Calibration:
+    assert stage.graphs and stage.graphs.calibration
+    return stage.graphs.calibration
 
 
 def require_current(reader: ReaderFolder) -> None:

@@ -1,7 +1,8 @@
 """Runs batches of a shard's windows on one backend."""
 
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -27,6 +28,21 @@ class Runner(Protocol):
         """Whether each call must hold all windows of its questions."""
 
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None: ...
+
+
+class LazyRunner:
+    """Loads a runner when it first gets work. That runner shares the threads and limits of `backend`."""
+
+    whole_questions = False
+
+    def __init__(self, load: Callable[[], Runner], backend: Backend) -> None:
+        self._load, self.backend, self._lock = load, backend, threading.Lock()
+        self._runner: Runner | None = None
+
+    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
+        with self._lock:
+            self._runner = self._runner or self._load()
+        self._runner.run(shard, groups)
 
 
 class BackendRunner:

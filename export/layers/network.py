@@ -19,6 +19,9 @@ from .sparse import sparse_product
 
 Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
 
+_ACTIVATION_FORMS = {"relu": "relu", "gelu": "gelu", "gelu_python": "gelu", "silu": "silu", "swish": "silu"}
+_ACTIVATION_FORMS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
+
 
 class MatMulBuilder:
     """Writes the large products with weights: input times matrix [in, out], plus bias. This one quantizes nothing."""
@@ -166,16 +169,14 @@ class Network:
         return self._activate(project("up"))
 
     def _activate(self, x: Value) -> Value:
-        match self.model.activation:
+        match activation_form(self.model.activation):
             case "relu":
                 return self.g.op("Relu", x)
-            case "gelu" | "gelu_python":
+            case "gelu":
                 return self.g.op("Gelu", x)
-            case "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh":
+            case "gelu_tanh":
                 return self.g.op("Gelu", x, approximate="tanh")
-            case "silu" | "swish":
-                return self.g.op("Mul", x, self.g.op("Sigmoid", x))
-        raise InputError(f"Cannot export the activation '{self.model.activation}'. Use a model with ReLU or GELU.")
+        return self.g.op("Mul", x, self.g.op("Sigmoid", x))
 
     def span_logits(self, x: Value) -> Value:
         """[rows, length, 2] in fp32."""
@@ -190,24 +191,28 @@ class Network:
     def _tied(self, module: str) -> np.ndarray:
         return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
 
-    def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
-        """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
-
-        `by_rows` looks all heads up at once, which a CPU does several times faster.
-        """
+    def bias_table(self, causal: bool) -> np.ndarray | None:
+        """What is added to a score, by key minus query: [heads or 1, 2 * reach + 1]. Further keys are like the last."""
         relative = self.model.relative_positions
         if not (relative or causal):
             return None
-        g = self.g
         reach = relative.max_distance if relative else 1
-        distances = np.arange(-reach, reach + 1)  # key minus query; anything further is like the last
+        distances = np.arange(-reach, reach + 1)
         if relative:
             buckets = relative_buckets(distances, causal, relative.buckets, relative.max_distance)
             table = self.weights[self.name("position_bias") + ".weight"][buckets].T
         else:
             table = np.zeros((1, len(distances)), np.float32)
-        if causal:
-            table = np.where(distances > 0, masked(self.dtype), table)
+        return np.where(distances > 0, masked(self.dtype), table) if causal else table
+
+    def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
+        """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
+
+        `by_rows` looks all heads up at once, which a CPU does several times faster.
+        """
+        if (table := self.bias_table(causal)) is None:
+            return None
+        g, reach = self.g, table.shape[1] // 2
         distance = g.op("Sub", g.unsqueeze(g.op("Add", keys, g.constant(reach)), 0), g.unsqueeze(queries, 1))
         index = g.op(
             "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
@@ -217,6 +222,13 @@ class Network:
                 g.op("Transpose", g.op("Gather", g.constant(table.T, self.dtype), index), perm=[2, 0, 1]), 0
             )
         return g.op("Gather", g.constant(table[None], self.dtype), index, axis=2)
+
+
+def activation_form(name: str) -> str:
+    """Which function an activation of transformers is."""
+    if name not in _ACTIVATION_FORMS:
+        raise InputError(f"Cannot export the activation '{name}'. Use a model with ReLU or GELU.")
+    return _ACTIVATION_FORMS[name]
 
 
 def masked(dtype: DTypeLike) -> float:

@@ -1,11 +1,11 @@
-"""Sets what counts as a close call for one reader, from how its int8 results differ from its fp32 ones."""
+"""Sets what counts as a close call for one reader, from how its quantized results differ from exact ones."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.folder import Calibration
+from ...engine.artifacts.folder import Calibration, Parity
 from ...engine.artifacts.probes import Probe
 from ...engine.kinds import kind_of
 from ...engine.utils.errors import RunError
@@ -14,6 +14,13 @@ _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
 _HARD_DENSITY = 1.0  # the least share of such a set's questions that is assumed in each logit of margin near 0
 _ACROSS_WINDOWS = 0.4  # rivals in other windows are that much rarer
 _WORST_ERROR = 1.0
+_INT16_LEAST_THRESHOLD, _INT16_SAFETY = 0.02, 4
+
+
+def int16_thresholds(parity: Parity) -> Calibration:
+    """int16 is fitted to nothing. A near tie is a margin within several times its worst error on the probes."""
+    threshold = max(_INT16_LEAST_THRESHOLD, _INT16_SAFETY * parity.max_error)
+    return Calibration(parity.inputs, parity.max_error, threshold, reach=threshold, tolerance=threshold)
 
 
 def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]) -> Calibration:

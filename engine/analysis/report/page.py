@@ -10,6 +10,7 @@ import jinja2
 
 from ...runs.finished import FinishedRun
 from ...runs.results import TimedScores
+from ...types import QUANTIZED
 from ...utils.errors import InputError
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
@@ -99,7 +100,7 @@ def _runs_table(aligned: AlignedRuns) -> Table:
         if r := member.results:
             machine = r.hardware.get("gpu") or f"{r.hardware['cpu']}, {r.hardware['cores']} cores"
             changes = (
-                ", no re-check" * (r.precision == "int8" and not r.recheck)
+                ", no re-check" * (r.precision in QUANTIZED and not r.recheck)
                 + ", text restored" * r.settings.restore_text
             )
             how = [r.kind, r.source, f"{r.backend}, {r.precision}{changes}", machine, r.effective_length]

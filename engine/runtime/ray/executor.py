@@ -20,14 +20,19 @@ def on_ray(loader: Loader, settings: Settings, batch_size: int | None, shared_di
     reader, graphs, files = loader.reader, loader.graphs_folder, {}
     if shared_disk:
         places = reader.path.resolve(), graphs and graphs.resolve(), loader.cache.resolve()
+        kernels = tuple(folder.resolve() for folder in loader.kernel_folders)
     else:
         places = Path("reader"), graphs and Path("graphs"), Path("cache")
-        names = {MANIFEST_FILE, GRAPHS_FILE, CARD_FILE, *reader.manifest.files} - ({WEIGHTS_FILE} if graphs else set())
+        kernels = tuple(Path(stage.precision) for stage in loader.stages if stage.kernels)
+        unneeded = {WEIGHTS_FILE} if loader.runtime.spec.target else set()
+        names = {MANIFEST_FILE, GRAPHS_FILE, CARD_FILE, *reader.manifest.files} - unneeded
         files = {f"reader/{name}": reader.path / name for name in sorted(names)}
-        if graphs and loader.graphs:
-            files |= {f"graphs/{name}": graphs / name for name in (GRAPHS_FILE, *loader.graphs.files)}
+        for stage in loader.stages:
+            if stage.folder and stage.graphs:
+                place = stage.precision if stage.kernels else "graphs"
+                files |= {f"{place}/{name}": stage.folder / name for name in (GRAPHS_FILE, *stage.graphs.files)}
     versions = answer_versions(loader.runtime)
-    config = WorkerConfig(*places, loader.runtime, settings, batch_size, versions, reader.manifest.weights)
+    config = WorkerConfig(*places, loader.runtime, settings, batch_size, versions, reader.manifest.weights, kernels)
     with closing(Pool(config, files)) as pool:
         pool.load()
         yield Started(pool, pool.hardware, loader.recheck_threshold)

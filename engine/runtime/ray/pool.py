@@ -48,7 +48,8 @@ def choose_on_cluster(
     if asks_for_cpu(device, precision) or not _nodes("GPU"):
         if device == "cuda":
             raise InputError("--device cuda: Ray has no GPU to use. Give --device cpu.")
-        return choose_runtime(card, backend, "cpu", precision, recheck)[0], "on Ray's cores"
+        runtime, reason = choose_runtime(card, backend, "cpu", precision, recheck)
+        return runtime, reason.replace("--device cpu was given", "on Ray's cores")
     asked = ray.remote(num_gpus=1, num_cpus=0)(choose_runtime).remote(card, backend, device, precision, recheck)
     try:
         return ray.get(asked, timeout=WAIT_SECONDS)

@@ -8,11 +8,12 @@ from typing import Any
 
 from ...artifacts.folder import ReaderFolder
 from ...backends.choice import Runtime
+from ...backends.kernels import find_kernels
 from ...data.question import Question
 from ...text.settings import Settings
 from ...utils import hardware
 from ...utils.errors import RunError
-from ..environment import answer_versions, describe_hardware
+from ..environment import answer_versions
 from ..loading import Loader
 from ..pending_shard import AnsweredShard
 from ..pipeline import Pipeline
@@ -30,6 +31,7 @@ class WorkerConfig:
     batch_size: int | None
     versions: dict[str, str]
     weights: str  # their fingerprint
+    kernel_folders: tuple[Path, ...] = ()  # the same graphs serve every instruction set
 
 
 class Worker:
@@ -61,10 +63,13 @@ class Worker:
         reader, graphs = ReaderFolder.open(self._at(config.reader)), config.graphs and self._at(config.graphs)
         if reader.manifest.weights != config.weights:
             raise RunError(f"{config.reader} was exported anew during the run. Run the command again.")
-        cache = self._at(config.cache)
-        self._pipeline = Loader(reader, graphs, config.runtime, cache).pipeline(config.settings, config.batch_size)
+        if config.kernel_folders and isinstance(problem := find_kernels(), str):
+            raise RunError(f"A Ray worker cannot run {config.runtime.precision}: {problem}. Or give --precision fp32.")
+        kernels = tuple(map(self._at, config.kernel_folders))
+        loader = Loader(reader, graphs, config.runtime, self._at(config.cache), kernel_folders=kernels)
+        self._pipeline = loader.pipeline(config.settings, config.batch_size)
         self._pipeline.warm_up()
-        return describe_hardware(config.runtime.device)
+        return loader.hardware
 
     def answer(self, questions: list[Question]) -> AnsweredShard:
         """The questions are not sent back."""

@@ -1,0 +1,70 @@
+"""Gives a run the graphs that it needs. Those that the reader's folder lacks are derived once, into the cache."""
+
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from ..engine.artifacts.folder import GRAPH_VERSIONS, GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
+from ..engine.backends.choice import Runtime
+from ..engine.backends.kernels import KERNEL_VERSION, Kernels, find_kernels
+from ..engine.families import get_family
+from ..engine.runtime.loading import Loader, require_current
+from ..engine.types import QUANTIZED, Precision, Target
+from ..engine.utils.progress import log
+from ..engine.utils.storage import atomic_folder, cache_lock, is_intact
+from ..engine.utils.workspace import Workspace
+
+
+def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
+    require_current(reader)
+    target, precision = runtime.spec.target, runtime.precision
+    kernels: tuple[Path, ...] = ()
+    if precision in QUANTIZED and get_family(reader.card.family).native and isinstance(find_kernels(), Kernels):
+        kernels = _kernel_folders(workspace, reader, precision)[: None if runtime.recheck else 1]
+        target, precision = target if runtime.recheck else None, "fp32"
+    folder = _stock_folder(workspace, reader, target, precision) if target else None
+    return Loader(reader, folder, runtime, workspace.cache, folder != reader.path, kernels)
+
+
+def _stock_folder(workspace: Workspace, reader: ReaderFolder, target: Target, precision: Precision) -> Path:
+    own = reader.graphs
+    if (own.target, own.version) == (target, GRAPH_VERSIONS[target]) and precision in own.precisions:
+        return reader.path
+    return _derived(
+        workspace,
+        reader,
+        f"{target} {precision}",
+        GRAPH_VERSIONS[target],
+        lambda write, out: write.write_graphs(reader.path, reader.card, target, precision, out),
+    )
+
+
+def _kernel_folders(workspace: Workspace, reader: ReaderFolder, precision: Precision) -> tuple[Path, ...]:
+    """The graphs in `precision` first, and then those that settle their close calls."""
+
+    def derived(precision: Precision, int16: Path | None) -> Path:
+        return _derived(
+            workspace,
+            reader,
+            f"kernel {precision}",
+            KERNEL_VERSION,
+            lambda write, out: write.write_kernel_graphs(reader.path, reader.card, out, int16),
+        )
+
+    int16 = derived("int16", None)
+    return (derived("int8", int16), int16) if precision == "int8" else (int16,)
+
+
+def _derived(
+    workspace: Workspace, reader: ReaderFolder, what: str, version: int, make: Callable[[ModuleType, Path], object]
+) -> Path:
+    path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{what.replace(' ', '-')}-v{version}"
+    with cache_lock(path):
+        if not is_intact(path, GRAPHS_FILE, Graphs):
+            from ..export import write
+
+            log.info("Deriving %s graphs of %s into %s.", what, reader.card.name, path)
+            verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
+            with atomic_folder(path) as scratch:
+                make(write, scratch)
+    return path

@@ -1,0 +1,58 @@
+"""Finds the compiled CPU kernels that this machine can run."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ..utils.errors import InputError
+
+KERNEL_VERSION = 1  # of the operators and their packed layouts, as in kernels/runtime.c
+INSTRUCTION_SETS = {"avx512_vnni": "AVX-512 with VNNI", "avx512": "AVX-512", "avx2": "AVX2"}  # the fastest first
+VARIABLE = "QAEVAL_KERNELS"
+
+_FOLDER = Path(__file__).parents[2] / "kernels"
+_INSTALL = "Install qaeval again, on x86-64 with a C compiler"
+
+
+class Kernels(NamedTuple):
+    library: Path
+    instruction_set: str
+
+
+def find_kernels() -> Kernels | str:
+    """The fastest ones, or why there are none."""
+    asked = os.environ.get(VARIABLE)
+    if asked == "none":
+        return f"{VARIABLE} is set to none"
+    if asked and asked not in INSTRUCTION_SETS:
+        raise InputError(f"{VARIABLE}={asked} is unknown. Give {', '.join(INSTRUCTION_SETS)} or none, or unset it.")
+    found = _find(_FOLDER, (asked,) if asked else tuple(INSTRUCTION_SETS))
+    if asked and isinstance(found, str):
+        raise InputError(f"{VARIABLE}={asked} cannot be used: {found}. Unset it.")
+    return found
+
+
+def require_kernels(precision: str) -> Kernels:
+    found = find_kernels()
+    if isinstance(found, str):
+        raise InputError(f"--precision {precision} is not available: {found}. Give --precision fp32 to run without.")
+    return found
+
+
+@cache
+def _find(folder: Path, names: tuple[str, ...]) -> Kernels | str:
+    problem = f"qaeval's kernels were not compiled. {_INSTALL}"
+    for name in names:
+        for path in folder.glob(f"lib{name}.*so"):
+            try:
+                library = ctypes.CDLL(str(path))
+            except OSError as error:
+                return f"qaeval's kernels do not load ({error}). {_INSTALL}"
+            if library.qaeval_kernel_version() != KERNEL_VERSION:
+                return f"qaeval's kernels were compiled from another version. {_INSTALL}"
+            if library.qaeval_cpu_is_supported():
+                return Kernels(path, INSTRUCTION_SETS[name])
+            problem = f"this CPU has no {INSTRUCTION_SETS[name]}"
+    return problem

@@ -1,0 +1,77 @@
+"""The CPU's graphs in qaeval's own operators. They have the inputs and outputs of the stock ones."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from ...engine.artifacts.card import Card
+from ...engine.backends.kernels import KERNEL_VERSION
+from ...engine.families.architecture import Architecture, Stack
+from ..layers.builder import GraphBuilder, Value
+from ..layers.fused import FusedNetwork, Linears
+from ..layers.network import Attend, Weights
+from .cpu_base import CpuGraphsBase, Slots
+
+
+class KernelGraphs(CpuGraphsBase[FusedNetwork]):
+    """`linears` gives the writer of the large products for a graph, by the graph's file name."""
+
+    opsets: ClassVar = CpuGraphsBase.opsets | {"qaeval": 1}
+
+    def __init__(self, card: Card, model: Architecture, weights: Weights, linears: Callable[[str], Linears]) -> None:
+        super().__init__(card, model, weights)
+        self._linears = linears
+
+    def _networks(self, g: GraphBuilder, name: str) -> Callable[[Stack], FusedNetwork]:
+        g.metadata["kernels"] = str(KERNEL_VERSION)
+        return partial(FusedNetwork, g, self._weights, self._model, linears=self._linears(name))
+
+    def _bytes_per_square(self, score_copies: int) -> int:
+        return 0
+
+    def _self_attention(self, net: FusedNetwork, positions: Value, causal: bool) -> Attend:
+        bias = None
+        if (table := net.bias_table(causal)) is not None:
+            bias = net.g.constant(np.broadcast_to(table, (net.attention.heads, table.shape[1])), np.float32)
+
+        def attend(x: Value, layer: int) -> Value:
+            joined = net.linear(x, layer, "self_query", "self_key", "self_value")
+            return _attention(net, joined, joined, bias, causal)
+
+        return attend
+
+    def _cross_attention(self, net: FusedNetwork, memory: Value) -> Attend:
+        def attend(x: Value, layer: int) -> Value:
+            query = net.linear(x, layer, "cross_query")
+            return _attention(net, query, net.linear(memory, layer, "cross_key", "cross_value"))
+
+        return attend
+
+    def _attention_over_states(self, net: FusedNetwork, slots: Slots) -> Attend:
+        g, heads, hidden = net.g, net.attention.heads, net.model.hidden
+        sizes = g.op("Concat", *(g.op("Shape", memory, end=1) for memory, _ in slots), axis=0)
+
+        def attend(x: Value, layer: int) -> Value:
+            keys, _ = net.joined([net.name("cross_key", layer)])
+            values, bias = net.joined([net.name("cross_value", layer)])
+            query = net.linears.grouped(g, net.linear(x, layer, "cross_query"), np.vsplit(keys.T, heads), None)
+            parts = g.many(len(slots), "Split", g.reshape(query, 0, heads, hidden), sizes, axis=0)
+            mixed = (
+                g.op("qaeval.StateAttention", part, *slot, scale=float(net.attention.scale))
+                for part, slot in zip(parts, slots, strict=True)
+            )
+            joined = g.reshape(g.op("Concat", *mixed, axis=0), 0, 1, heads * hidden)
+            return net.linears.grouped(g, joined, np.hsplit(values, heads), bias)
+
+        return attend
+
+
+def _attention(
+    net: FusedNetwork, query: Value, memory: Value, bias: Value | None = None, causal: bool = False
+) -> Value:
+    heads, size, scale = net.attention.heads, net.attention.head_size, float(net.attention.scale)
+    return net.g.op(
+        "qaeval.Attention", query, memory, bias, heads=heads, columns=heads * size, scale=scale, causal=int(causal)
+    )

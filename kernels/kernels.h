@@ -1,0 +1,70 @@
+/* The kernels, free of ONNX Runtime. docs/kernels.md describes the arithmetic and the packed layouts.
+ *
+ * Each function returns false if it ran out of memory. A row's result depends on nothing but that row.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    PANEL = 16,               /* columns of packed weights that lie together */
+    STRIP = 32,               /* columns of a dense product that one task computes */
+    SPARSE_STRIP = 64,        /* and of a sparse one */
+    MAX_CHANNELS = 1 << 16,
+};
+
+typedef void Task(void *work, size_t number);
+
+/* Calls `task` for each number below `count`, on any threads, and returns when all are done. */
+typedef struct Threads {
+    void (*run)(struct Threads *threads, Task *task, size_t count, void *work);
+} Threads;
+
+typedef enum { NO_ACTIVATION, RELU, GELU, GELU_TANH, SILU, ACTIVATIONS } Activation;
+
+/* y = activation(x times weights + bias) * factor + residual, for each of `groups` independent matrices. */
+typedef struct {
+    size_t rows, groups, channels, columns;
+    const float *x;           /* [rows, groups, channels] */
+    const void *weights;      /* packed, with columns padded to whole strips */
+    const float *steps;       /* [groups, padded columns]: what one unit of a column's weights is worth */
+    const float *bias;        /* [groups, padded columns] */
+    const float *factor;      /* like y, or NULL */
+    const float *residual;    /* like y, or NULL */
+    float *y;                 /* [rows, groups, columns] */
+    Activation activation;
+    /* int8 only, and otherwise NULL: */
+    const int32_t *offsets;   /* what the input's zero point of 128 adds to the sums, negated */
+    const float *centre;      /* [padded channels] */
+    const float *scale;       /* [padded channels] */
+    size_t rotation;          /* channels in a block of the Hadamard rotation: a power of two, from 64 on */
+} Product;
+
+bool dense_product(const Product *product, Threads *threads);
+bool sparse_product(const Product *product, Threads *threads);
+
+/* One head of softmax(scale * queries times keys + bias) times values. Strides are in floats, from row to row. */
+typedef struct {
+    size_t queries, keys, size;
+    const float *query, *key, *value;
+    float *y;
+    size_t query_stride, key_stride, y_stride;
+    float scale;
+    const float *bias;        /* [2 * reach + 1], by key minus query, or NULL. A further key is like the last. */
+    size_t reach;
+    bool causal;              /* the bias masks all later keys, so most are not computed */
+} Head;
+
+bool attend(const Head *head);
+
+/* Layer normalization, or with no `shift`, RMS normalization. */
+typedef struct {
+    size_t rows, channels;
+    const float *x, *scale, *shift;
+    float *y;
+    float epsilon;
+} Norm;
+
+void normalize(const Norm *norm, Threads *threads);

@@ -1,0 +1,127 @@
+/* The operators of the domain `qaeval`. Each checks its tensors' shapes, and hands them to a kernel. */
+#include <stdatomic.h>
+
+#include "runtime.h"
+#include "simd.h"
+
+static const char MISFIT[] = "its inputs and attributes do not fit together";
+static const char NO_MEMORY[] = "Failed to allocate memory";
+
+static size_t last_axis(const Tensor *tensor) { return (size_t)tensor->shape[tensor->rank - 1]; }
+static size_t round_up(size_t count, size_t size) { return divide_up(count, size) * size; }
+static bool absent_or_sized(const Tensor *tensor, size_t count) { return !tensor->data || tensor->count == count; }
+
+enum { X, WEIGHTS, STEPS, BIAS, FACTOR, RESIDUAL, OFFSETS, CENTRE, SCALE };
+typedef enum { INT16, INT8, SPARSE } Form;
+
+static const char *multiply(Call *call, Form form) {
+    const Tensor *in = call->inputs;
+    const Attributes *a = &call->attributes;
+    const size_t width = last_axis(&in[X]), groups = form == INT16 && a->groups > 1 ? (size_t)a->groups : 1;
+    if (!width || width % groups || a->columns < 1 || a->activation < 0 || a->activation >= ACTIVATIONS) return MISFIT;
+    Product p = {.rows = in[X].count / width, .groups = groups, .channels = width / groups, .columns = (size_t)a->columns,
+                 .x = in[X].data, .weights = in[WEIGHTS].data, .steps = in[STEPS].data, .bias = in[BIAS].data,
+                 .factor = in[FACTOR].data, .residual = in[RESIDUAL].data, .activation = (Activation)a->activation,
+                 .offsets = in[OFFSETS].data, .centre = in[CENTRE].data, .scale = in[SCALE].data,
+                 .rotation = (size_t)a->rotation};
+    const size_t columns = groups * round_up(p.columns, form == SPARSE ? SPARSE_STRIP : STRIP);
+    const size_t channels = form == SPARSE ? p.channels : round_up(p.channels, BLOCK), outputs = p.rows * groups * p.columns;
+    if (channels > MAX_CHANNELS || in[WEIGHTS].count != channels * columns || in[STEPS].count != columns ||
+        in[BIAS].count != columns || !absent_or_sized(&in[FACTOR], outputs) || !absent_or_sized(&in[RESIDUAL], outputs) ||
+        (form == SPARSE && p.activation))
+        return MISFIT;
+    if (form == INT8 && (in[OFFSETS].count != (channels / 32 + 1) * columns || in[CENTRE].count != channels ||
+                         in[SCALE].count != channels || p.rotation < BLOCK || p.rotation & (p.rotation - 1) ||
+                         channels % p.rotation))
+        return MISFIT;
+    if (!(p.y = make_output(call, groups * p.columns))) return NULL;
+    return (form == SPARSE ? sparse_product : dense_product)(&p, &call->threads) ? NULL : NO_MEMORY;
+}
+
+static const char *int16_linear(Call *call) { return multiply(call, INT16); }
+static const char *int8_linear(Call *call) { return multiply(call, INT8); }
+static const char *sparse_linear(Call *call) { return multiply(call, SPARSE); }
+
+typedef struct {
+    Head first;
+    const float *mask;
+    atomic_bool out_of_memory;
+} Heads;
+
+static void attend_head(void *shared, size_t number) {
+    Heads *heads = shared;
+    Head h = heads->first;
+    h.query += number * h.size, h.key += number * h.size, h.value += number * h.size, h.y += number * h.size;
+    if (h.bias) h.bias += number * (2 * h.reach + 1);
+    if (!attend(&h)) heads->out_of_memory = true;
+}
+
+/* One input's attention. The queries are the first `columns` channels of the first tensor [1, queries, any]. The keys
+ * and values are the last channels of the second [1, keys, any]. The bias is [heads, 2 * reach + 1]. */
+static const char *attention(Call *call) {
+    const Tensor *query = &call->inputs[0], *memory = &call->inputs[1], *bias = &call->inputs[2];
+    const Attributes *a = &call->attributes;
+    const size_t width = (size_t)a->columns, count = (size_t)a->heads;
+    if (a->heads < 1 || a->columns < 1 || width % count || query->rank != 3 || memory->rank != 3 || query->shape[0] != 1 ||
+        memory->shape[0] != 1 || last_axis(query) < width || last_axis(memory) < 2 * width ||
+        (query->count && !memory->count) || (a->causal && !bias->data) ||
+        (bias->data && (last_axis(bias) % 2 == 0 || bias->count != count * last_axis(bias))))
+        return MISFIT;
+    float *y = make_output(call, width);
+    if (!y) return NULL;
+    const float *values = (const float *)memory->data + last_axis(memory) - width;
+    Heads heads = {.first = {.queries = (size_t)query->shape[1], .keys = (size_t)memory->shape[1], .size = width / count,
+                             .query = query->data, .key = values - width, .value = values, .y = y,
+                             .query_stride = last_axis(query), .key_stride = last_axis(memory), .y_stride = width,
+                             .scale = a->scale, .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0,
+                             .causal = a->causal}};
+    call->threads.run(&call->threads, attend_head, count, &heads);
+    return heads.out_of_memory ? NO_MEMORY : NULL;
+}
+
+static void attend_row(void *shared, size_t row) {
+    Heads *rows = shared;
+    Head h = rows->first;
+    const size_t width = h.keys;
+    h.query += row * h.queries * h.size, h.y += row * h.queries * h.size;
+    h.key = h.value = h.key + row * width * h.size;
+    while (h.keys > 1 && rows->mask[row * width + h.keys - 1] != 0) h.keys--;
+    if (!attend(&h)) rows->out_of_memory = true;
+}
+
+/* Each row's queries [rows, heads, hidden] attend over that row's states [rows, width, hidden], which are both keys
+ * and values. The mask [rows, 1, width] is 0 up to the row's length. */
+static const char *state_attention(Call *call) {
+    const Tensor *query = &call->inputs[0], *states = &call->inputs[1], *mask = &call->inputs[2];
+    const size_t size = last_axis(query);
+    if (query->rank != 3 || states->rank != 3 || states->shape[0] != query->shape[0] || last_axis(states) != size ||
+        states->shape[1] < 1 || mask->count * size != states->count)
+        return MISFIT;
+    float *y = make_output(call, size);
+    if (!y) return NULL;
+    Heads rows = {.first = {.queries = (size_t)query->shape[1], .keys = (size_t)states->shape[1], .size = size,
+                            .query = query->data, .key = states->data, .y = y, .query_stride = size, .key_stride = size,
+                            .y_stride = size, .scale = call->attributes.scale},
+                  .mask = mask->data};
+    call->threads.run(&call->threads, attend_row, (size_t)query->shape[0], &rows);
+    return rows.out_of_memory ? NO_MEMORY : NULL;
+}
+
+static const char *norm(Call *call) {
+    const Tensor *x = &call->inputs[0], *scale = &call->inputs[1], *shift = &call->inputs[2];
+    const size_t channels = last_axis(x);
+    if (!channels || scale->count != channels || !absent_or_sized(shift, channels)) return MISFIT;
+    Norm n = {x->count / channels, channels, x->data, scale->data, shift->data, make_output(call, channels),
+              call->attributes.epsilon};
+    if (n.y) normalize(&n, &call->threads);
+    return NULL;
+}
+
+const Operator OPERATORS[OPERATOR_COUNT] = {
+    {"Int16Linear", "FSFFff", int16_linear},
+    {"Int8Linear", "FBFFffIFF", int8_linear},
+    {"SparseLinear", "FSFFff", sparse_linear},
+    {"Attention", "FFf", attention},
+    {"StateAttention", "FFF", state_attention},
+    {"Norm", "FFf", norm},
+};

@@ -1,0 +1,49 @@
+"""Compiles the CPU kernels, once for each instruction set. Everything else about the package is in pyproject.toml.
+
+They are optional: with no compiler, or on another architecture, the install succeeds without them.
+"""
+
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+_AVX2 = ["-mavx2", "-mfma"]
+_AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
+INSTRUCTION_SETS = {
+    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", *_AVX2],
+    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", *_AVX512],
+    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", *_AVX512, "-mavx512vnni"],
+}
+
+
+class BuildInTurn(build_ext):
+    """The libraries share their sources, and so the names of their object files."""
+
+    def build_extensions(self) -> None:
+        self.parallel = None
+        super().build_extensions()
+
+
+def _files(pattern: str) -> list[str]:
+    return sorted(path.as_posix() for path in Path("kernels").glob(pattern))
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=[
+            Extension(
+                f"qaeval.kernels.lib{name}",
+                _files("*.c"),
+                depends=_files("*.h"),
+                extra_compile_args=FLAGS + flags,
+                libraries=["m"],
+                optional=True,
+                py_limited_api=True,  # they use nothing of Python, so one wheel serves every version
+            )
+            for name, flags in INSTRUCTION_SETS.items()
+        ],
+        cmdclass={"build_ext": BuildInTurn},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )
