@@ -10,7 +10,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __OPTIMIZE__
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
 #define UNROLL _Pragma("GCC unroll 16")
 
 enum { LANES = VECTOR_BITS / 32 };
@@ -50,11 +54,15 @@ INLINE Ints broadcast(const void *from) {
     return splat_int(value);
 }
 
+static __attribute__((cold, noinline, unused)) void copy_floats(float *to, const float *from, size_t count) {
+    memcpy(to, from, count * sizeof(float));
+}
+
 /* The lanes from `at` on, of a row of `size` floats. Those past its end are 0. */
 INLINE Floats load_within(const float *row, size_t at, size_t size) {
     if (__builtin_expect(at + LANES <= size, 1)) return load(row + at);
     float padded[LANES] = {0};
-    if (at < size) memcpy(padded, row + at, (size - at) * sizeof(float));
+    if (at < size) copy_floats(padded, row + at, size - at);
     return load(padded);
 }
 
@@ -64,7 +72,7 @@ INLINE void store_within(float *row, size_t at, size_t size, Floats value) {
     } else if (at < size) {
         float padded[LANES];
         store(padded, value);
-        memcpy(row + at, padded, (size - at) * sizeof(float));
+        copy_floats(row + at, padded, size - at);
     }
 }
 

@@ -1,5 +1,7 @@
 """What is installed, what is imported when, and how the source keeps to its layout."""
 
+import os
+import platform
 import re
 import shutil
 import subprocess
@@ -8,6 +10,7 @@ import zipfile
 
 import pytest
 
+from qaeval.engine.backends.kernels import INSTRUCTION_SETS
 from support.data import ROOT
 
 PARTS = ("api", "cli", "engine", "export", "train")
@@ -58,15 +61,20 @@ def test_running_an_exported_reader_does_not_import_torch(reader, code):
     assert not modules & {"torch", "transformers"}
 
 
-def test_the_wheel_holds_every_source_and_data_file(tmp_path):
+@pytest.mark.parametrize("compiler", [True, False])
+def test_the_wheel_holds_every_source_and_data_file_and_the_kernels_that_compile(tmp_path, compiler):
     source = tmp_path / "source"
     for part in PARTS:
         shutil.copytree(ROOT / part, source / part, ignore=shutil.ignore_patterns("__pycache__"))
     expected = {f"qaeval/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
     expected |= {"qaeval/__init__.py", "qaeval/py.typed"}
-    for name in ("__init__.py", "py.typed", "pyproject.toml", "README.md", "LICENSE"):
+    if compiler and platform.machine() == "x86_64":
+        expected |= {f"qaeval/kernels/lib{name}.abi3.so" for name in INSTRUCTION_SETS}
+    shutil.copytree(ROOT / "kernels", source / "kernels", ignore=shutil.ignore_patterns("*.so"))
+    for name in ("__init__.py", "py.typed", "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
-    subprocess.run(command, check=True, capture_output=True)
+    settings = {"CFLAGS": "-Werror"} if compiler else {"CC": str(tmp_path / "no-compiler")}
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | settings)
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    assert {name for name in names if ".dist-info" not in name} == expected
+    assert {name for name in names if ".dist-info" not in name and not name.endswith("/")} == expected

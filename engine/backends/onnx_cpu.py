@@ -42,6 +42,10 @@ def _compacted(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def open_session(path: Path, threads: int, library: Path | None = None, seldom: bool = False) -> ort.InferenceSession:
+    return start_session(path, session_options(threads, library, seldom))
+
+
+def session_options(threads: int, library: Path | None = None, seldom: bool = False) -> ort.SessionOptions:
     options = ort.SessionOptions()
     if library:
         options.register_custom_ops_library(str(library))
@@ -50,6 +54,10 @@ def open_session(path: Path, threads: int, library: Path | None = None, seldom: 
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def start_session(path: Path, options: ort.SessionOptions) -> ort.InferenceSession:
     return ort.InferenceSession(
         str(path),
         options,

@@ -18,14 +18,15 @@ class TorchCpuBackend:
 
     def __init__(self, module: ReaderModule) -> None:
         self._module = module.eval()
-        self._budget = AttentionBudget(16 * module.heads)  # bias, scores and probabilities, and one temporary
+        self._budget = AttentionBudget()
+        self._bytes_per_square = 16 * module.heads  # bias, scores and probabilities, and one temporary
         self.threads: futures.Executor = ThreadPoolExecutor(1)
         self.limits = Limits(1, lambda length: length, lambda width: 1, None)
 
     @torch.inference_mode()
     def forward(self, row: Batch) -> torch.Tensor:
         """The logits [1, length, 2], or a generative reader's encoder states, of one unpadded row."""
-        with self._budget.room_for(row.width):
+        with self._budget.room_for(row.width, self._bytes_per_square):
             return self._module.read(torch.tensor(row.ids[None], dtype=torch.long), torch.tensor(row.bounds))
 
     def spans(self, batch: Batch, cap: int) -> Spans:

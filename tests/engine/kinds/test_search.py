@@ -98,8 +98,8 @@ def test_jobs_hold_every_window_once_within_the_limits(questions, batch_size, mi
 
 def test_an_input_whose_attention_cannot_fit_is_refused_before_it_runs(monkeypatch):
     monkeypatch.setattr("qaeval.engine.utils.hardware.free_memory", lambda: 10**9)
-    budget = AttentionBudget(bytes_per_square=100)
-    with budget.room_for(3000):
+    budget = AttentionBudget()
+    with budget.room_for(3000, 100):
         pass
-    with pytest.raises(RunError, match="--length 3000 or less"), budget.room_for(3001):
+    with pytest.raises(RunError, match="--length 3000 or less"), budget.room_for(3001, 100):
         pass

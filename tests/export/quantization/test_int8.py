@@ -1,4 +1,4 @@
-"""`--precision int8`: its arithmetic, its re-check of close calls, and its canary."""
+"""int8 in stock operators: its arithmetic, its re-check of close calls, and its canary."""
 
 import json
 from functools import cache
@@ -103,7 +103,8 @@ def test_with_every_call_close_the_answers_are_fp32s_own(reader, name, rule, tmp
     assert [(a.text, a.confidence, a.rechecked) for a in found] == [(a.text, a.confidence, True) for a in exact]
 
 
-def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, reader, quantized, tmp_path):
+def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, reader, quantized, tmp_path, monkeypatch):
+    monkeypatch.setenv("QAEVAL_KERNELS", "none")
     data = write_mrqa(tmp_path / "mine.jsonl", sample_questions("short"))
 
     def run(out, *options, folder=None, code=0):
@@ -120,7 +121,7 @@ def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, read
     assert (alone["recheck"], alone["rechecked_share"], alone["sets"]["Mine"]["rechecked"]) == (False, None, 0)
     assert "Checked again in fp32" in run("a").out  # as its folder records
     assert "another job" in run("a", "--no-recheck", code=2).err
-    assert "goes with --precision int8" in run("c", "--no-recheck", code=2).err
+    assert "goes with --precision int16 or int8" in run("c", "--precision", "fp32", "--no-recheck", code=2).err
     assert "only with --backend onnx" in run("c", "--precision", "int8", "--backend", "torch", code=2).err
     assert "Deriving" not in run("c", folder=quantized("t5-gen")).err  # an int8 export holds its fp32 graphs
     assert (

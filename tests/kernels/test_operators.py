@@ -1,0 +1,269 @@
+"""Each operator on each instruction set: the products against exact integers, and the rest against float64."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import special
+
+from qaeval.export.quantization import packing
+from qaeval.export.quantization.int8 import hadamard
+from support import kernel_builds
+from support.kernel_builds import run_node
+
+F = np.float32
+NAMES = list(kernel_builds.SETUP["INSTRUCTION_SETS"])
+SANITIZED = os.environ.get("SANITIZED_KERNELS")  # a library, when this file runs under AddressSanitizer
+FORMS = ["int16", "sparse", "int8"]
+SHAPES = [(0, 5, 3), (1, 1, 1), (1, 768, 33), (7, 63, 17), (13, 65, 64), (25, 200, 97), (530, 128, 40), (11, 3072, 16)]
+SHAPES += [(rows, 70, 35) for rows in (2, 3, 4, 5, 6, 8, 9, 10, 12)]  # each count of rows has loops of its own
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    @cache
+    def library(name):
+        out = tmp_path_factory.mktemp(name) / f"{name}.so"
+        return SANITIZED or kernel_builds.installed(name) or kernel_builds.build(name, out)
+
+    return library
+
+
+@pytest.fixture(params=NAMES[:1] if SANITIZED else NAMES)
+def library(request, libraries):
+    return libraries(request.param)
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(size=shape).astype(F)
+
+
+def rotation_of(channels):
+    return int(np.gcd(-(-channels // 64) * 64, 256))
+
+
+def product(library, form, x, matrix, bias=None, factor=None, residual=None, **options):
+    """For int8, `matrix` is that of the rotated input."""
+    packed = {"int16": packing.pack_int16, "sparse": packing.pack_sparse, "int8": packing.pack_int8}[form](matrix)
+    bias = packing.padded(np.zeros(1, F) if bias is None else bias, len(packed.steps))
+    inputs = [x, packed.weights, packed.steps, bias, factor, residual]
+    if form == "int8":
+        ones = packing.padded(np.ones(x.shape[1], F), 64)
+        inputs += [packed.offsets, 0 * ones, ones]
+        options["rotation"] = rotation_of(x.shape[1])
+    return run_node(library, f"{form.title()}Linear", *inputs, columns=matrix.shape[1], **options)
+
+
+def halved(values, axis, until=1):
+    """A sum in the kernels' order, so that a row's step is theirs to the last bit."""
+    while values.shape[axis] > until:
+        values = np.add(*np.split(values, 2, axis))
+    return values
+
+
+def rotated(x):
+    x, size = packing.padded(x, 1, 64), rotation_of(x.shape[1])
+    for distance in 2 ** np.arange(size.bit_length() - 1):
+        a, b = np.moveaxis(x.reshape(len(x), x.shape[1] // (2 * distance), 2, distance), 2, 0)
+        x = np.stack([a + b, a - b], axis=2).reshape(x.shape)
+    return x
+
+
+def exact_product(form, x, matrix):
+    """In int64, where nothing overflows."""
+    if form == "int8":
+        x = rotated(x)
+        squares = halved(halved(np.square(x).reshape(len(x), x.shape[1] // 32, 8, 2, 2), 2), 4)
+        by_length, limit = np.sqrt(squares.max(axis=(1, 2, 3, 4))) / F(198), F(127)
+        weights, steps = packing.quantize_int8(packing.padded(matrix, 64, 1))
+    else:
+        blocks = np.square(packing.padded(x, 1, 64)).reshape(len(x), -(-x.shape[1] // 64), 64)
+        by_length, limit = np.sqrt(halved(np.cumsum(blocks, axis=1)[:, -1], 1)[:, 0]) / F(46000), F(32767)
+        weights, steps = packing.quantize_int16(matrix)
+    step = np.maximum(np.maximum(by_length, np.abs(x).max(axis=1) / limit), F(1e-18))[:, None]
+    sums = np.rint(x * (F(1) / step)).astype(np.int64) @ weights.astype(np.int64)
+    return sums.astype(F) * step * steps
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_products_equal_exact_integer_arithmetic_on_any_shape(library, form):
+    for seed, (rows, channels, columns) in enumerate(SHAPES):
+        random = np.random.default_rng(seed)
+        x, matrix = (random.standard_t(3, shape).astype(F) for shape in ((rows, channels), (channels, columns)))
+        x[random.random(x.shape) < 0.9 * (form == "sparse")] = 0
+        x[2::5] *= 1e12
+        x[3::5] *= 1e-12
+        x[4::10, channels // 2] = 1e5
+        x[9::10] = 0
+        matrix[:, 1::9] = 0
+        found = product(library, form, x, matrix, threads=1 + seed % 3)
+        np.testing.assert_array_equal(found, exact_product(form, x, matrix), strict=True)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("channels", [64, 768, 65536])
+def test_no_sum_overflows_where_input_and_weights_point_the_same_way(library, form, channels):
+    """Those are the worst cases, by the Cauchy-Schwarz inequality."""
+    patterns = np.zeros((8, channels), F)
+    patterns[0], patterns[1], patterns[2] = 1, np.sign(normal(0, channels)), normal(1, channels)
+    patterns[3, 0], patterns[4, :2], patterns[5, :2], patterns[6, [0, 1, 4]], patterns[7, ::4] = 1, 1, (1, -1), 1, 1
+    patterns = np.concatenate([patterns, -patterns])
+    size = rotation_of(channels)
+    x = (patterns.reshape(16, -1, size) @ hadamard(size)).reshape(16, -1) if form == "int8" else patterns
+    found = product(library, form, x, patterns.T)
+    np.testing.assert_array_equal(found, exact_product(form, x, patterns.T))
+    gain = np.sqrt(size) if form == "int8" else 1
+    assert np.diag(found) == pytest.approx(gain * np.square(patterns).sum(axis=1), rel=0.03)
+
+
+@pytest.mark.parametrize("form", ["int16", "sparse"])
+def test_int16_is_within_a_thousandth_of_float64(library, form):
+    x, matrix = normal(0, 20, 3072), normal(1, 3072, 50)
+    expected = x.astype(float) @ matrix
+    assert np.linalg.norm(product(library, form, x, matrix) - expected) < 1e-3 * np.linalg.norm(expected)
+
+
+ACTIVATIONS = [
+    lambda x: x,
+    lambda x: np.maximum(x, 0),
+    lambda x: x * special.ndtr(x),
+    lambda x: x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2,
+    lambda x: x * special.expit(x),
+]
+
+
+@pytest.mark.parametrize("activation", range(len(ACTIVATIONS)))
+def test_the_epilogue_is_bias_activation_factor_and_residual(library, activation):
+    bias = np.concatenate([np.linspace(-12, 12, 2001), [-1e9, -1e4, -100, 100, 1e4, 1e9]]).astype(F)
+    x, matrix, expected = np.zeros((3, 2), F), np.ones((2, len(bias)), F), ACTIVATIONS[activation](bias.astype(float))
+    alone = product(library, "int16", x, matrix, bias, activation=activation)
+    assert alone[0] == pytest.approx(expected, abs=1e-6, rel=1e-6)
+    factor, residual = normal(0, 3, len(bias)), normal(1, 3, len(bias))
+    found = product(library, "int16", x, matrix, bias, factor, residual, activation=activation)
+    np.testing.assert_array_equal(found, alone * factor + residual)
+
+
+def test_groups_are_independent_products(library):
+    x, matrices = normal(0, 14, 3 * 20), normal(1, 3, 20, 9)
+    parts = [packing.pack_int16(matrix) for matrix in matrices]
+    weights, steps = np.concatenate([p.weights for p in parts]), np.concatenate([p.steps for p in parts])
+    found = run_node(library, "Int16Linear", x, weights, steps, 0 * steps, columns=9, groups=3)
+    expected = [exact_product("int16", *pair) for pair in zip(np.hsplit(x, 3), matrices, strict=True)]
+    np.testing.assert_array_equal(found, np.hstack(expected))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 3e38])
+def test_a_value_that_is_not_finite_makes_its_row_nan_and_no_other(library, form, bad):
+    x, matrix = normal(0, 140, 70), normal(1, 70, 9)
+    clean = x.copy()
+    x[::2][np.arange(70), np.arange(70)] = bad
+    for activation in range(1 if form == "sparse" else len(ACTIVATIONS)):
+        found = product(library, form, x, matrix, activation=activation)
+        assert np.isnan(found[::2]).all()
+        np.testing.assert_array_equal(found[1::2], product(library, form, clean, matrix, activation=activation)[1::2])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_weight_that_is_not_finite_makes_its_column_nan(library, form, bad):
+    matrix = normal(1, 70, 9)
+    matrix[5, 3] = bad
+    found = product(library, form, normal(0, 4, 70), matrix, activation=int(form != "sparse"))
+    assert (np.isnan(found) == (np.arange(9) == 3)).all()
+
+
+def exact_attention(query, key, value, scale, bias=0):
+    return special.softmax(scale * query.astype(float) @ key.T + bias, axis=1) @ value
+
+
+@pytest.mark.parametrize(("reach", "causal"), [(None, 0), (5, 0), (1, 1), (128, 1)])
+def test_attention_equals_float64(library, reach, causal):
+    for length, heads, size in [(0, 1, 4), (1, 1, 1), (7, 3, 5), (17, 2, 64), (33, 2, 8), (150, 2, 27), (300, 1, 16)]:
+        joined, table, bias = 2 * normal(length, 1, length, 3 * heads * size), None, np.zeros(heads)
+        if reach:
+            table = np.where(causal & (np.arange(-reach, reach + 1) > 0), F(-1e9), normal(1, heads, 2 * reach + 1))
+            bias = table[:, np.clip(np.arange(length) - np.arange(length)[:, None], -reach, reach) + reach]
+        options = {"heads": heads, "columns": heads * size, "scale": 0.3, "causal": causal, "threads": 2}
+        found = run_node(library, "Attention", joined, joined, table, **options)
+        assert found.shape == (1, length, heads * size)
+        parts = joined.reshape(length, 3, heads, size).transpose(2, 1, 0, 3)
+        for head in range(heads if length else 0):
+            expected = exact_attention(*parts[head], 0.3, bias[head])
+            np.testing.assert_allclose(np.hsplit(found[0], heads)[head], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_attention_to_another_input_passes_nan_on(library, place):
+    query, memory, options = normal(0, 1, 40, 6), normal(1, 1, 9, 12), {"heads": 1, "columns": 6, "scale": 1.0}
+    found = run_node(library, "Attention", query, memory, **options)
+    np.testing.assert_allclose(found[0], exact_attention(query[0], *np.hsplit(memory[0], 2), 1), atol=1e-5)
+    [query[0, :, 0], memory[0, 4, :1], memory[0, 4, 6:7]][place][:] = np.nan
+    assert np.isnan(run_node(library, "Attention", query, memory, **options)[0, :, 0]).all()
+
+
+@pytest.mark.parametrize(("lengths", "heads"), [([], 2), ([1, 140, 77], 12), ([5, 9], 35)])
+def test_attention_over_states_reads_each_row_to_its_length(library, lengths, heads):
+    query, states = normal(0, len(lengths), heads, 29), normal(1, len(lengths), 140, 29)
+    mask = np.where(np.arange(140) < np.reshape(lengths, (-1, 1, 1)), F(0), F(-np.inf))
+    found = run_node(library, "StateAttention", query, states, mask, scale=0.5)
+    expected = [exact_attention(query[n], states[n, :size], states[n, :size], 0.5) for n, size in enumerate(lengths)]
+    np.testing.assert_allclose(found, np.reshape(expected, query.shape), atol=1e-5)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize(("rows", "channels"), [(0, 4), (1, 1), (3, 37), (70, 768)])
+def test_norms_equal_float64(library, centred, rows, channels):
+    x, scale, shift = normal(0, rows, channels) + 3, normal(1, channels), normal(2, channels)
+    x[2:3, -1], x[5:6, 0] = np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        y = x.astype(float) - centred * x.mean(axis=1, keepdims=True, dtype=float)
+        expected = y / np.sqrt(np.square(y).mean(axis=1, keepdims=True) + 1e-3) * scale + centred * shift
+    found = run_node(library, "Norm", x, scale, shift if centred else None, epsilon=1e-3, threads=2)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_tensors_that_do_not_fit_are_refused_and_not_read(library):
+    x, (weights, steps, _) = normal(0, 4, 64), packing.pack_int16(normal(1, 64, 32))
+    for operator, inputs, attributes in [
+        ("Int16Linear", (normal(0, 4, 65), weights, steps, steps), {"columns": 32}),
+        ("Int16Linear", (x, weights, steps, steps), {"columns": 33}),
+        ("Int16Linear", (x, weights, steps, steps, None, x), {"columns": 32}),
+        ("Int16Linear", (x, weights, steps, steps), {"columns": 32, "activation": 9}),
+        ("SparseLinear", (x, weights, steps, steps), {"columns": 32}),
+        ("Attention", (x[None], x[None]), {"columns": 64, "heads": 2}),
+        ("StateAttention", (x[None], x[None], steps), {}),
+        ("Norm", (x, steps), {}),
+    ]:
+        with pytest.raises(Exception, match="do not fit together"):
+            run_node(library, operator, *inputs, **attributes)
+
+
+if not SANITIZED:
+
+    @pytest.mark.skipif(not kernel_builds.installed("avx2"), reason="SIMDe rounds twice where the CPU has no FMA")
+    def test_every_instruction_set_gives_the_same_bits(libraries):
+        """So that a Ray worker's CPU does not shape an answer."""
+        x, matrix = normal(0, 50, 300), normal(1, 300, 40)
+        table = np.where(np.arange(9) > 4, F(-1e9), normal(2, 2, 9))
+
+        def outputs(library):
+            yield from (product(library, form, x, matrix, matrix[0], activation=2) for form in ("int16", "int8"))
+            yield run_node(library, "Attention", x[None], x[None], table, heads=2, columns=100, scale=0.2, causal=1)
+            yield run_node(library, "Norm", x, x[0], x[1], epsilon=1e-5)
+
+        for first, *others in zip(*(outputs(libraries(name)) for name in NAMES), strict=True):
+            assert all((other == first).all() for other in others)
+
+    @pytest.mark.parametrize("name", [NAMES[0], *(pytest.param(name, marks=pytest.mark.slow) for name in NAMES[1:])])
+    def test_all_of_this_passes_under_address_sanitizer(name, tmp_path):
+        library = kernel_builds.build(name, tmp_path / "sanitized.so", "-O0", "-g1", "-fsanitize=address")
+        ask = [[*kernel_builds.COMPILER, f"-print-file-name={file}"] for file in ("libasan.so", "libstdc++.so.6")]
+        preloaded = " ".join(subprocess.check_output(command, text=True).strip() for command in ask)
+        settings = {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": "detect_leaks=0", "SANITIZED_KERNELS": str(library)}
+        command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-qsx", __file__]
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-2000:] + done.stderr[:4000]
