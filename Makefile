@@ -11,7 +11,7 @@ DEMO := $(or $(QAEVAL_HOME),.qaeval)/demo
 GPU ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -m1 -Eo '^[0-9]+' \
 	|| { test -e /dev/nvidia0 && echo 0; })
 INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
-PEERS := transformers optimum $(if $(GPU),,ctranslate2 openvino)
+PEERS := transformers optimum $(if $(GPU),,ctranslate2 exporters openvino)
 
 .DEFAULT_GOAL := install
 .PHONY: install demo test test-slow test-optimum test-gpu lint bench bench-full
@@ -81,7 +81,7 @@ $(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1
 $(VENV)-%/.installed: benchmarks/peers/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	-$(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --requirement $< \
-		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
+		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
 
 bench-full: FULL := --full
 bench bench-full: $(INSTALLED) $(PEERS:%=$(VENV)-%/.installed)

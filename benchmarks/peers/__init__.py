@@ -1,7 +1,7 @@
 """One module for each tool. Each runs in an environment of its own, and only `on_qaeval` imports qaeval.
 
-A module's `load(job)` converts the checkpoint into `job.folder` where that is still to do, and gives the function
-from pairs and a batch size to answers.
+A module's `convert(job)` writes the tool's form of the checkpoint into `job.folder`, unless it is there already. Its
+`load(job)` opens that form, and gives the function from pairs and a batch size to answers.
 """
 
 import shutil
@@ -25,9 +25,7 @@ class Job:
     folder: str  # for this tool's conversions of this checkpoint
     streams: int  # batches at once
     threads: int  # of each stream
-    batch_sizes: list[int]  # all pairs are answered at each; 0 leaves it to the tool
-    pairs: list[tuple[str, str]]
-    one_by_one: bool = False  # time each pair in a call of its own
+    one_by_one: bool = False  # each question comes in a call of its own
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""CTranslate2, for generation. The variant is `fp32` or `int8`."""
+"""CTranslate2, for generation. The variant is `fp32`, `int16` or `int8`."""
 
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,24 @@ class _Reader(PlainGenerativeReader):
         return [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in found]
 
 
-def load(job: Job) -> Answerer:
-    folder, precision = Path(job.folder, job.variant), job.variant.replace("fp", "float")
+def _compute_type(job: Job) -> str:
+    """CTranslate2 has int16 only where it runs on Intel MKL."""
+    name = job.variant.replace("fp", "float")
+    if name not in ctranslate2.get_supported_compute_types("cpu"):
+        raise ValueError(f"CTranslate2 does not support {name} on this CPU")
+    return name
+
+
+def convert(job: Job) -> None:
+    folder, precision = Path(job.folder, job.variant), _compute_type(job)
     if not folder.exists():
         with atomic_conversion(folder) as scratch:
             converter = ctranslate2.converters.TransformersConverter(job.checkpoint)
             converter.convert(str(scratch), quantization=precision, force=True)
+
+
+def load(job: Job) -> Answerer:
+    folder, precision = Path(job.folder, job.variant), _compute_type(job)
     model = ctranslate2.Translator(
         str(folder), compute_type=precision, inter_threads=job.streams, intra_threads=job.threads
     )

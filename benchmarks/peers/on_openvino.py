@@ -1,9 +1,9 @@
 """OpenVINO, for spans. The variant is `fp32` or `bf16`."""
 
 import inspect
-import threading
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from types import SimpleNamespace
 
 import openvino
@@ -14,7 +14,7 @@ from . import Answerer, Job, atomic_conversion
 
 
 class _Model:
-    """Called as a transformers model is. Each thread has a request of its own."""
+    """Called as a transformers model is. Each stream has a request of its own."""
 
     device = "cpu"
 
@@ -24,19 +24,23 @@ class _Model:
             "NUM_STREAMS": job.streams,
             "INFERENCE_NUM_THREADS": job.streams * job.threads,
         }
-        self._compiled, self._local = openvino.Core().compile_model(graph, "CPU", settings), threading.local()
+        self._compiled = openvino.Core().compile_model(graph, "CPU", settings)
+        self._idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
+        for _ in range(job.streams):
+            self._idle.put(self._compiled.create_infer_request())
 
     def __call__(self, **inputs: torch.Tensor) -> SimpleNamespace:
-        if not hasattr(self._local, "request"):
-            self._local.request = self._compiled.create_infer_request()
-        request = self._local.request
-        request.start_async([inputs[port.any_name].numpy() for port in self._compiled.inputs])
-        request.wait()
-        start, end = (torch.tensor(tensor.data) for tensor in request.output_tensors)
+        request = self._idle.get()
+        try:
+            request.start_async([inputs[port.any_name].numpy() for port in self._compiled.inputs])
+            request.wait()
+            start, end = (torch.tensor(tensor.data) for tensor in request.output_tensors)
+        finally:
+            self._idle.put(request)
         return SimpleNamespace(start_logits=start, end_logits=end)
 
 
-def load(job: Job) -> Answerer:
+def convert(job: Job) -> None:
     folder = Path(job.folder, "converted")
     if not folder.exists():
         with atomic_conversion(folder) as scratch:
@@ -47,5 +51,9 @@ def load(job: Job) -> Answerer:
             for port, name in zip(converted.inputs, names, strict=True):
                 port.get_tensor().set_names({name})
             openvino.save_model(converted, scratch / "model.xml", compress_to_fp16=False)
-    reader = PlainSpanReader(job.checkpoint, job.length, _Model(folder / "model.xml", job))
+
+
+def load(job: Job) -> Answerer:
+    torch.set_num_threads(1)  # its idle threads would spin on the runtime's cores
+    reader = PlainSpanReader(job.checkpoint, job.length, _Model(Path(job.folder, "converted", "model.xml"), job))
     return partial(reader.answer, streams=job.streams)

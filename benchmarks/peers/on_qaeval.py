@@ -7,9 +7,14 @@ import qaeval
 from . import Answerer, Job
 
 
+def convert(job: Job) -> None:
+    """Loading exports whatever the workspace lacks."""
+    load(job)
+
+
 def load(job: Job) -> Answerer:
     precision, _, alone = job.variant.partition("-")
     options: dict[str, Any] = {"precision": precision} if job.device == "cpu" else {"backend": job.variant}
-    options |= {"device": job.device, "recheck": not alone, "batch_size": job.batch_sizes[0] or None}
+    options |= {"device": job.device, "recheck": not alone, "batch_size": 1 if job.one_by_one else None}
     reader = qaeval.Reader.load(job.checkpoint, length=job.length, **options)
     return lambda pairs, _: [answer.text for answer in reader.answer_batch(pairs)]

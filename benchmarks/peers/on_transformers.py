@@ -10,7 +10,12 @@ from . import Answerer, Job
 _EXAMPLES_LENGTH = 384
 
 
+def convert(job: Job) -> None:
+    """It runs the checkpoint itself."""
+
+
 def load(job: Job) -> Answerer:
+    torch.set_num_threads(job.threads)
     examples = job.variant == "examples"
     length = _EXAMPLES_LENGTH if examples else job.length
     reader = plain_reader(job.checkpoint, job.generative, length=length, as_in_examples=examples)

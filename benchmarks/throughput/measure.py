@@ -1,82 +1,104 @@
-"""One checkpoint's benchmark: settings and agreement, which are remembered, and then the timed passes."""
+"""One case's benchmark. Speed, F1 and agreement come from the same answers, in passes that interleave the peers."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from statistics import fmean, median
-
-import msgspec
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from statistics import fmean
 
 from qaeval.engine.data.question import Question
 from qaeval.engine.metrics import score_answer
 
-from .peers import REFERENCE, BenchmarkCase, CannotRunError, Peer, Setting
+from ..peers import Job
+from . import prepare
+from .case import BenchmarkCase, remembered, split
+from .peers import REFERENCE, Peer
+from .pool import WorkerPool
+from .results import BenchmarkResult, Entry, Setting
+from .worker import Reply
 
-_SINGLE_QUESTIONS = 12
-
-
-class Entry(msgspec.Struct):
-    tool: str
-    variant: str
-    setting: Setting
-    f1: float
-    same: float  # percent of the answers that equal fp32's
-    rates: list[float] = []  # questions per second, one for each pass
-    latency_ms: float = 0.0  # of one question alone, the median
-    memory: int | None = None
-
-    @property
-    def rate(self) -> float:
-        return median(self.rates)
-
-    def __str__(self) -> str:
-        return f"{self.tool} {self.variant}"
+_PAUSE = 0.2  # seconds, in which the threads of the last peer stop spinning
 
 
-class BenchmarkResult(msgspec.Struct):
-    checkpoint: str
-    set: str
-    length: int
-    timed: int  # questions
-    compared: int
-    entries: list[Entry]
-    absent: dict[str, str]  # who could not run, and why
-    product_shares: dict[str, float] = {}  # by precision: qaeval's share of the machine's matrix-product rate
+def _passes(
+    pool: WorkerPool, jobs: Mapping[Peer, tuple[Job, int]], slices: Sequence[Sequence[Question]]
+) -> dict[Peer, list[Reply]]:
+    """Each peer answers each slice with its job and batch size. The order alternates, to cancel the machine's drift."""
+    replies = defaultdict(list)
+    order = [who for who in jobs if who not in pool.absent] if slices else []
+    pool.preload(order, lambda who, worker: worker.load(*jobs[who]))
+    for number, questions in enumerate(slices, 1):
+        print(f"    pass {number} of {len(slices)}, {len(questions):,} questions", file=sys.stderr)
+        for who in order:
+            if who not in pool.absent:
+                with pool.turn(who) as worker:
+                    job, batch_size = jobs[who]
+                    time.sleep(_PAUSE)
+                    replies[who].append(worker.answer(job, questions, batch_size))
+        order.reverse()
+    return replies
 
 
-def measure(
-    case: BenchmarkCase, peers: list[Peer], name: str, questions: list[Question], timed: list[Question], passes: int
-) -> BenchmarkResult:
-    """Agreement is over all `questions`, and speed over `timed`. Each pass has a new process."""
-    pairs, sample = ([(question.text, question.context) for question in some] for some in (questions, timed))
-    entries: dict[Peer, Entry] = {}
-    absent: dict[str, str] = {}
+def _untimed_answers(case: BenchmarkCase, pool: WorkerPool, who: Peer, job: Job, batch_size: int) -> list[str]:
+    """To the questions that are compared and not timed."""
+    if questions := case.questions[case.counts.timed : case.counts.compared]:
+        with pool.turn(who) as worker:
+            record = case.record(who, "answers", questions)
+            return remembered(record, list[str], lambda: worker.answer(job, questions, batch_size).answers)
+    return []
+
+
+def measure(case: BenchmarkCase, peers: list[Peer], known: Mapping[Peer, Setting]) -> BenchmarkResult:
+    """`peers` holds the reference. The timed processes neither convert nor tune, so their peak memory is a run's."""
+    minutes: dict[str, float] = {}
 
     @contextmanager
-    def unless_it_fails(who: Peer) -> Iterator[None]:
-        try:
-            yield
-        except CannotRunError as error:
-            if who == REFERENCE:
-                sys.exit(f"Error: {who}, the reference for agreement, cannot run: {error}")
-            absent[str(who)] = str(error)
-            entries.pop(who, None)
+    def phase(name: str) -> Iterator[None]:
+        print(f"  {name}", file=sys.stderr)
+        began = time.perf_counter()
+        yield
+        minutes[name] = (time.perf_counter() - began) / 60
 
-    expected: list[str] = []
-    for who in peers:
-        with unless_it_fails(who):
-            setting = case.best_setting(who, sample)
-            answers = case.remembered(who, pairs, setting.streams, [setting.batch_size]).answers
-            expected = answers if who == REFERENCE else expected
-            f1 = fmean(score_answer(text, q.answers)[1] for text, q in zip(answers, questions, strict=True))
-            same = 100 * fmean(a == b for a, b in zip(answers, expected, strict=True))
-            alone = case.run(who, sample[:_SINGLE_QUESTIONS], 1, [1], one_by_one=True)
-            entries[who] = Entry(who.tool, who.variant, setting, f1, same, latency_ms=1000 * median(alone.seconds))
-    for number in range(passes):
-        print(f"  pass {number + 1} of {passes}", file=sys.stderr)
-        for who, entry in list(entries.items()):
-            with unless_it_fails(who):
-                outcome = case.run(who, sample, entry.setting.streams, [entry.setting.batch_size])
-                entry.rates.append(len(sample) / outcome.seconds[0])
-                entry.memory = outcome.memory
-    return BenchmarkResult(case.checkpoint, name, case.length, len(sample), len(pairs), list(entries.values()), absent)
+    with closing(WorkerPool(case)) as pool:
+        with phase("conversion"):
+            prepare.convert(case, peers, pool)
+        with phase("tuning"):
+            settings = prepare.tune(case, peers, pool, known)
+        with phase("throughput"):
+            jobs = {who: (case.job(who, setting.streams), setting.batch_size) for who, setting in settings.items()}
+            timed = _passes(pool, jobs, case.slices)
+            answers = {
+                who: [text for reply in timed[who] for text in reply.answers]
+                + _untimed_answers(case, pool, who, *jobs[who])
+                for who in jobs
+                if who not in pool.absent
+            }
+        alone: dict[Peer, list[Reply]] = {}
+        if case.counts.single:
+            with phase("latency"):
+                jobs = {who: (case.job(who, one_by_one=True), 1) for who in jobs}
+                alone = _passes(pool, jobs, split(case.questions[: case.counts.single], case.counts.passes))
+
+    compared, sizes = case.questions[: case.counts.compared], [len(questions) for questions in case.slices]
+
+    def entry(who: Peer) -> Entry:
+        texts, seconds = answers[who][: len(compared)], [reply.seconds[0] for reply in timed[who]]
+        return Entry(
+            who.tool,
+            who.variant,
+            settings[who],
+            f1=fmean(score_answer(text, q.answers)[1] for text, q in zip(texts, compared, strict=True)),
+            same=100 * sum(text == answers[REFERENCE][at] for at, text in enumerate(texts)) / len(texts),
+            rate=sum(sizes) / sum(seconds),
+            rates=[size / taken for size, taken in zip(sizes, seconds, strict=True)],
+            latencies_ms=[1000 * taken for reply in alone.get(who, []) for taken in reply.seconds],
+            memory=max(reply.memory or 0 for reply in timed[who]) or None,
+        )
+
+    entries = [entry(who) for who in peers if who not in pool.absent]
+    absent = {str(who): pool.absent[who] for who in peers if who in pool.absent}
+    return BenchmarkResult(
+        *(case.name, case.source, case.generative, case.set, case.length),
+        *(sum(sizes), len(compared), entries, absent, minutes),
+    )

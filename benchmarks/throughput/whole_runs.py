@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from qaeval.engine.utils.workspace import Workspace
+
 from ..common import timed
+from .case import BenchmarkCase
 
 
 def _qaeval(home: str, *arguments: str) -> str:
@@ -36,9 +39,12 @@ def cold_and_warm(paths: list[str], device: str) -> Iterator[dict[str, Any]]:
             yield _run(f"bart_e_ext at full length, {state}", home, paths, "--length", "full", "--device", device)
 
 
-def growth(checkpoint: str, path: str, count: int, device: str) -> Iterator[dict[str, Any]]:
-    with TemporaryDirectory() as home:
-        _qaeval(home, "export", "--checkpoint", checkpoint)
-        for length, questions in (("512", count), ("1024", count), ("full", count), ("512", 10 * count)):
-            options = "--length", length, "--sample", str(questions), "--device", device
-            yield _run(f"{checkpoint} at length {length}", home, [path], *options)
+def growth(case: BenchmarkCase, paths: list[str]) -> Iterator[dict[str, Any]]:
+    """With the workspace's own export. A length that the reader cuts to a shorter one of these is not repeated."""
+    count, longest = -(-case.counts.timed // 3), case.checkpoint.card.max_length
+    lengths = ["512", *(name for name, shorter in (("1024", 512), ("full", 1024)) if longest > shorter)]
+    for length, questions in [*((length, count) for length in lengths), ("512", 10 * count)]:
+        with TemporaryDirectory() as out:
+            options = "--length", length, "--sample", str(questions), "--device", case.device, "--out", out
+            label = f"{case.source} at length {length}"
+            yield _run(label, str(Workspace().home), paths, "--checkpoint", case.source, *options)
