@@ -56,4 +56,5 @@ def convert(job: Job) -> None:
 def load(job: Job) -> Answerer:
     torch.set_num_threads(1)  # its idle threads would spin on the runtime's cores
     reader = PlainSpanReader(job.checkpoint, job.length, _Model(Path(job.folder, "converted", "model.xml"), job))
+    reader.answer([("Who?", "Me.")])  # OpenVINO's bindings can deadlock if two threads make the first call
     return partial(reader.answer, streams=job.streams)

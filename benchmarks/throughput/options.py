@@ -11,7 +11,7 @@ from .peers import peers_for
 
 CHECKPOINTS = ["deepset/roberta-base-squad2", "google-t5/t5-base"]
 LARGE_CHECKPOINTS = ["deepset/roberta-large-squad2", "google-t5/t5-large"]
-_EXTRA_SHARE, _EXTRA_PASSES = 8, 2
+_EXTRA_SHARE, _EXTRA_PASSES = 4, 2
 
 
 def parse() -> argparse.Namespace:
@@ -20,9 +20,9 @@ def parse() -> argparse.Namespace:
     add("checkpoints", nargs="*", default=CHECKPOINTS)
     add("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
     add("--set", default="SQuAD")
-    add("--compared", type=int, help="questions for F1 and agreement; default: all timed ones, 200 or on a GPU 10000")
+    add("--compared", type=int, help="questions for F1 and agreement; default: all timed ones, 100 or on a GPU 10000")
     add("--timed", type=int, help="questions in a timed pass; default: the compared ones, split among the passes")
-    add("--passes", type=int, default=3)
+    add("--passes", type=int, default=2)
     add("--single", type=int, default=12, help="questions that are asked one at a time, for latency; default: 12")
     add("--tools", help="only these, as in qaeval,optimum; fp32 transformers always runs")
     add("--device", help="default: the GPU, where there is one")
@@ -48,7 +48,7 @@ def parse() -> argparse.Namespace:
 
 
 def plain_counts(options: argparse.Namespace) -> Counts:
-    usual, trial = (200, 16) if options.device == "cpu" else (10_000, 1024)
+    usual, trial = (100, 16) if options.device == "cpu" else (10_000, 1024)
     timed = options.timed * options.passes if options.timed else options.compared or usual
     return Counts(timed, options.compared or timed, options.passes, options.single, trial)
 

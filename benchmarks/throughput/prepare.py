@@ -34,7 +34,8 @@ def convert(case: BenchmarkCase, peers: list[Peer], pool: WorkerPool) -> None:
             if who.tool == tool:
                 with pool.unless_it_fails(who):
                     pool.worker(tool).convert(case.job(who))
-        pool.worker(tool).close()
+        if tool == "qaeval" or pool.parallel_conversions == 1:  # where memory allows, a peer's process goes on to tune
+            pool.worker(tool).close()
 
     in_parallel(convert_variants, dict.fromkeys(who.tool for who in pending), pool.parallel_conversions)
 

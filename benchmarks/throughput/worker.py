@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import psutil
 
 from qaeval.engine.data.question import Question
 
@@ -19,6 +21,7 @@ from .peers import ROOT, CannotRunError, python_of
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 # A job sets its own threads. Without stored bytecode, each start would compile torch and transformers again.
 _DROPPED = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
+_STALLED_SECONDS = 120.0
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -33,6 +36,19 @@ def environment(tool: str) -> dict[str, str]:
     if tool != "qaeval":
         return variables | {"PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1"}
     return variables | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))}
+
+
+def _read_reply(process: subprocess.Popen[bytes]) -> Reply:
+    """A request may take any time while the process computes. One that has stopped computing is an error."""
+    assert process.stdout
+    watched = psutil.Process(process.pid)
+    used = sum(watched.cpu_times()[:2])
+    while not select.select([process.stdout], [], [], _STALLED_SECONDS)[0]:
+        before, used = used, sum(watched.cpu_times()[:2])
+        if used - before < _STALLED_SECONDS / 100:
+            return Reply(error=f"it computed nothing for {_STALLED_SECONDS:g} s")
+    line = process.stdout.readline()
+    return msgspec.json.decode(line, type=Reply) if line else Reply(error=f"exit code {process.wait()}")
 
 
 class Worker:
@@ -80,12 +96,11 @@ class Worker:
 
     def _request(self, action: str, **arguments: Any) -> Reply:
         process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
+        assert process.stdin
         with suppress(BrokenPipeError):  # a process that has ended gives no reply, which is reported below
             process.stdin.write(json.dumps([action, arguments]).encode() + b"\n")
             process.stdin.flush()
-        line = process.stdout.readline()
-        reply = msgspec.json.decode(line, type=Reply) if line else Reply(error=f"exit code {process.wait()}")
+        reply = _read_reply(process)
         if reply.error:
             self.close()
             raise CannotRunError(f"{' '.join(reply.error.split())[:300]} (see {self._log.name})")

@@ -12,8 +12,9 @@ from benchmarks.peers import Job
 from benchmarks.throughput import __main__ as benchmark
 from benchmarks.throughput import options, peers, pool, ratios, report, tuning, worker
 from benchmarks.throughput.case import Counts, split
-from benchmarks.throughput.results import BenchmarkResult, Entry, Setting
+from benchmarks.throughput.results import BenchmarkResult, BenchmarkRun, Entry, Setting
 from qaeval.engine import InputError
+from qaeval.engine.utils.storage import to_json
 
 # tool, variant, percent of fp32's answers, questions a second, milliseconds for one question
 TABLE = [
@@ -83,11 +84,11 @@ def test_the_search_tries_no_batch_that_a_pass_cannot_fill():
 
 @pytest.mark.parametrize(
     ("flags", "timed", "compared"),
-    [("", 200, 200), ("--compared 90", 90, 90), ("--timed 10", 30, 30), ("--timed 10 --compared 1000", 30, 1000)],
+    [("", 100, 100), ("--compared 90", 90, 90), ("--timed 10", 20, 20), ("--timed 10 --compared 1000", 20, 1000)],
 )
 def test_the_question_counts_follow_from_either_flag(flags, timed, compared, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["benchmark", *flags.split()])
-    assert options.plain_counts(options.parse()) == Counts(timed, compared, 3, 12, 16)
+    assert options.plain_counts(options.parse()) == Counts(timed, compared, 2, 12, 16)
 
 
 def test_qaeval_s_identity_follows_its_kernels(monkeypatch, tmp_path):
@@ -107,6 +108,20 @@ def test_a_worker_s_error_becomes_the_reason_and_ends_its_process(monkeypatch, t
         failing.convert(Job("missing", "fp32", "", False, 512, "cpu", str(tmp_path), 1, 1))
     assert not failing.running
     assert "Traceback" in (tmp_path / "missing.log").read_text()
+
+
+@pytest.mark.parametrize(("script", "reason"), [("exec sleep 60", "computed nothing"), ("exit 3", "exit code 3")])
+def test_a_worker_that_stalls_or_dies_does_not_hold_up_the_run(script, reason, monkeypatch, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f"#!/bin/sh\n{script}\n")
+    python.chmod(0o755)
+    monkeypatch.setattr(worker, "python_of", lambda _: python)
+    if "sleep" in script:
+        monkeypatch.setattr(worker, "_STALLED_SECONDS", 0.05)
+    silent = worker.Worker("silent", tmp_path / "silent.log", [])
+    with pytest.raises(peers.CannotRunError, match=reason):
+        silent.convert(Job("silent", "fp32", "", False, 512, "cpu", str(tmp_path), 1, 1))
+    assert not silent.running
 
 
 @pytest.mark.parametrize(("free_gb", "kept"), [(20, 4), (9, 2), (4, 0)])
@@ -129,6 +144,32 @@ def test_skipping_the_plain_cases_needs_their_results(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "argv", ["benchmark", "--full", "--skip-plain", "--out", str(tmp_path)])
     with pytest.raises(InputError, match="needs the results of make bench"):
         benchmark.main()
+
+
+def test_the_cases_of_full_build_on_a_stored_plain_run(result, checkpoint, monkeypatch, capsys, tmp_path):
+    result.entries.append(Entry("openvino", "fp32", Setting(2, 1), 0, 100, 3, [3, 3], [250]))
+    stored = to_json(BenchmarkRun({}, results=[result]))
+    (tmp_path / "bench.json").write_bytes(stored)
+    measured = {}
+
+    def measure(case, entrants, known):
+        measured[case.name] = set(map(str, entrants))
+        assert known[peers.Peer("openvino", "fp32")] == Setting(2, 1)
+        return BenchmarkResult(case.name, case.source, False, case.set, case.length, 3, 3, result.entries, {})
+
+    monkeypatch.setattr(benchmark, "measure", measure)
+    monkeypatch.setattr(benchmark, "_LONG_SET", "SampleLong")
+    monkeypatch.setattr(benchmark.whole_runs, "growth", lambda *_: [])
+    tiny, missing = str(checkpoint("bert")), str(tmp_path / "missing")
+    flags = ["--full", "--skip-plain", "--data", "sample", "--set", "SampleShort", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["benchmark", tiny, "--large", missing, "--large", tiny, *flags])
+    benchmark.main()
+    assert list(measured) == ["examples", "long", "large"]
+    assert measured["examples"] == {"transformers fp32", "transformers examples", "qaeval int16"}
+    assert measured["long"] - measured["large"] == {"openvino fp32"}
+    assert "openvino fp32 did not run: it is not the fastest of any group" in capsys.readouterr().out
+    assert list(json.loads((tmp_path / "bench-extra.json").read_text())["absent"]) == [missing]
+    assert (tmp_path / "bench.json").read_bytes() == stored
 
 
 @pytest.mark.slow
