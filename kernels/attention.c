@@ -105,7 +105,7 @@ bool attend(const Head *given) {
         h.key_stride = stride;
     }
     for (size_t n = 0; n < distances; n++) { /* n is the query minus the key, plus `keys` */
-        size_t shifted = h.keys + h.reach;
+        size_t shifted = h.keys + h.reach - h.position;
         bias[n] = h.bias[n > shifted ? 0 : smaller(shifted - n, 2 * h.reach)];
     }
     for (size_t first = 0; first < h.queries; first += QUERIES)

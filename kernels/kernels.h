@@ -54,6 +54,7 @@ typedef struct {
     float scale;
     const float *bias;        /* [2 * reach + 1], by key minus query, or NULL. A further key is like the last. */
     size_t reach;
+    size_t position;          /* of the first query, counted from the first key. It is below `keys`. */
     bool causal;              /* the bias masks all later keys, so most are not computed */
 } Head;
 

@@ -44,6 +44,7 @@ static const char *sparse_linear(Call *call) { return multiply(call, SPARSE); }
 
 typedef struct {
     Head first;
+    size_t count;
     const float *mask;
     atomic_bool out_of_memory;
 } Heads;
@@ -76,6 +77,36 @@ static const char *attention(Call *call) {
                              .scale = a->scale, .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0,
                              .causal = a->causal}};
     call->threads.run(&call->threads, attend_head, count, &heads);
+    return heads.out_of_memory ? NO_MEMORY : NULL;
+}
+
+static void attend_cached_head(void *shared, size_t number) {
+    Heads *heads = shared;
+    Head h = heads->first;
+    h.query += number * h.size, h.y += number * h.size;
+    h.key += number * h.keys * h.size, h.value += number * h.keys * h.size;
+    if (h.bias) h.bias += number % heads->count * (2 * h.reach + 1);
+    if (!attend(&h)) heads->out_of_memory = true;
+}
+
+/* A decoder step's queries [rows, 1, heads * size] attend over the cached keys and values [rows, heads, steps, size],
+ * whose last step is their own. The bias is [heads, 2 * reach + 1]. */
+static const char *cache_attention(Call *call) {
+    const Tensor *query = &call->inputs[0], *keys = &call->inputs[1], *values = &call->inputs[2], *bias = &call->inputs[3];
+    if (query->rank != 3 || keys->rank != 4 || values->rank != 4 || memcmp(keys->shape, values->shape, 4 * sizeof(int64_t)))
+        return MISFIT;
+    const size_t rows = (size_t)keys->shape[0], count = (size_t)keys->shape[1], steps = (size_t)keys->shape[2];
+    const size_t size = last_axis(keys);
+    if (!steps || query->count != rows * count * size || last_axis(query) != count * size ||
+        (bias->data && (last_axis(bias) % 2 == 0 || bias->count != count * last_axis(bias))))
+        return MISFIT;
+    float *y = make_output(call, count * size);
+    if (!y) return NULL;
+    Heads heads = {.first = {.queries = 1, .keys = steps, .size = size, .query = query->data, .key = keys->data,
+                             .value = values->data, .y = y, .key_stride = size, .scale = call->attributes.scale,
+                             .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0, .position = steps - 1},
+                   .count = count};
+    call->threads.run(&call->threads, attend_cached_head, rows * count, &heads);
     return heads.out_of_memory ? NO_MEMORY : NULL;
 }
 
@@ -122,6 +153,7 @@ const Operator OPERATORS[OPERATOR_COUNT] = {
     {"Int8Linear", "FBFFffIFF", int8_linear},
     {"SparseLinear", "FSFFff", sparse_linear},
     {"Attention", "FFf", attention},
+    {"CacheAttention", "FFFf", cache_attention},
     {"StateAttention", "FFF", state_attention},
     {"Norm", "FFf", norm},
 };

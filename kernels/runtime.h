@@ -34,5 +34,5 @@ typedef struct {
  * runtime has failed, which is then reported. */
 float *make_output(Call *call, size_t last);
 
-enum { OPERATOR_COUNT = 6 };
+enum { OPERATOR_COUNT = 7 };
 extern const Operator OPERATORS[OPERATOR_COUNT];

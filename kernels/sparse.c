@@ -8,6 +8,9 @@
 
 enum { TASK_ROWS = 16, BAND_ROWS = 512, VECTORS = SPARSE_STRIP / 2 / LANES, CHANNEL_BYTES = SPARSE_STRIP * 2 };
 
+/* From this many rows on, most of a strip is needed, and is fetched whole. Fewer rows fetch their own channels ahead. */
+enum { MANY_ROWS = 32, ENTRIES_AHEAD = 16 };
+
 typedef struct {
     uint16_t channel;
     int16_t units;
@@ -56,11 +59,16 @@ static void multiply_strip(void *shared, size_t strip) {
     const Product product = *work->product, *p = &product;
     const size_t strip_bytes = p->channels * CHANNEL_BYTES;
     const char *weights = (const char *)p->weights + strip * strip_bytes;
+    const bool whole = work->count >= MANY_ROWS;
+    for (size_t at = 0; whole && at < strip_bytes; at += LINE) prefetch(weights + at);
     for (size_t n = 0; n < work->count; n++) {
         const Row *row = (const Row *)(work->rows + n * work->row_bytes);
         Ints low[VECTORS] = {{0}}, high[VECTORS] = {{0}};
         for (const Entry *entry = row->entries; entry < row->entries + row->count; entry++) {
             const char *channel = weights + entry->channel * CHANNEL_BYTES;
+            if (!whole && row->entries + row->count - entry > ENTRIES_AHEAD)
+                UNROLL for (int at = 0; at < CHANNEL_BYTES; at += LINE)
+                    __builtin_prefetch(weights + entry[ENTRIES_AHEAD].channel * CHANNEL_BYTES + at);
             Ints both = broadcast(entry);
             Ints for_low = (Ints)SIMD(srli_epi32)((Raw)both, 16), for_high = both & ~0xffff;
             UNROLL for (int v = 0; v < VECTORS; v++) {

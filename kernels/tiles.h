@@ -12,6 +12,8 @@ enum {
     TILE_ROWS = VECTOR_BITS == 512 ? 12 : 6,
     TILE_COLUMNS = 2 * LANES,
     LINE_STEPS = LINE / 4,
+    WEIGHTS_AHEAD = 8 * LINE,
+    INPUT_AHEAD = 2 * TILE_ROWS * LINE,
 };
 
 typedef struct {
@@ -31,9 +33,18 @@ INLINE void fetch_ahead(const Tile *t, size_t line) {
     for (size_t n = 0; n < t->ahead_lines; n++) prefetch(t->ahead + (line * t->ahead_lines + n) * LINE);
 }
 
+/* From the second level of the cache into the first. The CPU's own prefetcher is too late for three streams. */
+INLINE void fetch_near(const char *input, const char *weights, size_t second, int step) {
+    if (VECTOR_BITS < 512) return;
+    __builtin_prefetch(weights + step * LINE + WEIGHTS_AHEAD);
+    __builtin_prefetch(weights + second + step * LINE + WEIGHTS_AHEAD);
+    __builtin_prefetch(input + step * LINE + INPUT_AHEAD);
+}
+
 /* Adds `steps` steps to `sums`. A macro, since the sums are of two types, and a cast would make GCC spill them. */
 #define ADD_STEPS(dot, sums, rows, steps, input, weights, second)                                     \
     for (int step = 0; step < (steps); step++) {                                                      \
+        fetch_near(input, weights, second, step);                                                     \
         Ints left = load_ints((weights) + step * LINE), right = load_ints((weights) + (second) + step * LINE); \
         UNROLL for (int row = 0; row < (rows); row++) {                                               \
             Ints x = broadcast((input) + row * LINE + step * 4);                                      \

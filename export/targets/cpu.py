@@ -10,7 +10,9 @@ from ...engine.artifacts.folder import DECODER_GRAPH
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
 from ..layers.network import Attend, MatMulBuilder, Network, Weights
-from .cpu_base import ATTENTION, CpuGraphsBase, Slots
+from .cpu_base import AttendCached, CpuGraphsBase, Slots
+
+ATTENTION = "com.microsoft.MultiHeadAttention"
 
 
 class CpuGraphs(CpuGraphsBase[Network]):
@@ -51,6 +53,14 @@ class CpuGraphs(CpuGraphsBase[Network]):
             return net.g.op(ATTENTION, query, key, value, num_heads=net.attention.heads, scale=net.attention.scale)
 
         return attend
+
+    def _cached_attention(self, net: Network, position: Value) -> AttendCached:
+        g, bias = net.g, None
+        if net.model.relative_positions:
+            steps = g.op("Add", g.op("Squeeze", position), g.constant(1))
+            bias = net.position_bias(position, g.op("Range", g.constant(0), steps, g.constant(1)), causal=True)
+        options = {"num_heads": net.attention.heads, "scale": net.attention.scale}
+        return lambda qkv, past: g.many(3, ATTENTION, *qkv, None, None, bias, *past, **options)
 
     def _attention_over_states(self, net: Network, slots: Slots) -> Attend:
         """Each head has a plain 2-D product, whose weights the runtime packs once."""

@@ -1,7 +1,7 @@
 """The outline of the graphs for the CPU. An encoder takes one unpadded input, so it needs no mask."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -12,11 +12,10 @@ from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
 from ..layers.network import Attend, Network, Weights
 
-ATTENTION = "com.microsoft.MultiHeadAttention"
-
-
 Net = TypeVar("Net", bound=Network)
 Slots = list[tuple[Value, Value]]  # the encoder's states and their masks
+# A step's query, key and value, and the cached keys and values, give its output and the grown keys and values.
+AttendCached = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 
 
 class CpuGraphsBase(ABC, Generic[Net]):
@@ -36,6 +35,9 @@ class CpuGraphsBase(ABC, Generic[Net]):
 
     @abstractmethod
     def _cross_attention(self, net: Net, memory: Value) -> Attend: ...
+
+    @abstractmethod
+    def _cached_attention(self, net: Net, position: Value) -> AttendCached: ...
 
     @abstractmethod
     def _attention_over_states(self, net: Net, slots: Slots) -> Attend:
@@ -84,10 +86,7 @@ class CpuGraphsBase(ABC, Generic[Net]):
             )
             for n in range(MEMORY_SLOTS)
         ]
-        bias = None
-        if model.relative_positions:
-            steps = g.op("Add", g.op("Squeeze", position), g.constant(1))
-            bias = net.position_bias(position, g.op("Range", g.constant(0), steps, g.constant(1)), causal=True)
+        attend_cached = self._cached_attention(net, position)
         caches: dict[str, Value] = {}
 
         def attend_self(x: Value, layer: int) -> Value:
@@ -95,10 +94,7 @@ class CpuGraphsBase(ABC, Generic[Net]):
                 g.input(f"past_{part}_{layer}", np.float32, ["rows", net.attention.kv_heads, "past", size])
                 for part in ("key", "value")
             ]
-            qkv = net.query_key_value(x, layer)
-            out, caches[f"key_{layer}"], caches[f"value_{layer}"] = g.many(
-                3, ATTENTION, *qkv, None, None, bias, *past, num_heads=heads, scale=net.attention.scale
-            )
+            out, caches[f"key_{layer}"], caches[f"value_{layer}"] = attend_cached(net.query_key_value(x, layer), past)
             return out
 
         states = net.layers(net.embed(tokens, position), attend_self, self._attention_over_states(net, slots))

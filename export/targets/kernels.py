@@ -1,6 +1,6 @@
 """The CPU's graphs in qaeval's own operators. They have the inputs and outputs of the stock ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -12,7 +12,7 @@ from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
 from ..layers.fused import FusedNetwork, Linears
 from ..layers.network import Attend, Weights
-from .cpu_base import CpuGraphsBase, Slots
+from .cpu_base import AttendCached, CpuGraphsBase, Slots
 
 
 class KernelGraphs(CpuGraphsBase[FusedNetwork]):
@@ -32,9 +32,7 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
         return 0
 
     def _self_attention(self, net: FusedNetwork, positions: Value, causal: bool) -> Attend:
-        bias = None
-        if (table := net.bias_table(causal)) is not None:
-            bias = net.g.constant(np.broadcast_to(table, (net.attention.heads, table.shape[1])), np.float32)
+        bias = _bias_table(net, causal)
 
         def attend(x: Value, layer: int) -> Value:
             joined = net.linear(x, layer, "self_query", "self_key", "self_value")
@@ -46,6 +44,17 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
         def attend(x: Value, layer: int) -> Value:
             query = net.linear(x, layer, "cross_query")
             return _attention(net, query, net.linear(memory, layer, "cross_key", "cross_value"))
+
+        return attend
+
+    def _cached_attention(self, net: FusedNetwork, position: Value) -> AttendCached:
+        g, attention, bias = net.g, net.attention, _bias_table(net, causal=True)
+
+        def attend(qkv: Sequence[Value], past: Sequence[Value]) -> Sequence[Value]:
+            query, *new = qkv
+            steps = (g.reshape(part, 0, attention.heads, 1, attention.head_size) for part in new)
+            grown = [g.op("Concat", cache, step, axis=2) for cache, step in zip(past, steps, strict=True)]
+            return g.op("qaeval.CacheAttention", query, *grown, bias, scale=float(attention.scale)), *grown
 
         return attend
 
@@ -66,6 +75,12 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
             return net.linears.grouped(g, joined, np.hsplit(values, heads), bias)
 
         return attend
+
+
+def _bias_table(net: FusedNetwork, causal: bool) -> Value | None:
+    if (table := net.bias_table(causal)) is None:
+        return None
+    return net.g.constant(np.broadcast_to(table, (net.attention.heads, table.shape[1])), np.float32)
 
 
 def _attention(

@@ -214,6 +214,20 @@ def test_attention_over_states_reads_each_row_to_its_length(library, lengths, he
     np.testing.assert_allclose(found, np.reshape(expected, query.shape), atol=1e-5)
 
 
+@pytest.mark.parametrize(("rows", "steps", "reach"), [(0, 3, 0), (1, 1, 4), (3, 9, 4), (2, 140, 0), (2, 3, 128)])
+def test_a_decoder_step_attends_over_its_cache(library, rows, steps, reach):
+    query, keys, values = normal(0, rows, 1, 3 * 7), normal(1, rows, 3, steps, 7), normal(2, rows, 3, steps, 7)
+    table = normal(3, 3, 2 * reach + 1)
+    bias = table[:, np.maximum(np.arange(steps) - (steps - 1), -reach) + reach]
+    found = run_node(library, "CacheAttention", query, keys, values, table if reach else None, scale=0.4, threads=2)
+    expected = [
+        exact_attention(np.hsplit(query[row], 3)[head], keys[row, head], values[row, head], 0.4, bias[head])
+        for row in range(rows)
+        for head in range(3)
+    ]
+    np.testing.assert_allclose(found, np.reshape(expected, query.shape), atol=1e-5)
+
+
 @pytest.mark.parametrize("centred", [False, True])
 @pytest.mark.parametrize(("rows", "channels"), [(0, 4), (1, 1), (3, 37), (70, 768)])
 def test_norms_equal_float64(library, centred, rows, channels):
@@ -236,6 +250,7 @@ def test_tensors_that_do_not_fit_are_refused_and_not_read(library):
         ("SparseLinear", (x, weights, steps, steps), {"columns": 32}),
         ("Attention", (x[None], x[None]), {"columns": 64, "heads": 2}),
         ("StateAttention", (x[None], x[None], steps), {}),
+        ("CacheAttention", (x[None], x[None, None], x[None, None]), {}),
         ("Norm", (x, steps), {}),
     ]:
         with pytest.raises(Exception, match="do not fit together"):
