@@ -18,10 +18,12 @@ PEERS := transformers optimum $(if $(GPU),,ctranslate2 exporters openvino)
 
 install: $(INSTALLED)
 
-$(VENV)/.installed: pyproject.toml constraints.txt setup.py $(wildcard kernels/*.[ch])
+$(VENV)/.dev: EXTRAS := [dev]
+$(VENV)/.dev: $(if $(GPU),$(VENV)/.gpu)
+$(VENV)/.installed $(VENV)/.dev: pyproject.toml constraints.txt setup.py $(wildcard kernels/*.[ch])
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qaeval needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) --editable .
+	$(PIP) --editable '.$(EXTRAS)'
 	touch $@
 
 $(VENV)/.gpu: $(VENV)/.installed
@@ -31,10 +33,6 @@ $(VENV)/.gpu: $(VENV)/.installed
 	$(PIP) --editable '.[tensorrt]' || echo "Warning: TensorRT did not install, so qaeval will run on CUDA. It comes" \
 		"from NVIDIA's own index. To try again, delete $@ and run make." >&2
 	$(BIN)/qaeval doctor
-	touch $@
-
-$(VENV)/.dev: $(INSTALLED)
-	$(PIP) --editable '.[dev]'
 	touch $@
 
 demo: install

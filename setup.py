@@ -7,6 +7,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 _AVX2 = ["-mavx2", "-mfma"]
@@ -24,6 +25,13 @@ class BuildInTurn(build_ext):
     def build_extensions(self) -> None:
         self.parallel = None
         super().build_extensions()
+
+
+class WithoutThisFile(build_py):
+    """The package's folder is the repository's root, so this file would count as one of its modules."""
+
+    def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
+        return [found for found in super().find_package_modules(package, package_dir) if found[1] != "setup"]
 
 
 def _files(pattern: str) -> list[str]:
@@ -44,6 +52,6 @@ if __name__ == "__main__":
             )
             for name, flags in INSTRUCTION_SETS.items()
         ],
-        cmdclass={"build_ext": BuildInTurn},
+        cmdclass={"build_ext": BuildInTurn, "build_py": WithoutThisFile},
         options={"bdist_wheel": {"py_limited_api": "cp311"}},
     )

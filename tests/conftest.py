@@ -7,8 +7,10 @@ from functools import cache
 import pytest
 from hypothesis import settings
 
+from qaeval.api.exporting import cached_export
 from qaeval.cli import main
 from qaeval.engine.kinds.checkpoints import find_backbone, find_checkpoint
+from qaeval.engine.utils.workspace import Workspace
 from qaeval.export.reader import write_reader
 from support import data  # noqa: F401  (it reads QAEVAL_DATA before `isolated` hides it)
 from support.readers import PRESET_BACKBONES
@@ -28,6 +30,23 @@ def isolated(tmp_path, monkeypatch, request):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     yield
     logging.getLogger("qaeval").handlers = []
+
+
+@pytest.fixture
+def shared_exports(tmp_path, tmp_path_factory):
+    """The tests of public readers share the exports and the derived graphs, also across pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-exports"
+    (tmp_path / "workspace").mkdir()
+    for name in ("exports", "cache"):
+        (shared / name).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "workspace" / name).symlink_to(shared / name)
+
+
+@pytest.fixture
+def public(shared_exports):
+    """The reader folder of a public checkpoint."""
+    return cache(lambda name: cached_export(Workspace(), find_checkpoint(name), "cpu", None).path)
 
 
 @pytest.fixture(scope="session")

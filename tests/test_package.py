@@ -61,7 +61,7 @@ def test_running_an_exported_reader_does_not_import_torch(reader, code):
     assert not modules & {"torch", "transformers"}
 
 
-@pytest.mark.parametrize("compiler", [True, False])
+@pytest.mark.parametrize("compiler", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_the_wheel_holds_every_source_and_data_file_and_the_kernels_that_compile(tmp_path, compiler):
     source = tmp_path / "source"
     for part in PARTS:

@@ -25,7 +25,7 @@ def commands(page):
     return [found for block in lines if (found := [words[1:] for words in block if words[:1] == ["qaeval"]])]
 
 
-def test_the_readmes_first_commands_work_from_an_empty_folder(qaeval, tmp_path, monkeypatch):
+def test_the_readmes_first_commands_work_from_an_empty_folder(qaeval, shared_exports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for arguments in commands(ROOT / "README.md")[0]:
         qaeval(*arguments)
@@ -44,7 +44,7 @@ def test_every_command_of_the_manual_parses_and_every_link_leads_somewhere(page)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], heading
 
 
-def test_the_python_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):
+def test_the_python_guide_runs_from_top_to_bottom(shared_exports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..artifacts.folder import GRAPHS_FILE, Calibration, Graphs, ReaderFolder, verify
+from ..artifacts.folder import GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
 from ..backends.choice import Runtime, find_gpu
 from ..backends.kernels import Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
@@ -91,6 +91,7 @@ class Loader:
         require_current(reader)
         gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
         self._verify(stage)
+        verify(reader.path, reader.manifest.files, PROBES_FILE)  # an export may have replaced the folder since
         backend = self._open(stage, length, streams)
         check = partial(check_probes, backend, reader.card, reader.path, stage.precision)
         if gpu := find_gpu(self.runtime.device):

@@ -31,7 +31,10 @@ class Runner(Protocol):
 
 
 class LazyRunner:
-    """Loads a runner when it first gets work. That runner shares the threads and limits of `backend`."""
+    """Loads a runner when it first gets work. That runner shares the threads and limits of `backend`.
+
+    It gets one window a call: with weights that are not packed, a product's rounding depends on its count of rows.
+    """
 
     whole_questions = False
 
@@ -42,7 +45,7 @@ class LazyRunner:
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         with self._lock:
             self._runner = self._runner or self._load()
-        self._runner.run(shard, groups)
+        self._runner.run(shard, [[index] for group in groups for index in group])
 
 
 class BackendRunner:

@@ -76,7 +76,7 @@ class CpuGraphsBase(ABC, Generic[Net]):
         assert model.decoder
         g = GraphBuilder(self.opsets)
         net = self._networks(g, DECODER_GRAPH)(model.decoder)
-        heads, size = net.attention.heads, net.attention.head_size
+        size = net.attention.head_size
         tokens = g.input("tokens", np.int32, ["rows", 1])
         position = g.input("position", np.int64, [1])
         slots = [

@@ -90,7 +90,7 @@ def test_a_failed_cell_is_listed_and_the_others_are_reported(qaeval, plan):
         ('run.length = "long"', 'reader 2, run: length = "long" is not a length'),
         ("run.length = []", "length is an empty list"),
         ('run.precision = "int4"', "int4"),
-        ("run.no-recheck = true", 'no-recheck = true goes with precision = "int8"'),
+        ('run.no-recheck = true\nrun.precision = "fp32"', 'no-recheck = true goes with precision = "int16" or int8'),
         ('run.data = "nowhere.jsonl"', "nowhere.jsonl: no such file"),
         ('run.sets = "One,Three"', "names 'Three'"),
         ("run.max-answer-tokens = 99", "at most 64"),

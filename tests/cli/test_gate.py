@@ -12,35 +12,44 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from qaeval.export import export_reader
 from support.data import ROOT
+from support.readers import slow_except
 
 ALLOWANCE = "--max-changed", 3.9, "--max-f1-drop", 3.9
+DISTILBERT, T5 = "distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small"
 
 
-@pytest.fixture(scope="module", params=["distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small"])
-def guarded(request, tmp_path_factory):
-    """A reader folder that holds both precisions, and its baseline."""
-    folder = export_reader(request.param, tmp_path_factory.mktemp("guarded"), precision="int8")
-    return folder, ROOT / "tests/baselines" / f"{request.param.partition('/')[2]}.json"
+def baseline_of(name):
+    return ROOT / "tests/baselines" / f"{name.partition('/')[2]}.json"
 
 
-@pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_real_readers_keep_their_answers(guarded, qaeval, precision):
-    folder, baseline = guarded
-    results = qaeval("run", "--reader", folder, "--data", "sample", "--precision", precision, "--json").json
-    assert "Passed all 12 checks" in qaeval("check", "latest", "--baseline", baseline, *ALLOWANCE).out
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "int16", "int8"])
+@pytest.mark.parametrize("name", [DISTILBERT, T5])
+def test_real_readers_keep_their_answers(public, qaeval, name, precision):
+    results = qaeval("run", "--reader", public(name), "--data", "sample", "--precision", precision, "--json").json
+    assert "Passed all 12 checks" in qaeval("check", "latest", "--baseline", baseline_of(name), *ALLOWANCE).out
     assert (results["rechecked_share"] or 0) < 0.25
 
 
-def test_damaged_weights_fail_the_gate(guarded, qaeval, tmp_path):
-    folder, baseline = guarded
-    damaged = shutil.copytree(folder, tmp_path / "damaged", ignore=shutil.ignore_patterns("*.onnx*", "export.json"))
+@pytest.mark.parametrize("name", [DISTILBERT, T5])
+def test_by_default_real_readers_keep_their_answers_to_the_short_questions(public, qaeval, name):
+    qaeval("run", "--reader", public(name), "--data", "sample", "--sets", "SampleShort")
+    out = qaeval("check", "latest", "--baseline", baseline_of(name), "--common-questions", *ALLOWANCE).out
+    assert "Passed all" in out
+
+
+@pytest.mark.parametrize("name", slow_except([DISTILBERT, T5], DISTILBERT))
+def test_damaged_weights_fail_the_gate(public, qaeval, tmp_path, name):
+    damaged = shutil.copytree(
+        public(name), tmp_path / "damaged", ignore=shutil.ignore_patterns("*.onnx*", "export.json")
+    )
     weights = load_file(damaged / "model.safetensors")
-    for name in weights:
-        if name.endswith(("SelfAttention.k.weight", "k_lin.weight")):
-            weights[name] = np.ascontiguousarray(weights[name][::-1])
+    for key in weights:
+        if key.endswith(("SelfAttention.k.weight", "k_lin.weight")):
+            weights[key] = np.ascontiguousarray(weights[key][::-1])
     save_file(weights, damaged / "model.safetensors", {"format": "pt"})
-    qaeval("run", "--checkpoint", damaged, "--data", "sample", "--sets", "SampleShort", "--sample", 12)
-    out = qaeval("check", "latest", "--baseline", baseline, "--common-questions", *ALLOWANCE, code=1).out
+    questions = "--data", "sample", "--sets", "SampleShort", "--sample", 12
+    qaeval("run", "--checkpoint", damaged, "--backend", "torch", *questions)
+    out = qaeval("check", "latest", "--baseline", baseline_of(name), "--common-questions", *ALLOWANCE, code=1).out
     assert "FAILED SampleShort, f1" in out

@@ -8,6 +8,7 @@ import filelock
 import msgspec
 import pytest
 
+import qaeval as api
 from qaeval.api.evaluation import command_readers, run_readers
 from qaeval.api.planning import RunOptions
 from qaeval.engine import InputError, Reader
@@ -38,7 +39,7 @@ def run(qaeval, reader, data, tmp_path):
 def test_the_run_folder_holds_what_the_reader_answered(run, qaeval, reader, data, tmp_path, name):
     results, out, questions = run("--json", name=name).json, tmp_path / "run", mixed_questions()
     assert results == json.loads((out / "results.json").read_text())
-    expected = Reader.load(reader(name).path).answer_batch(pairs(questions))
+    expected = api.Reader.load(reader(name).path, precision="int16").answer_batch(pairs(questions))
     predictions = out / "predictions/Mine.json"
     assert json.loads(predictions.read_text()) == {q.id: a.text for q, a in zip(questions, expected, strict=True)}
     contexts = [json.loads(line) for line in (out / "contexts.jsonl").read_bytes().splitlines()]

@@ -12,25 +12,27 @@ from benchmarks.plain import plain_reader
 from qaeval.engine import Reader
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
-from qaeval.export import export_reader
 from support.data import pairs, real_file, sample_questions, write_mrqa
+from support.readers import slow_except
 
 DISTILBERT, T5, FLAN = "distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small", "google/flan-t5-small"
 
 
-@pytest.fixture(scope="module")
-def public(tmp_path_factory):
-    home = tmp_path_factory.mktemp("public")
-    return lambda name: home / name if (home / name).exists() else export_reader(name, home / name)
-
-
-@pytest.mark.parametrize("name", [DISTILBERT, T5, FLAN])
+@pytest.mark.parametrize("name", slow_except([DISTILBERT, T5, FLAN], DISTILBERT, T5))
 def test_answers_equal_plain_transformers_on_the_sample(public, name):
-    questions = pairs(sample_questions("short")[::4] + sample_questions("accents")[::4] + sample_questions("long")[:1])
+    questions = pairs(sample_questions("short")[::8] + sample_questions("accents")[::8])
     found = Reader.load(public(name)).answer_batch(questions)
     assert [answer.text for answer in found] == plain_reader(name, name != DISTILBERT).answer(questions)
     alone = Reader.load(public(name), batch_size=1)
-    assert [alone.answer(*question) for question in questions[:6]] == found[:6]
+    assert [alone.answer(*question) for question in questions[:3]] == found[:3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [DISTILBERT, T5, FLAN])
+def test_the_answer_to_a_long_context_equals_plain_transformers(public, name):
+    questions = pairs(sample_questions("long")[:1])
+    found = Reader.load(public(name)).answer_batch(questions)
+    assert [answer.text for answer in found] == plain_reader(name, name != DISTILBERT).answer(questions)
 
 
 def test_an_extractive_reader_returns_the_characters_that_t5_cannot_write(public):

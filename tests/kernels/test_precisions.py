@@ -10,7 +10,7 @@ from qaeval import engine
 from qaeval.engine.backends import kernels, onnx_cpu
 from support import kernel_builds, tiny
 from support.data import mixed_questions, pairs, read_records
-from support.readers import EVERY_SHAPE, assert_same_answers
+from support.readers import QUICK_SHAPES, assert_same_answers
 
 pytestmark = pytest.mark.skipif(not kernel_builds.installed("avx2"), reason="this machine has no kernels")
 
@@ -34,7 +34,7 @@ def set_threshold(tmp_path, precision, threshold):
     tiny.edit_json(path, calibration=calibration | {"threshold": threshold, "reach": threshold})
 
 
-@pytest.mark.parametrize("name", EVERY_SHAPE)
+@pytest.mark.parametrize("name", QUICK_SHAPES)
 def test_every_family_and_kind_keeps_the_answers_of_fp32(reader, name):
     folder, questions = reader(name).path, pairs(mixed_questions())
     exact = engine.Reader.load(folder).answer_batch(questions)

@@ -28,6 +28,16 @@ EVERY_SHAPE = [
 ]
 
 
+def slow_except(cases, *quick):
+    """Parameters of which only `quick` run in make test, and the others in make test-slow."""
+    assert set(quick) < set(cases)
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
+# One reader for each layout of a graph: an encoder alone, with a decoder for spans, and generation.
+QUICK_SHAPES = slow_except(EVERY_SHAPE, "bert", "flan-span", "t5-gen", "bart-gen")
+
+
 def reader_on(folder, backend, **options):
     settings = kind_of(folder.card).resolve(AnswerOptions(**options), folder.card)
     return Reader(Pipeline.on(backend, folder.card, stored_tokenizer(folder.path), settings))

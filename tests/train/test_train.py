@@ -26,7 +26,7 @@ from qaeval.train.step import collate
 from support import tiny
 from support.data import ROOT, sample_questions, write_mrqa
 from support.on_gpu import check_training
-from support.readers import PRESET_BACKBONES, module_of
+from support.readers import PRESET_BACKBONES, module_of, slow_except
 
 QUESTIONS = sample_questions("short")[:9]
 _NO_DROPOUT = {
@@ -77,7 +77,7 @@ def assert_same_weights(first, second, **tolerance):
     torch.testing.assert_close(found, expected, **tolerance or {"rtol": 0, "atol": 0})
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", slow_except(PRESETS, "bart_e_ext", "bart_ed_gen", "electra"))
 def test_each_preset_learns_questions_by_heart_and_answers_them_after_export(qaeval, tmp_path, preset):
     backbone = without_dropout(PRESET_BACKBONES[preset], tmp_path / "backbone")
     rate, epochs = (1.5e-2, 170 if preset == "t5_ed_gen" else 90) if preset.startswith("t5") else (1e-2, 60)
@@ -130,6 +130,7 @@ def test_a_stopped_training_ends_with_the_weights_of_an_unbroken_one(train, tmp_
     assert not (tmp_path / "out/unfinished").exists()
 
 
+@pytest.mark.slow
 def test_a_training_survives_kill_9(qaeval, checkpoint, data, tmp_path):
     command = ["train", "--reader", "roberta", "--backbone", checkpoint("roberta"), "--data", data, "--epochs", 25]
     command += ["--batch-size", 4, "--precision", "fp32", "--out"]
@@ -144,6 +145,7 @@ def test_a_training_survives_kill_9(qaeval, checkpoint, data, tmp_path):
     assert_same_weights(tmp_path / "killed", tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_gradient_of_one_with_twice_the_batch(data, tmp_path):
     """Two take 4 rows each where one takes 8. Of the ninth question's update, one of the two gets no row."""
     backbone = without_dropout("bart-gen", tmp_path / "backbone")
@@ -333,6 +335,7 @@ def test_a_reader_whose_folder_was_given_to_another_is_gone(train, qaeval):
     assert "not a preset or a trained reader" in qaeval("export", "--reader", "first", code=2).err
 
 
+@pytest.mark.slow
 def test_mixed_precision_follows_fp32_closely(train, checkpoint, data, tmp_path):
     """In a process of its own, whose CPU is said to have bf16. PyTorch emulates it where it has not."""
     train(preset="bart_ed_gen", out="full")

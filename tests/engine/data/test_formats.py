@@ -303,7 +303,7 @@ def bomb(start, filler, megabytes):
     [
         (b'{"context": "', b"a", 4000, "line 1 is over 128 MiB"),
         (CLEAN["jsonl"].encode(), b"a", 4000, "line 4 is over 16 MiB"),
-        (CLEAN["mrqa"].encode(), b"\n", 4000, "200 times its size"),
+        pytest.param(CLEAN["mrqa"].encode(), b"\n", 4000, "200 times its size", marks=pytest.mark.slow),
         (b"[", b"[],", 100, "values in one piece"),
         (b"", b'{"a":', 1, "nested too deeply"),
         (b"[NaN", b'""', 60, "not valid JSON"),

@@ -110,6 +110,7 @@ def test_tokenized_training_data(qaeval, training, tmp_path):
         assert (tmp_path / "out/model.safetensors").read_bytes() == weights
 
 
+@pytest.mark.slow
 def test_derived_graphs_and_cached_exports(qaeval, checkpoint, tmp_path):
     command = "run", "--checkpoint", checkpoint("bert"), "--precision", "int8", "--data", "sample", "--limit", 1
     qaeval(*command, "--out", tmp_path / "run")

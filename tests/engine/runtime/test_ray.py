@@ -44,7 +44,8 @@ def scene(qaeval, reader, tmp_path):
     return play
 
 
-@pytest.mark.parametrize("name", ["local", pytest.param("cluster", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["local", "cluster"])
 def test_with_a_worker_killed_midway_it_equals_the_plain_run(scene, tmp_path, name):
     outcome = scene(name)
     assert (outcome["code"], outcome["unroutable"]) == (0, 0), outcome["said"]

@@ -50,7 +50,7 @@ def test_a_tokenizer_that_loses_nothing_changes_nothing():
     assert restore_text(text.ids(["So Paulo"])[0], "In São Paulo.", text) == "So Paulo"
 
 
-def test_it_is_off_by_default_recorded_and_gains_on_accented_answers(qaeval, tmp_path):
+def test_it_is_off_by_default_recorded_and_gains_on_accented_answers(qaeval, shared_exports, tmp_path):
     options = "--checkpoint", T5, "--data", "sample", "--sets", "SampleAccents", "--json"
     plain, restored = (
         qaeval("run", *options, "--out", tmp_path / o, *more).json for o, *more in (["a"], ["b", "--restore-text"])

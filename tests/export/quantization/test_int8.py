@@ -15,7 +15,7 @@ from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.quantization import int8, thresholds
 from support import tiny
 from support.data import mixed_questions, pairs, read_records, sample_questions, write_mrqa
-from support.readers import EVERY_SHAPE
+from support.readers import EVERY_SHAPE, slow_except
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_the_threshold_lets_through_the_share_of_changes_that_it_is_set_for():
     assert (leads < -threshold).mean() == pytest.approx(0.004, rel=0.15)
 
 
-@pytest.mark.parametrize("name", EVERY_SHAPE)
+@pytest.mark.parametrize("name", slow_except(EVERY_SHAPE, "bert", "t5-gen"))
 def test_int8_keeps_the_answers_of_fp32(reader, quantized, name):
     questions = unseen_pairs()
     exact, found = (Reader.load(folder).answer_batch(questions) for folder in (reader(name).path, quantized(name)))
@@ -85,7 +85,7 @@ def test_int8_keeps_the_answers_of_fp32(reader, quantized, name):
             assert (a.text, a.confidence, a.margin) == (b.text, b.confidence, b.margin)
 
 
-@pytest.mark.parametrize("name", ["bert", "bart-span", "t5-gen", "bart-gen"])
+@pytest.mark.parametrize("name", slow_except(["bert", "bart-span", "t5-gen", "bart-gen"], "bert", "t5-gen"))
 def test_answers_do_not_depend_on_batch_size_order_or_neighbours(quantized, name):
     questions = pairs(mixed_questions())
     together = Reader.load(quantized(name)).answer_batch(questions)

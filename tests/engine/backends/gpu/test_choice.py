@@ -42,7 +42,7 @@ def test_defaults_on_a_gpu(fake_gpu, reader, monkeypatch):
     bert, t5 = reader("bert").card, reader("t5-gen").card
     assert choose_runtime(bert, None, None, None)[0] == Runtime("tensorrt", "cuda:0", "fp16")
     assert choose_runtime(t5, None, None, None)[0] == Runtime("tensorrt", "cuda:0", "bf16")
-    assert choose_runtime(t5, None, "cpu", None)[0] == Runtime("onnx", "cpu", "fp32")
+    assert choose_runtime(t5, None, "cpu", "fp32")[0] == Runtime("onnx", "cpu", "fp32")
     fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], capability=(7, 5))
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_loads", lambda index: True)

@@ -9,9 +9,9 @@ import pytest
 
 from support import idle_cuda
 from support.data import ROOT
-from support.readers import EVERY_SHAPE
+from support.readers import QUICK_SHAPES
 
-CASES = [(name, precision) for name in EVERY_SHAPE for precision in ("fp32", "fp16", "bf16")]
+PRECISIONS = ("fp32", "fp16", "bf16")
 
 
 @pytest.fixture(scope="module")
@@ -29,14 +29,18 @@ def on_idle_gpu(nvidia_wheels, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def dry_runs(on_idle_gpu, reader, graphs):
-    folders = [(str(reader(name).path), str(graphs(name, "cuda", precision)[0])) for name, precision in CASES]
+def dry_runs(on_idle_gpu, reader, graphs, request):
+    """One process runs the cases of all the selected tests."""
+    selected = (item.callspec.params for item in request.session.items if "dry_runs" in item.fixturenames)
+    cases = [(params["name"], params["precision"]) for params in selected]
+    folders = [(str(reader(name).path), str(graphs(name, "cuda", precision)[0])) for name, precision in cases]
     done = on_idle_gpu(ROOT / "tests/support/cuda_dry_run.py", json.dumps(folders))
     assert done.returncode == 0, done.stderr[-3000:]
-    return dict(zip(CASES, json.loads(done.stdout.splitlines()[-1]), strict=True))
+    return dict(zip(cases, json.loads(done.stdout.splitlines()[-1]), strict=True))
 
 
-@pytest.mark.parametrize(("name", "precision"), CASES)
+@pytest.mark.parametrize("name", QUICK_SHAPES)
+@pytest.mark.parametrize("precision", PRECISIONS)
 def test_no_compute_node_is_placed_on_the_cpu_and_the_bindings_are_accepted(dry_runs, name, precision):
     found = dry_runs[name, precision]
     on_gpu, on_cpu = (found["placed"].get(f"{place}ExecutionProvider", []) for place in ("CUDA", "CPU"))

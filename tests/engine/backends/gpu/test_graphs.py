@@ -24,13 +24,13 @@ from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.selection import add_span_search
 from support import tiny
 from support.data import mixed_questions, pairs, real_file, sample_questions
-from support.readers import EVERY_SHAPE, assert_same_answers, graph_files, module_of, reader_on
+from support.readers import QUICK_SHAPES, assert_same_answers, graph_files, module_of, reader_on
 from support.spans import assert_equals_brute_force, span_cases
 
 QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
 
 
-@pytest.mark.parametrize("name", EVERY_SHAPE)
+@pytest.mark.parametrize("name", QUICK_SHAPES)
 @pytest.mark.parametrize("target", ["cuda", "tensorrt"])
 def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target):
     source, (folder, described) = reader(name), graphs(name, target, "fp32")

@@ -5,12 +5,12 @@ import pytest
 
 from benchmarks.tensorrt_build import build_on_rtx
 from qaeval.engine.backends.gpu.shapes import Budget
-from support.readers import EVERY_SHAPE
+from support.readers import QUICK_SHAPES, slow_except
 
 pytestmark = [pytest.mark.usefixtures("nvidia_wheels"), pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 
-@pytest.mark.parametrize("name", EVERY_SHAPE)
+@pytest.mark.parametrize("name", QUICK_SHAPES)
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_half_precision_graphs_build_with_every_attention_fused(graphs, name, precision):
     for path in graphs(name, "tensorrt", precision)[0].glob("*.onnx"):
@@ -20,7 +20,7 @@ def test_half_precision_graphs_build_with_every_attention_fused(graphs, name, pr
         assert fused == attention >= 2
 
 
-@pytest.mark.parametrize("name", ["bert", "t5-span", "t5-gen", "bart-gen"])
+@pytest.mark.parametrize("name", slow_except(["bert", "t5-span", "t5-gen", "bart-gen"], "bert"))
 def test_fp32_graphs_build_with_a_profile_for_every_bucket(reader, graphs, name):
     folder, described = graphs(name, "tensorrt", "fp32")
     budget = Budget.fit(described.geometry, reader(name).card.max_length, 40 << 30)

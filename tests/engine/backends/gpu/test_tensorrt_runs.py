@@ -63,7 +63,7 @@ def test_export_without_a_gpu_says_that_plans_come_later(qaeval, checkpoint, tmp
     outcome = qaeval("export", "--checkpoint", checkpoint("t5-span"), "--target", "tensorrt", "--out", tmp_path / "out")
     assert "plans will be built at the first run" in outcome.err
     assert "for tensorrt in bf16" in outcome.out
-    assert "on cpu in fp32" in qaeval("run", "--reader", tmp_path / "out", "--data", "sample", "--limit", 1).out
+    assert "onnx on cpu" in qaeval("run", "--reader", tmp_path / "out", "--data", "sample", "--limit", 1).out
     with pytest.raises(InputError, match="no NVIDIA GPU"):
         Reader.load(tmp_path / "out")
     with pytest.raises(InputError, match="--target cpu"):
