@@ -61,7 +61,7 @@ def test_the_run_folder_holds_what_the_reader_answered(run, qaeval, reader, data
         1,
         "onnx",
         "cpu",
-        "fp32",
+        "int16",
     )
 
 

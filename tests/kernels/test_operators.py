@@ -273,7 +273,8 @@ if not SANITIZED:
         for first, *others in zip(*(outputs(libraries(name)) for name in NAMES), strict=True):
             assert all((other == first).all() for other in others)
 
-    @pytest.mark.parametrize("name", [NAMES[0], *(pytest.param(name, marks=pytest.mark.slow) for name in NAMES[1:])])
+    @pytest.mark.slow
+    @pytest.mark.parametrize("name", NAMES)
     def test_all_of_this_passes_under_address_sanitizer(name, tmp_path):
         library = kernel_builds.build(name, tmp_path / "sanitized.so", "-O0", "-g1", "-fsanitize=address")
         ask = [[*kernel_builds.COMPILER, f"-print-file-name={file}"] for file in ("libasan.so", "libstdc++.so.6")]

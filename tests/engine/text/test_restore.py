@@ -50,6 +50,7 @@ def test_a_tokenizer_that_loses_nothing_changes_nothing():
     assert restore_text(text.ids(["So Paulo"])[0], "In São Paulo.", text) == "So Paulo"
 
 
+@pytest.mark.slow
 def test_it_is_off_by_default_recorded_and_gains_on_accented_answers(qaeval, shared_exports, tmp_path):
     options = "--checkpoint", T5, "--data", "sample", "--sets", "SampleAccents", "--json"
     plain, restored = (
