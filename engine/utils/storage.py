@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -18,6 +20,7 @@ from .progress import log
 
 FORMAT = 1
 _RESTORE = "Restore the file, or make it again."
+_SETTLED_SECONDS = 3  # some file systems keep times to two seconds
 
 
 class Document(msgspec.Struct, frozen=True, kw_only=True):
@@ -109,6 +112,19 @@ def read_document(path: Path, kind: type[D], given_as: str | None = None, fix: s
 
 
 def file_hash(path: Path) -> str:
+    """A process reads a file again only if it has changed, or is so new that its times might not show a change."""
+    now = path.stat()
+    if time.time() - now.st_ctime < _SETTLED_SECONDS:
+        return _read_hash(path)
+    return _hash_of_version(path, (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
+
+
+@lru_cache(maxsize=256)
+def _hash_of_version(path: Path, version: tuple[int, ...]) -> str:
+    return _read_hash(path)
+
+
+def _read_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

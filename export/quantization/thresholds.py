@@ -13,6 +13,7 @@ from ...engine.utils.errors import RunError
 _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
 _HARD_DENSITY = 1.0  # the least share of such a set's questions that is assumed in each logit of margin near 0
 _ACROSS_WINDOWS = 0.4  # rivals in other windows are that much rarer
+_GENERATION_SAFETY = 2  # on text unlike the bundled one, a decoder's errors are larger, and any step can go wrong
 _WORST_ERROR = 1.0
 _INT16_LEAST_THRESHOLD, _INT16_SAFETY = 0.02, 4
 
@@ -46,6 +47,8 @@ def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]
     if kind_of(card).windowed:  # all scores of one window also move together, which its margin does not show
         shifts = np.array([b.values[0][2] - a.values[0][2] for a, b in zip(expected, found, strict=True)])
         reach = max(threshold, safe_margin((shifts[:, None] - shifts).ravel(), _ACROSS_WINDOWS * density))
+    else:
+        threshold = reach = _GENERATION_SAFETY * threshold
     return Calibration(len(expected), typical, threshold, reach, tolerance=round(3 * worst + 0.01, 3))
 
 
