@@ -49,7 +49,7 @@ test-slow: $(VENV)/.dev test-optimum
 # The optimum extra holds transformers at 4.57, so this runs the whole suite on that release too.
 $(VENV)-4.57/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	grep -viE '^(transformers|huggingface.hub|tokenizers)==' constraints.txt > $(@D)/constraints.txt
+	grep -viE '^(transformers|huggingface.hub|tokenizers|datasets|fsspec|dill|multiprocess)==' constraints.txt > $(@D)/constraints.txt
 	$(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --constraint $(@D)/constraints.txt --editable '.[dev,optimum]'
 	touch $@
 
