@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -19,6 +19,7 @@ from .seen import SEEN_FILE
 _SPAN_HEAD = "ForQuestionAnswering"
 _TRAINER_STATE = "trainer_state.json"
 _SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, SEEN_FILE, "*tokens*.json", "vocab.*", "merges.txt")
+_NEEDED_FILES = ("config.json", "tokenizer_config.json", CARD_FILE, SEEN_FILE)  # where the checkpoint has them
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 
@@ -90,16 +91,20 @@ def _in_trainer_folder(folder: Path) -> Path:
 
 
 def _download(name: str, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download, utils
+    from huggingface_hub import errors, snapshot_download, utils
 
+    fetch = partial(snapshot_download, name, ignore_patterns=["*/*"])
     quieted = not shows_progress() and not utils.are_progress_bars_disabled()
     if quieted:
         with warnings.catch_warnings(action="ignore"):  # that a variable overrules this
             utils.disable_progress_bars()
     try:
         for files in [[pattern] for pattern in _WEIGHT_FILES] if weights else [[]]:
-            patterns = [*_SMALL_FILES, *_TOKENIZER_FILES, *files]
-            folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
+            try:
+                folder = Path(fetch(allow_patterns=[*_SMALL_FILES, *_TOKENIZER_FILES, *files]))
+            except getattr(errors, "IncompleteSnapshotError", ()):
+                # Offline. transformers leaves out of the cache what it does not read, such as a second vocabulary.
+                folder = Path(fetch(allow_patterns=[*_NEEDED_FILES, *files]))
             if _weights(folder):
                 break
     except Exception as error:  # the Hub client raises its HTTP library's errors, which change between versions

@@ -5,13 +5,16 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
+import huggingface_hub.errors
 import pytest
 import torch
 import transformers
 
 from benchmarks.plain import PlainSpanReader
-from qaeval.engine import Reader
+from qaeval.engine import InputError, Reader
+from qaeval.engine.artifacts.checkpoint import locate_checkpoint
 from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.export import export_reader
 from support import tiny
@@ -105,3 +108,15 @@ def test_without_the_extra_the_error_says_how_to_get_it(qaeval, tmp_path):
     assert (
         "pip install '.[optimum]'" in qaeval("export", "--checkpoint", save_other("albert", tmp_path / "m"), code=2).err
     )
+
+
+@pytest.mark.parametrize(("missing", "opens"), [("vocab.txt", True), ("tokenizer_config.json", False)])
+def test_offline_a_cache_may_lack_only_what_is_not_read(tmp_path, monkeypatch, missing, opens):
+    name = "distilbert/distilbert-base-cased-distilled-squad"
+    if not hasattr(huggingface_hub.errors, "IncompleteSnapshotError"):
+        pytest.skip("this huggingface_hub does not check a cache against the Hub's list of files")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    (locate_checkpoint(name, weights=False)[0] / missing).unlink()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with nullcontext() if opens else pytest.raises(InputError, match="is incomplete"):
+        assert locate_checkpoint(name, weights=False)[1]["model_type"] == "distilbert"
