@@ -86,7 +86,10 @@ def peak_in(status):
 def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name):
     (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000)).sets
     data = write_mrqa(tmp_path / "data.jsonl", [*sample_questions("long")[:2], *squad.questions()])
-    few, many = (peak_memory("run", "--reader", public(name), "--data", data, "--limit", n) for n in (100, 1000))
+    # A near tie would load fp32's weights as well, which more questions only make likelier.
+    command = "run", "--reader", public(name), "--data", data, "--no-recheck", "--limit"
+    peak_memory(*command, 1)  # it derives the graphs
+    few, many = peak_memory(*command, 100), peak_memory(*command, 1000)
     weights = (public(name) / "model.safetensors").stat().st_size
     print(f"{name}: weights {weights / 1e6:.0f} MB, peak {few / 1e6:.0f} MB, and {many / 1e6:.0f} MB with ten times")
     assert many < min(2 * weights + 1e9, 1.2 * few)
