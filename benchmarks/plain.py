@@ -41,17 +41,17 @@ class PlainSpanReader(_Plain):
     auto_model = transformers.AutoModelForQuestionAnswering
     overlap, cap = 128, 30
 
-    def _windows(self, question: str, context: str) -> Iterator[tuple[Inputs, int, list[tuple[int, int]]]]:
+    def _windows(self, encoded: Any, number: int) -> Iterator[tuple[Inputs, int, list[tuple[int, int]]]]:
         """Inputs, where their context starts, and its offsets. Some tokenizers releases lose overflowing text."""
-        whole = self.tokenizer(question.strip(), context, return_offsets_mapping=True, verbose=False)
-        inside = [i for i, sequence in enumerate(whole.sequence_ids()) if sequence == 1]
+        whole = {name: column[number] for name, column in encoded.items()}
+        inside = [i for i, sequence in enumerate(encoded.sequence_ids(number)) if sequence == 1]
         first, stop = inside[0], inside[-1] + 1
         room = self.length - (len(whole["input_ids"]) - len(inside))
         names = [name for name in self.tokenizer.model_input_names if name in whole]
         # SentencePiece's bare word start stands for no character, but carries the offsets of the next one.
         offsets = [
             (left, left if token == "▁" else right)
-            for token, (left, right) in zip(whole.tokens(), whole["offset_mapping"], strict=True)
+            for token, (left, right) in zip(encoded.tokens(number), whole["offset_mapping"], strict=True)
         ]
         for start in range(first, stop, room - self.overlap):
             end = min(start + room, stop)
@@ -61,19 +61,24 @@ class PlainSpanReader(_Plain):
                 break
 
     def answer(self, pairs: Sequence[Pair], batch_size: int = 8, streams: int = 1) -> list[str]:
-        windows = [(number, *window) for number, pair in enumerate(pairs) for window in self._windows(*pair)]
+        questions, contexts = [question.strip() for question, _ in pairs], [context for _, context in pairs]
+        encoded = self.tokenizer(questions, contexts, return_offsets_mapping=True, verbose=False)
+        windows = [(number, *window) for number in range(len(pairs)) for window in self._windows(encoded, number)]
 
         def best_spans(batch: list[int]) -> list[tuple[float, str]]:
+            """The whole batch is searched at once, where the model's outputs are."""
             output = self.model(**self._pad([windows[i][1] for i in batch]))
-            starts, ends, found = output.start_logits.float().cpu(), output.end_logits.float().cpu(), []
-            for row, index in enumerate(batch):
+            starts, ends = output.start_logits.float(), output.end_logits.float()
+            limits = torch.tensor([(windows[i][2], len(windows[i][3])) for i in batch], device=starts.device)
+            places = torch.arange(starts.shape[1], device=starts.device) - limits[:, :1]
+            outside = (places < 0) | (places >= limits[:, 1:])
+            ends = torch.nn.functional.pad(ends.masked_fill(outside, -torch.inf), (0, self.cap - 1), value=-torch.inf)
+            scores = starts.masked_fill(outside, -torch.inf)[..., None] + ends.unfold(1, self.cap, 1)
+            top, found = scores.flatten(1).max(dim=1), []
+            for index, score, place in zip(batch, top.values.tolist(), top.indices.tolist(), strict=True):
                 number, _, first, offsets = windows[index]
-                inside = slice(first, first + len(offsets))
-                scores = starts[row, inside, None] + ends[row, None, inside]
-                allowed = torch.ones_like(scores, dtype=torch.bool).triu().tril(self.cap - 1)
-                start, end = divmod(int(scores.masked_fill(~allowed, -torch.inf).argmax()), len(offsets))
-                text = pairs[number][1][offsets[start][0] : offsets[end][1]]
-                found.append((float(scores[start, end]), text.strip()))
+                start, extent = divmod(place - first * self.cap, self.cap)
+                found.append((score, pairs[number][1][offsets[start][0] : offsets[start + extent][1]].strip()))
             return found
 
         best = [(-torch.inf, "")] * len(pairs)

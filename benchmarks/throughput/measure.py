@@ -34,6 +34,8 @@ def _passes(
             if who not in pool.absent:
                 with pool.turn(who) as worker:
                     job, batch_size = jobs[who]
+                    if job.device != "cpu":  # a GPU's libraries build a plan at the first sight of each shape
+                        worker.answer(job, questions, batch_size)
                     time.sleep(_PAUSE)
                     replies[who].append(worker.answer(job, questions, batch_size))
         order.reverse()

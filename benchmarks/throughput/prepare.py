@@ -43,7 +43,10 @@ def convert(case: BenchmarkCase, peers: list[Peer], pool: WorkerPool) -> None:
 def _search(case: BenchmarkCase, who: Peer, worker: Worker, known: Setting | None) -> Setting:
     def seconds(setting: Setting, count: int) -> float:
         questions = similar_lengths(case.slices[0], count)
-        return worker.answer(case.job(who, setting.streams), questions, setting.batch_size).seconds[0]
+        trial = partial(worker.answer, case.job(who, setting.streams), questions, setting.batch_size)
+        if case.device != "cpu":
+            trial()  # as before a timed pass
+        return trial().seconds[0]
 
     start = known or usual_setting(case.generative, case.device == "cpu")
     best = climb(start, seconds, case.counts.trial, len(case.slices[0]), vary_streams=not known)
