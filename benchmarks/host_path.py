@@ -17,7 +17,8 @@ from tokenizers import Tokenizer
 
 from qaeval.engine.artifacts.folder import TOKENIZER_FILE, MemoryProfile, ReaderFolder
 from qaeval.engine.backends.choice import Runtime
-from qaeval.engine.backends.gpu.shapes import Budget
+from qaeval.engine.backends.gpu.backend import IN_FLIGHT
+from qaeval.engine.backends.gpu.shapes import MAX_TOKENS, Budget
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
 from qaeval.engine.kinds import kind_of
@@ -36,13 +37,14 @@ _PAIRS_AT_ONCE = 1024
 
 class InstantBackend:
     def __init__(self, max_length: int) -> None:
-        self.limits = Budget.fit(MemoryProfile(0, 0, 0, 0, 1, 0), max_length, 1 << 40).limits  # memory is no limit
-        self.threads: Executor = ThreadPoolExecutor(1)
-        self.tokens = self.padded = 0
+        self.limits = Budget.fit(MemoryProfile(0, 0, 0, 0, 1, 0), max_length, 1 << 40).limits(
+            IN_FLIGHT
+        )  # memory is no limit
+        self.threads: Executor = ThreadPoolExecutor(IN_FLIGHT)
+        self.batches: list[tuple[int, int]] = []  # the tokens of each, without padding and with it
 
     def spans(self, batch: Batch, cap: int) -> Spans:
-        self.tokens += int(batch.bounds[:, 0].sum())
-        self.padded += batch.rows * self.limits.width(batch.width)
+        self.batches.append((len(batch.ids), batch.rows * self.limits.width(batch.width)))
         start, zeros = batch.bounds[:, CONTEXT_START], np.zeros(batch.rows, np.float32)
         return Spans(start, np.minimum(start + 2, batch.bounds[:, CONTEXT_END] - 1), zeros, zeros, zeros)
 
@@ -86,7 +88,8 @@ def main() -> None:
     for name, rates in (("host path, without repeated questions", host), ("encoding the pairs", encoding)):
         print(f"{name}: {median(rates):,.0f} questions/s ({min(rates):,.0f} to {max(rates):,.0f})")
     print(f"{len(pairs):,} questions: {median(host) / median(encoding):.2f} times the rate")
-    print(f"padding: {100 * (1 - backend.tokens / backend.padded):.1f}% of the tokens sent")
+    tokens, padded = np.mean(backend.batches, axis=0)
+    print(f"a batch: {tokens:,.0f} tokens of at most {MAX_TOKENS:,}, and {1 - tokens / padded:.1%} of padding")
 
 
 if __name__ == "__main__":

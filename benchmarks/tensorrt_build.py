@@ -5,12 +5,12 @@ import re
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from qaeval.engine import RunError
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.gpu.plans import EngineBuilder, profiles_for
 from qaeval.engine.backends.gpu.shapes import Budget
-from qaeval.engine.types import Precision
 
 from .common import launch, timed
 
@@ -22,16 +22,25 @@ def _builder() -> EngineBuilder:
     return EngineBuilder(tensorrt_rtx, keep_all=True)
 
 
-def build_on_rtx(graph: Path, budget: Budget, precision: Precision) -> tuple[int, int]:
-    """The plan's bytes, and its fused attention kernels over all profiles. Only the log tells of those."""
+class Built(NamedTuple):
+    size: int  # in bytes
+    fused: int  # attention kernels, over all profiles
+    with_lengths: int  # those of them that read the rows' lengths,
+    with_padding_row: int  # those that read one row of a mask for each input,
+    with_square_mask: int  # and those that read a mask by row, query and key
+
+
+def build_on_rtx(graph: Path, budget: Budget) -> Built:
     builder = _builder()
     builder.messages.clear()
     with TemporaryDirectory() as scratch:
-        plan = builder.build(graph, profiles_for(budget), precision, Path(scratch) / "timings")
+        plan = builder.build(graph, profiles_for(budget), Path(scratch) / "timings")
     if faults := [message for message in builder.messages if "not self-consistent" in message]:
         raise RunError(faults[0])  # TensorRT itself only warns
     final_layers = "\n".join(message for message in builder.messages if message.startswith("Layers:"))
-    return plan.nbytes, len(re.findall(r"(?m)^Name: _gem[mv]_mha", final_layers))
+    fused = re.findall(r"(?m)^Name: _gem[mv]_mha.*", final_layers)  # only the log tells of them
+    inputs = "Name: lengths", r"Dimensions: \[-1,1,1,", r"Dimensions: \[-1,\d+,-1,-1\]"
+    return Built(plan.nbytes, len(fused), *(sum(bool(re.search(kind, line)) for line in fused) for kind in inputs))
 
 
 def main() -> None:
@@ -44,8 +53,8 @@ def main() -> None:
         parser.error(f"{options.folder} was not exported with --target tensorrt")
     budget = Budget.fit(reader.graphs.geometry, reader.card.max_length, options.memory_gb << 30)
     for graph in sorted(reader.path.glob("*.onnx")):
-        (size, fused), seconds = timed(build_on_rtx, graph, budget, reader.graphs.precision)
-        print(f"{graph.name}: {seconds:.1f} s, {size / 1e6:.0f} MB, {fused} fused attentions, rows {budget.rows}")
+        built, seconds = timed(build_on_rtx, graph, budget)
+        print(f"{graph.name}: {seconds:.1f} s, rows {budget.rows}, {built}")
 
 
 if __name__ == "__main__":

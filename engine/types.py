@@ -65,6 +65,11 @@ class Batch:
         ids[np.arange(width) < self.lengths[:, None]] = self.ids
         return ids
 
+    def part(self, start: int, stop: int, min_width: int = 0) -> "Batch":
+        """The rows from `start` up to `stop`."""
+        offsets = self.offsets
+        return Batch(self.ids[offsets[start] : offsets[stop]], self.bounds[start:stop], min_width)
+
     def split(self) -> list["Batch"]:
         """Each row as a batch of its own."""
         ends = pairwise(self.offsets.tolist())
@@ -91,6 +96,12 @@ class Tokens(NamedTuple):
     token: np.ndarray
     margin: np.ndarray  # over the second best token
     log_probability: np.ndarray
+
+    @classmethod
+    def unwritten(cls, steps: int, rows: int) -> "Tokens":
+        """Whole generations, as arrays [steps, rows]. An end token is held as `FINISHED`, with its scores."""
+        shape = steps, rows
+        return cls(np.full(shape, FINISHED, np.int32), np.full(shape, MAX_MARGIN), np.zeros(shape))
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):

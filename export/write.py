@@ -33,7 +33,8 @@ from .quantization.linear import Int16Linears
 from .quantization.thresholds import int16_thresholds
 from .targets import save_graphs
 from .targets.cpu import CpuGraphs
-from .targets.gpu import GpuGraphs, attention_form
+from .targets.gpu import GpuGraphs
+from .targets.gpu_attention import attention_form
 from .targets.kernels import KernelGraphs
 
 

@@ -6,10 +6,11 @@ from statistics import fmean
 
 import torch
 
+from ..engine.backends.gpu.backend import IN_FLIGHT
 from ..engine.backends.protocol import Backend
 from ..engine.backends.pytorch.cpu import TorchCpuBackend
+from ..engine.backends.pytorch.gpu import open_torch_backend
 from ..engine.backends.pytorch.modules import ReaderModule
-from ..engine.backends.pytorch.padded import TorchGpuBackend
 from ..engine.data.sets import QuestionSet
 from ..engine.metrics import score_answer
 from ..engine.runtime.pipeline import Pipeline
@@ -25,10 +26,8 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     backend: Backend
     if device.on_gpu:
         module.zero_grad()
-        # That backend lowers the weights' precision, so it gets a copy.
-        backend = TorchGpuBackend(
-            copy.deepcopy(module), str(accelerator.device), device.precision, device.free_memory()
-        )
+        weights = module if module.family.native else copy.deepcopy(module)  # another family's are changed in place
+        backend = open_torch_backend(weights, str(accelerator.device), device.precision, settings.length, IN_FLIGHT)
     else:
         backend = TorchCpuBackend(module)
     means = []

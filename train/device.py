@@ -9,8 +9,8 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from ..engine.artifacts.card import Card
 from ..engine.backends.choice import find_gpu
+from ..engine.backends.pytorch.device import avoid_attention_plans, free_gpu_memory
 from ..engine.backends.pytorch.modules import ReaderModule
-from ..engine.backends.pytorch.padded import avoid_attention_plans, free_gpu_memory
 from ..engine.backends.registry import BACKENDS
 from ..engine.families import get_family
 from ..engine.types import FloatPrecision

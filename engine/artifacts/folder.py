@@ -27,7 +27,7 @@ MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many ru
 
 # Raise a target's version when the inputs, outputs or arithmetic of its graphs change. `run` then makes new graphs from
 # an older folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
-# In version 2, a GPU's decoder takes the first row's position for all rows.
+# In version 2, a GPU's graphs take masks and a `cap`, and its decoder takes the first row's position for all rows.
 GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 3, "tensorrt": 3}
 OLDEST_GRAPH_VERSION = 2  # that a release has written
 
@@ -59,6 +59,7 @@ class MemoryProfile(msgspec.Struct, frozen=True):
     bytes_per_row: int
     bytes_per_token: int
     bytes_per_square: int  # for each pair of one row's tokens
+    joined_heads: bool = False  # keys and values are [rows, length, heads * size], and not [rows, heads, length, size]
 
 
 class Graphs(Document, frozen=True, kw_only=True):

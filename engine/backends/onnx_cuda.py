@@ -8,6 +8,7 @@ from ..artifacts.folder import DECODER_GRAPH
 from ..utils.gpus import Gpu
 from .gpu import onnx_program
 from .gpu.device import Program
+from .gpu.opening import open_graphs
 from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig
 
@@ -22,11 +23,10 @@ def gpu_problem(gpu: Gpu) -> str | None:
 
 
 def open_backend(config: BackendConfig) -> Backend:
-    from .gpu.opening import open_gpu_backend
 
     def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
         assert config.gpu
         capture = path.name == DECODER_GRAPH
-        return onnx_program.cuda_program(path, config.gpu.index, device.stream, config.precision, capture)
+        return onnx_program.cuda_program(path, config.gpu.index, device.stream, capture)
 
-    return open_gpu_backend(config, load)
+    return open_graphs(config, load)

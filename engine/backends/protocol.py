@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Limits:
     max_padding: float | None  # the share of a batch that may be padding; None: only inputs of one width may mix
     buckets: tuple[int, ...] = ()  # the widths up to which it has kernels of their own
     widths: int = 1  # how many a batch may hold, each row being padded only to its own
+    shards: int = 1  # whose windows are sorted and batched together
+    queue: int = 1  # batches of one bucket that it takes in one call, and feeds in as rows finish
 
 
 class Prefill(NamedTuple):
@@ -60,6 +62,17 @@ class Backend(Protocol):
         """
 
 
+@runtime_checkable
+class GeneratingBackend(Protocol):
+    """A backend that runs the greedy loop itself, so that the host need not see every step."""
+
+    def generate(self, batch: Batch, end_tokens: Sequence[int], caps: np.ndarray, most_rows: int = 0) -> Tokens:
+        """Up to `caps[row]` tokens for each row, as `Tokens.unwritten` lays them out.
+
+        `batch` may hold `Limits.queue` batches. `most_rows` lowers how many rows are decoded at once.
+        """
+
+
 @dataclass(frozen=True)
 class BackendConfig:
     """What a backend is opened with."""
@@ -71,7 +84,7 @@ class BackendConfig:
     load_module: Callable[[], Any]  # the reader in PyTorch, for such a backend
     gpu: Gpu | None
     length: int  # of the longest input to expect
-    streams: int  # on a CPU
+    streams: int  # batches at once, of which a GPU takes at most two
     cache: Path
     beside: Any = None  # an open backend of the same class, whose threads and memory this one shares
     library: Path | None = None  # of the kernels, for graphs in qaeval's own operators

@@ -4,8 +4,10 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..artifacts.folder import DECODER_GRAPH
 from ..utils.gpus import Gpu
 from .gpu.device import Program
+from .gpu.opening import open_graphs
 from .gpu.plans import cached_plan, engine_builder
 from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig
@@ -22,12 +24,11 @@ def gpu_problem(gpu: Gpu) -> str | None:
 
 
 def open_backend(config: BackendConfig) -> Backend:
-    from .gpu.opening import open_gpu_backend
     from .gpu.tensorrt_program import TensorRtProgram
 
     def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
         assert config.graphs and config.gpu
         plan = cached_plan(engine_builder(), path, config.graphs, budget, config.gpu, config.cache)
-        return TensorRtProgram(engine_builder(), plan, list(budget.rows), device)
+        return TensorRtProgram(engine_builder(), plan, list(budget.rows), device, path.name == DECODER_GRAPH)
 
-    return open_gpu_backend(config, load)
+    return open_graphs(config, load)

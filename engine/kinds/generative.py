@@ -9,7 +9,7 @@ import numpy as np
 from ..artifacts.card import Card
 from ..artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, Calibration
 from ..artifacts.probes import Probe
-from ..backends.protocol import Backend
+from ..backends.protocol import Backend, GeneratingBackend
 from ..families.architecture import Config
 from ..families.family import Family
 from ..text.restore import restore_text
@@ -17,7 +17,7 @@ from ..text.settings import GENERATED_TOKENS, MAX_GENERATED_TOKENS, AnswerOption
 from ..text.template import PUBLIC_TEMPLATE, TRAINED_TEMPLATE
 from ..text.tokenizer import Tokenizer
 from ..text.windows import Prepared
-from ..types import FINISHED, Answer, Batch
+from ..types import FINISHED, Answer, Batch, Window
 from ..utils.errors import InputError
 from ..utils.progress import log
 from .greedy import Generated, generate
@@ -94,4 +94,24 @@ class Generative(Kind):
             if (tokens == FINISHED).all():
                 break
             step = backend.decode(state, tokens.copy(), positions + done - 1)
+        return results
+
+    def probe_unaided(self, backend: Backend, probes: Sequence[Probe]) -> list[Probe]:
+        """Three probes generate in two rows. The first ends at once, so the second moves and the third comes late."""
+        if not isinstance(backend, GeneratingBackend):
+            return []
+        shortest = sorted(probes, key=lambda probe: len(probe.ids))[:3]
+        first, *others = sorted(shortest, key=lambda probe: len(probe.choices))
+        chosen = [first, *reversed(others)]
+        caps = np.array([1, *(len(probe.choices) for probe in chosen[1:])])
+        batch = Batch.of([Window(np.array(probe.ids), *probe.bounds) for probe in chosen])
+        written, results = backend.generate(batch, (), caps, most_rows=2), []
+        for row, probe in enumerate(chosen):
+            results.append(Probe(probe.ids, probe.bounds))
+            steps = zip(*(column[: caps[row], row].tolist() for column in written), probe.choices, strict=False)
+            for token, margin, log_probability, expected in steps:
+                results[-1].choices.append([token])
+                results[-1].values.append([margin, log_probability])
+                if [token] != expected:
+                    break  # later steps have read other tokens
         return results

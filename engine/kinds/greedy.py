@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..backends.protocol import Backend, require_finite
-from ..types import FINISHED, MAX_MARGIN, Batch
+from ..backends.protocol import Backend, GeneratingBackend, require_finite
+from ..types import FINISHED, Batch, Tokens
 
 
 class Generated(msgspec.Struct, frozen=True, gc=False):
@@ -18,19 +18,28 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
 
 def generate(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int) -> list[Generated]:
     """Up to `cap` tokens for each row."""
+    if isinstance(backend, GeneratingBackend):
+        written = backend.generate(batch, end_tokens, np.full(batch.rows, cap))
+        require_finite(written.margin, written.log_probability)
+    else:
+        written = _step_by_step(backend, batch, end_tokens, cap)
+    # Unlike sum, cumsum adds in one order whatever the number of rows.
+    margins, totals = written.margin.min(axis=0), written.log_probability.cumsum(axis=0)[-1]
+    return [
+        Generated([token for token in row if token != FINISHED], gap, total, hit_cap=row[-1] != FINISHED)
+        for row, gap, total in zip(written.token.T.tolist(), margins.tolist(), totals.tolist(), strict=True)
+    ]
+
+
+def _step_by_step(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int) -> Tokens:
     state, positions, step = backend.prefill(batch)
-    written = np.full((cap, batch.rows), FINISHED, np.int32)
-    live, margin, log_probability = np.ones(batch.rows, bool), np.full(batch.rows, MAX_MARGIN), np.zeros(batch.rows)
-    for count, tokens in enumerate(written):
+    written, live = Tokens.unwritten(cap, batch.rows), np.ones(batch.rows, bool)
+    for count, tokens in enumerate(written.token):
         require_finite(step.margin, step.log_probability)
-        margin[live] = np.minimum(margin[live], step.margin)
-        log_probability[live] += step.log_probability
+        written.margin[count, live], written.log_probability[count, live] = step.margin, step.log_probability
         tokens[live] = np.where(np.isin(step.token, end_tokens), FINISHED, step.token)
         live = tokens != FINISHED
         if count + 1 == cap or not live.any():
             break
         step = backend.decode(state, tokens, positions + count)
-    return [
-        Generated([token for token in row if token != FINISHED], gap, total, hit_cap=row[-1] != FINISHED)
-        for row, gap, total in zip(written.T.tolist(), margin.tolist(), log_probability.tolist(), strict=True)
-    ]
+    return written

@@ -87,6 +87,10 @@ class Kind(ABC):
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         """`probes`, which are the rows of `batch`, with this backend's results."""
 
+    def probe_unaided(self, backend: Backend, probes: Sequence[Probe]) -> list[Probe]:
+        """Results of what a backend does by itself, which `probe` passes by. They may end before the probes' do."""
+        return []
+
     def resolve(self, options: AnswerOptions, card: Card) -> Settings:
         length = card.max_length if options.length == "full" else options.length
         if length > card.max_length:

@@ -59,13 +59,15 @@ def check_probes(
     tolerance, worst = tolerance or TOLERANCES[precision], 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
     results = run_probes(backend, card, probes)
+    results += backend.threads.submit(kind_of(card).probe_unaided, backend, probes).result()
     for bucket in backend.limits.buckets[:-1]:
         if length and bucket < length:
             results += run_probes(backend, card, [min(probes, key=lambda probe: len(probe.ids))], bucket + 1)
     for result in results:
         probe = expected[tuple(result.ids)]
-        error = float(np.abs(np.subtract(result.values, probe.values)).max())
-        clear = [step for step, values in enumerate(probe.values) if values[0] > 2 * tolerance]
+        stored = probe.values[: len(result.values)]
+        error = float(np.abs(np.subtract(result.values, stored)).max())
+        clear = [step for step, values in enumerate(stored) if values[0] > 2 * tolerance]
         if not np.isfinite(error):
             fault = "its scores are not finite"
         elif error > tolerance:

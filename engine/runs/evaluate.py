@@ -1,10 +1,9 @@
 """One reader, at one length, over the question sets, into one run folder."""
 
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..backends.choice import Runtime
 from ..data.sets import Data, QuestionSet
 from ..runtime.environment import answer_versions
 from ..runtime.executor import Executor, Started
+from ..runtime.pipeline import quick_thread_switches
 from ..runtime.shards import cut_shards
 from ..text.settings import Length, Settings
 from ..text.tokenizer import stored_tokenizer
@@ -79,7 +79,7 @@ def run_evaluation(
             loaded = time.perf_counter()
             started.executor.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
-            with _quick_thread_switches():
+            with quick_thread_switches():
                 cutter = WindowCutter(stored_tokenizer(task.reader.path), task.settings)
                 known = partial((sweep or Sweep()).answers, cutter=cutter)
                 tallies = answer_sets(task.reader.card.name, task.data, started.executor, folder, known)
@@ -93,17 +93,6 @@ def stored_run(folder: RunFolder, data: Data) -> FinishedRun | None:
         return None
     log.warning("%s is finished, so these are its stored figures. Give --fresh to run it again.", folder.path)
     return FinishedRun(folder.path, msgspec.structs.replace(results, missing_sets=data.missing))
-
-
-@contextmanager
-def _quick_thread_switches() -> Iterator[None]:
-    """By default a stream waits up to 5 ms for the interpreter after each device call, which outlasts a GPU's step."""
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(before)
 
 
 def answer_sets(

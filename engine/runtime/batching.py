@@ -1,6 +1,8 @@
 """Groups a shard's windows by length, within a backend's limits."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from ..backends.protocol import Limits
 
@@ -38,7 +40,8 @@ def plan_jobs(
     """A job is what one stream does, and what is timed, in one go. `questions` holds each one's window indices.
 
     With a `batch_size`, a job is all the windows of that many questions, in as many batches as the limits need.
-    Without one, each batch is as large as the limits allow while every stream still gets work.
+    Without one, each batch is as large as the limits allow while every stream still gets work, and a job is one batch,
+    or a queue of them where the backend takes that.
     """
     if batch_size is None:
         # Where mixing widths costs nothing, the windows are split round-robin, so that the streams get equal work.
@@ -47,7 +50,10 @@ def plan_jobs(
         groups = [
             group for share in range(shares) for group in group_windows(order[share::shares], lengths, limits, most)
         ]
-        return [[group] for group in sorted(groups, key=lambda group: -lengths[group[0]])]
+        groups.sort(key=lambda group: -lengths[group[0]])
+        by_bucket = groupby(groups, lambda group: bisect_left(limits.buckets, limits.width(lengths[group[0]])))
+        runs = [list(run) for _, run in by_bucket]
+        return [run[at : at + limits.queue] for run in runs for at in range(0, len(run), limits.queue)]
     ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
     chunks = (
         [i for windows in ordered[at : at + batch_size] for i in windows] for at in range(0, len(ordered), batch_size)

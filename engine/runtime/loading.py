@@ -67,7 +67,9 @@ class Loader:
         return describe_hardware(self.runtime.device) | ({"kernels": kernels.instruction_set} if kernels else {})
 
     def pipeline(self, settings: Settings, batch_size: int | None) -> Pipeline:
-        card, streams = self.reader.card, 1 if batch_size == 1 else hardware.cores()
+        # On a GPU, a batch of a given size runs alone, so that its time holds no wait behind another.
+        alone = batch_size == 1 or (batch_size and self.runtime.device != "cpu")
+        card, streams = self.reader.card, 1 if alone else hardware.cores()
         cutter = WindowCutter(stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
         first = self.backend(settings.length, streams)
 

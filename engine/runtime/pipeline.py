@@ -1,8 +1,11 @@
 """Answers shards in order. The calling thread reads and tokenizes ahead while the backend's streams compute."""
 
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from ..artifacts.card import Card
 from ..backends.protocol import Backend
@@ -14,8 +17,20 @@ from ..text.windows import WindowCutter
 from .batching import Group, plan_jobs
 from .pending_shard import AnsweredShard, PendingShard, Work
 from .runner import BackendRunner, Runner
+from .shards import join_shards
 
 Advance = Callable[[float], None]  # told of characters answered
+
+
+@contextmanager
+def quick_thread_switches() -> Iterator[None]:
+    """By default a stream waits up to 5 ms for the interpreter after each device call, which outlasts a GPU's step."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 class Pipeline:
@@ -37,10 +52,11 @@ class Pipeline:
     def answer(
         self, shards: Iterable[list[Question]], advance: Advance = lambda _: None
     ) -> Generator[AnsweredShard, None, None]:
-        """Closing the generator cancels the work that it has submitted ahead."""
+        """Shards that are batched together come back as one. Closing the generator cancels the work ahead."""
         pending: deque[PendingShard] = deque()
+        prepared = self._prepared(shards)
         try:
-            for shard in shards:
+            for shard in prepared:
                 pending.append(self._submit(shard, advance))
                 # Wait for the oldest shard only once the later ones can keep every stream busy.
                 while len(pending) > 1 and self._can_wait(pending):
@@ -53,13 +69,27 @@ class Pipeline:
             for submitted in pending:
                 for job in submitted.jobs:
                     job.cancel()
+            prepared.close()
+
+    def _prepared(self, shards: Iterable[list[Question]]) -> Generator[PendingShard, None, None]:
+        """A GPU outruns one host thread, so a second reads and tokenizes while the caller scores."""
+        limits = self._backend.limits
+        together = 1 if self._batch_size else limits.shards
+        prepared = (PendingShard(joined, self._cutter, self._kind) for joined in join_shards(shards, together))
+        if together == 1:
+            yield from prepared
+            return
+        with ThreadPoolExecutor(1) as reading:
+            coming = reading.submit(next, prepared, None)
+            while shard := coming.result():
+                coming = reading.submit(next, prepared, None)
+                yield shard
 
     def _can_wait(self, pending: deque[PendingShard]) -> bool:
         later_jobs = sum(len(shard.jobs) for shard in pending) - len(pending[0].jobs)
         return later_jobs >= self._backend.limits.streams or all(job.done() for job in pending[0].jobs)
 
-    def _submit(self, questions: list[Question], advance: Advance) -> PendingShard:
-        shard = PendingShard(questions, self._cutter, self._kind)
+    def _submit(self, shard: PendingShard, advance: Advance) -> PendingShard:
         for job in plan_jobs(shard.owned, shard.lengths, self._backend.limits, self._batch_size):
             shard.jobs.append(self._backend.threads.submit(self._work, shard, job, advance))
         return shard

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 from ..artifacts.card import Card
@@ -57,7 +58,7 @@ class BackendRunner:
         self._most_tokens, self._halvings = sys.maxsize, 0
 
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
-        for group in groups:
+        for group in [list(chain(*groups))] if self.backend.limits.queue > 1 else groups:
             for index, output in zip(group, self._outputs([shard.windows[i] for i in group]), strict=True):
                 shard.outputs[index] = output
 
@@ -76,7 +77,7 @@ class BackendRunner:
                         "--length, or give --device cpu."
                     ) from None
             self._halvings += 1
-            self._most_tokens = rows // 2 * width
+            self._most_tokens = max(1, min(rows, self.backend.limits.rows(width)) // 2) * width
             log.warning(
                 "Out of memory, so batches are halved to %d tokens (%d of %d times).",
                 *(self._most_tokens, self._halvings, MAX_HALVINGS),

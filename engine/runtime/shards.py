@@ -1,6 +1,7 @@
 """The shard is the unit of work: consecutive questions of one set, cut the same way on every machine."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from ..data.question import Question
 
@@ -19,3 +20,10 @@ def cut_shards(questions: Iterable[Question]) -> Iterator[list[Question]]:
             shard, size = [], 0
     if shard:
         yield shard
+
+
+def join_shards(shards: Iterable[list[Question]], count: int) -> Iterator[list[Question]]:
+    """Each `count` shards as one."""
+    stream = iter(shards)
+    while joined := [question for shard in islice(stream, count) for question in shard]:
+        yield joined

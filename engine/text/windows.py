@@ -1,7 +1,9 @@
 """Cuts questions and contexts into model inputs. Training and every backend use this one cutter."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -13,6 +15,8 @@ from .layout import Layout
 from .settings import Settings
 from .template import CONTEXT, QUESTION, Template
 from .tokenizer import TokenizedContext, Tokenizer
+
+_CONTEXTS_AT_ONCE = 128
 
 
 class Prepared(msgspec.Struct, frozen=True, gc=False):
@@ -39,12 +43,25 @@ class WindowCutter:
                 self._question_ids(group)
 
     def prepare(self, questions: Sequence[Question]) -> list[Prepared]:
-        texts = list(dict.fromkeys(question.context for question in questions))
-        contexts = dict(zip(texts, self.tokenizer.contexts(texts, self._layout.leads[CONTEXT]), strict=True))
-        return [
-            self._cut(ids, contexts[question.context])
-            for question, ids in zip(questions, self._question_ids(questions), strict=True)
-        ]
+        coming = self._contexts(list(dict.fromkeys(question.context for question in questions)))
+        contexts: dict[str, TokenizedContext] = {}
+        prepared = []
+        for question, ids in zip(questions, self._question_ids(questions), strict=True):
+            if question.context not in contexts:
+                contexts[question.context] = next(coming)
+            prepared.append(self._cut(ids, contexts[question.context]))
+        return prepared
+
+    def _contexts(self, texts: list[str]) -> Iterator[TokenizedContext]:
+        """Many are tokenized in parts and ahead, so that the other cores work while the caller cuts windows."""
+        tokenize = partial(self.tokenizer.contexts, lead=self._layout.leads[CONTEXT])
+        if len(texts) <= _CONTEXTS_AT_ONCE:
+            return iter(tokenize(texts))
+        parts = (texts[at : at + _CONTEXTS_AT_ONCE] for at in range(0, len(texts), _CONTEXTS_AT_ONCE))
+        threads = ThreadPoolExecutor(2)
+        tokenized = threads.map(tokenize, parts)
+        threads.shutdown(wait=False)  # they end with their work
+        return chain.from_iterable(tokenized)
 
     def question_length(self, text: str) -> int:
         """In tokens, before any cut."""

@@ -3,7 +3,6 @@
 They follow the traits that a family declares in its `Architecture`. Attention is left to the targets.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike
 from safetensors import safe_open
 
 from ...engine.families.architecture import Architecture, Stack
+from ...engine.families.position_bias import bias_table, masked
 from ...engine.types import FIRST_SEGMENT
 from ...engine.utils.errors import InputError
 from .builder import GraphBuilder, Value
@@ -157,8 +157,11 @@ class Network:
             y = (self._products or MatMulBuilder()).sparse(self.g, *operands)
         else:
             y = self.affine(*operands, self._wide)
-        x = self.g.op("Add", x, self.convert(y, self._wide, self.stream))
-        return x if self.model.norm.first else self.norm(x, norm, layer)
+        y = self.convert(y, self._wide, self.stream)
+        return self.g.op("Add", x, y) if self.model.norm.first else self._add_and_norm(x, y, norm, layer)
+
+    def _add_and_norm(self, x: Value, y: Value, role: str, layer: int) -> Value:
+        return self.norm(self.g.op("Add", x, y), role, layer)
 
     def _expand(self, x: Value, layer: int) -> Value:
         def project(role: str) -> Value:
@@ -192,18 +195,9 @@ class Network:
         return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
 
     def bias_table(self, causal: bool) -> np.ndarray | None:
-        """What is added to a score, by key minus query: [heads or 1, 2 * reach + 1]. Further keys are like the last."""
-        relative = self.model.relative_positions
-        if not (relative or causal):
-            return None
-        reach = relative.max_distance if relative else 1
-        distances = np.arange(-reach, reach + 1)
-        if relative:
-            buckets = relative_buckets(distances, causal, relative.buckets, relative.max_distance)
-            table = self.weights[self.name("position_bias") + ".weight"][buckets].T
-        else:
-            table = np.zeros((1, len(distances)), np.float32)
-        return np.where(distances > 0, masked(self.dtype), table) if causal else table
+        name = self.stack.names.get("position_bias")
+        learned = self.weights[f"{name}.weight"] if name else None
+        return bias_table(self.model.relative_positions, learned, causal, masked(self.dtype))
 
     def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
         """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
@@ -229,19 +223,3 @@ def activation_form(name: str) -> str:
     if name not in _ACTIVATION_FORMS:
         raise InputError(f"Cannot export the activation '{name}'. Use a model with ReLU or GELU.")
     return _ACTIVATION_FORMS[name]
-
-
-def masked(dtype: DTypeLike) -> float:
-    """A score that softmax ignores, and that stays finite when two masks add up."""
-    return -2e4 if np.dtype(dtype) == np.float16 else -1e9
-
-
-def relative_buckets(distances: np.ndarray, causal: bool, buckets: int, max_distance: int) -> np.ndarray:
-    """T5's bucket for each key-minus-query distance: exact when near, then logarithmic."""
-    side = buckets if causal else buckets // 2
-    near = side // 2
-    gap = np.maximum(-distances, 0) if causal else np.abs(distances)
-    # In fp32 and in this order, so that a distance on a bucket's edge falls where it did in training.
-    growth = np.log(np.maximum(gap, near).astype(np.float32) / near) / math.log(max_distance / near) * (side - near)
-    bucket = np.where(gap < near, gap, np.minimum(near + growth.astype(np.int64), side - 1))
-    return bucket if causal else bucket + side * (distances > 0)

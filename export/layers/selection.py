@@ -12,7 +12,7 @@ _NEVER = -1e9
 
 
 def _top(g: GraphBuilder, scores: Value) -> Value:
-    """The largest along the last axis, which stays. On CUDA, ReduceMax would need cuDNN."""
+    """The largest of each row, as [rows, 1]. On CUDA, ReduceMax would need cuDNN."""
     return g.many(2, "TopK", scores, g.constant([1]), axis=-1)[0]
 
 
@@ -34,21 +34,19 @@ def _capped(g: GraphBuilder, margin: Value) -> Value:
 
 
 def add_span_search(g: GraphBuilder, logits: Value, positions: Value, first: Value, stop: Value) -> None:
-    """`logits` is [rows, width, 2]; `first` and `stop` [rows, 1] bound the context. Adds the input `cap`."""
-    cap = g.cast(g.input("cap", np.int32, [1]), np.int64)
+    """`logits` is [rows, width, 2]; `first` and `stop` [rows, 1] bound the context.
+
+    Adds the input `band`: 0, 1, 2 and so on, one for each length that a span may have, and at most `width` of them.
+    """
+    band = g.cast(g.input("band", np.int32, ["band"]), np.int64)
     never = g.constant(_NEVER, np.float32)
-
-    def within(values: Value, low: Value, high: Value) -> Value:
-        inside = g.op("And", g.op("GreaterOrEqual", positions, low), g.op("Less", positions, high))
-        return g.op("Where", inside, values, never)
-
-    starts, ends = (within(g.op("Gather", logits, g.constant(side), axis=2), first, stop) for side in (0, 1))
-    column = g.unsqueeze(positions, 1)
-    reachable = within(g.unsqueeze(ends, 1), column, g.op("Add", column, cap))  # [rows, start, end]
-    by_start = g.op("Add", starts, g.op("Squeeze", _top(g, reachable), g.constant([2])))
-    score, start, other_start = _top_two(g, by_start)
-    best_end, end, other_end = _top_two(g, within(ends, start, g.op("Add", start, cap)))
-    margin = g.op("Min", g.op("Sub", score, other_start), g.op("Sub", best_end, other_end))
+    inside = g.op("And", g.op("GreaterOrEqual", positions, first), g.op("Less", positions, stop))
+    starts, ends = (g.op("Where", inside, g.op("Gather", logits, g.constant(side), axis=2), never) for side in (0, 1))
+    last = g.op("Add", g.unsqueeze(positions, 1), band)  # [start, band]: each span's last token
+    reachable = g.op("Gather", g.op("Concat", ends, g.op("Min", ends, never), axis=1), last, axis=1)
+    score, best, second = _top_two(g, g.reshape(g.op("Add", g.unsqueeze(starts, 2), reachable), 0, -1))
+    start, end = (g.op("Gather", g.reshape(table, -1), best) for table in (g.op("Sub", last, band), last))
+    margin = g.op("Sub", score, second)
     totals = [_log_sum_exp(g, side, _top(g, side)) for side in (starts, ends)]
     log_probability = g.op("Sub", score, g.op("Add", *totals))
     g.output("indices", g.cast(g.op("Concat", start, end, axis=1), np.int32), np.int32, ["rows", 2])

@@ -189,7 +189,7 @@ def test_printed_json_keeps_every_field(again, released, command):
 
 def test_graphs_for_a_gpu_give_the_stored_results(again):
     stored = ReaderFolder.open(Path("for-gpu"))
-    backend = emulated_backend(graph_files(stored), stored.card, stored.graphs.geometry)
+    backend = emulated_backend(graph_files(stored), stored.card, stored.graphs.geometry, one_position=True)
     assert check_probes(backend, stored.card, stored.path, "fp32", "").max_error < 2e-3
 
 

@@ -1,8 +1,9 @@
 """Run as a script over the idle CUDA libraries: opens each reader folder on the product's CUDA backend, and
-prints where ONNX Runtime placed the nodes and how it used CUDA graphs."""
+prints where ONNX Runtime placed the nodes and the trace of its kernels, graphs and waits."""
 
-import ctypes
+import itertools
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from qaeval.engine.backends.choice import choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.protocol import BackendConfig
 from qaeval.engine.kinds import kind_of
-from qaeval.engine.kinds.greedy import generate
 from qaeval.engine.types import Batch
 from qaeval.engine.utils.gpus import find_gpus
 from qaeval.engine.utils.storage import read_document
@@ -28,8 +28,8 @@ def recording_options():
     return options
 
 
-def counters():
-    return np.array([ctypes.c_int.in_dll(ctypes.CDLL("libcudart.so.13"), n).value for n in ("captures", "replays")])
+def zeros(rows, width):
+    return Batch(np.zeros(rows * width, np.int32), np.tile(np.int32([width, 2, width - 1, 2]), (rows, 1)))
 
 
 def dry_run(source, folder):
@@ -40,18 +40,30 @@ def dry_run(source, folder):
             card, graphs.precision, kind_of(card).graph_files(folder), graphs, None, find_gpus()[0], 256, 1, folder
         )
     )
-    warm = counters()
-    for rows, width in ((3, 40), (9, 200), (3, 48)):
-        batch = Batch(np.zeros(rows * width, np.int32), np.tile(np.int32([width, 2, width - 1, 2]), (rows, 1)))
-        backend.threads.submit(
-            *(generate, backend, batch, (), 4) if backend._decoder else (backend.spans, batch, 30)
-        ).result()
+    generates, trace = len(backend._programs) > 1, Path(os.environ["IDLE_CUDA_TRACE"])
+
+    def traced(work, *arguments):
+        trace.write_text("")
+        backend.threads.submit(work, *arguments).result()
+        return [line.strip() for line in trace.read_text().splitlines()]
+
+    def answer(*batches):
+        for batch in batches:
+            backend.generate(batch, (), np.arange(batch.rows) % 9 + 1) if generates else backend.spans(batch, 30)
+
+    def step():  # outside a CUDA graph, so that its kernels show
+        backend._decoder._launches.clear()
+        backend._programs[1]._graph_ids = itertools.repeat(-1)
+        backend._decoder._launch(8, 128)()
+
+    traces = {"run": traced(answer, zeros(3, 40), zeros(600 if generates else 9, 200), zeros(3, 48))}
+    traces["pass"] = traced(backend._decoder.encode, zeros(3, 40), 128) if generates else traced(answer, zeros(3, 40))
+    traces["step"] = traced(step) if generates else []
     placed = {}
-    for program in filter(None, (backend._encoder, backend._decoder)):
+    for program in backend._programs:
         for part in program.session.get_provider_graph_assignment_info():
             placed.setdefault(part.ep_name, []).extend(node.op_type for node in part.get_nodes())
-    captures, replays = (counters() - warm).tolist()
-    return {"device": runtime.device, "placed": placed, "late_captures": captures, "replays": replays}
+    return {"device": runtime.device, "placed": placed} | traces
 
 
 if __name__ == "__main__":

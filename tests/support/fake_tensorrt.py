@@ -10,6 +10,7 @@ import math
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 
 from qaeval.engine.backends.ort import ort
 
@@ -22,6 +23,8 @@ BuilderFlag = enum.Enum("BuilderFlag", "TF32")
 ProfilingVerbosity = enum.Enum("ProfilingVerbosity", "DETAILED")
 ExecutionContextAllocationStrategy = enum.Enum("ExecutionContextAllocationStrategy", "USER_MANAGED")
 
+LayerType = enum.Enum("LayerType", "ATTENTION_INPUT ELEMENTWISE")
+
 _TYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
@@ -31,7 +34,7 @@ _TYPES = {
 
 
 class ILogger:
-    Severity = enum.IntEnum("Severity", {"ERROR": 1})
+    Severity = enum.IntEnum("Severity", {"ERROR": 1, "WARNING": 2})
 
 
 def _refuse(logger, reason, result=False):
@@ -69,11 +72,32 @@ class ITensor:
         return self._axes[index] if self.shape[index] < 0 else None
 
 
+class IAttention:
+    __slots__ = ("key_value_lengths",)
+
+
+class ILayer:
+    __slots__ = ("_attention", "type")
+
+    def __init__(self, node):
+        self.type = LayerType.ATTENTION_INPUT if node.op_type == "Attention" else LayerType.ELEMENTWISE
+        self._attention = IAttention()
+        self._attention.key_value_lengths = None
+
+
+class IAttentionInputLayer(ILayer):
+    __slots__ = ()
+    attention = property(lambda self: self._attention)
+
+
 class INetworkDefinition:
-    __slots__ = ("_inputs", "_path", "num_inputs")
+    __slots__ = ("_inputs", "_layers", "_path", "num_inputs", "num_layers")
 
     def get_input(self, index):
         return self._inputs[index]
+
+    def get_layer(self, index):
+        return self._layers[index]
 
 
 class OnnxParser:
@@ -86,7 +110,8 @@ class OnnxParser:
     def parse_from_file(self, path):
         network = self._network
         network._path, network._inputs = path, [ITensor(value) for value in _session(path).get_inputs()]
-        network.num_inputs = len(network._inputs)
+        network._layers = list(map(ILayer, onnx.load(path, load_external_data=False).graph.node))
+        network.num_inputs, network.num_layers = len(network._inputs), len(network._layers)
         return True
 
 
@@ -157,6 +182,9 @@ class Builder:
         dynamic = {tensor.name for tensor in network._inputs if -1 in tensor.shape}
         if not config._profiles or any(set(profile) != dynamic for profile in config._profiles):
             return _refuse(self._logger, "a profile does not cover every dynamic input", None)
+        attentions = [layer._attention for layer in network._layers if layer.type == LayerType.ATTENTION_INPUT]
+        if "lengths" in dynamic and not all(attention.key_value_lengths for attention in attentions):
+            self._logger.log(ILogger.Severity.WARNING, "Input Tensor lengths is unused")
         world.builds.append(SimpleNamespace(tf32=BuilderFlag.TF32 in config._flags, timings=config._timings))
         return json.dumps([network._path, config._profiles]).encode()
 
@@ -173,11 +201,15 @@ class Runtime:
 
 
 class ICudaEngine:
-    __slots__ = ("_logger", "_profiles", "_session", "device_memory_size_v2")
+    __slots__ = ("_logger", "_names", "_profiles", "_session", "device_memory_size_v2", "num_io_tensors")
 
     def __init__(self, logger, path, profiles):
         self._logger, self._session, self._profiles = logger, _session(path), profiles
-        self.device_memory_size_v2 = 4096
+        self._names = [value.name for value in self._session.get_inputs() + self._session.get_outputs()]
+        self.device_memory_size_v2, self.num_io_tensors = 4096, len(self._names)
+
+    def get_tensor_name(self, index):
+        return self._names[index]
 
     @_may_fail(None)
     def create_execution_context(self, strategy):

@@ -1,5 +1,7 @@
 """The command as a process of its own, for tests that kill it or measure it."""
 
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +15,16 @@ def start(*arguments, **options):
     command = [sys.executable, "-m", "qaeval.cli", *map(str, arguments)]
     defaults = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "preexec_fn": _heed_ctrl_c}
     return subprocess.Popen(command, **defaults | options)
+
+
+def run_without_network(*command):
+    """In a namespace with no interface. Where the system allows none, every proxy leads to a closed port."""
+    isolated = ["unshare", *["--map-root-user"] * bool(os.geteuid()), "--net"]
+    allowed = shutil.which("unshare") and not subprocess.run([*isolated, "true"], capture_output=True).returncode
+    proxies = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:0") | {"no_proxy": ""}
+    return subprocess.run(
+        [*isolated * bool(allowed), *command], env=os.environ | proxies, capture_output=True, text=True
+    )
 
 
 def _heed_ctrl_c():

@@ -22,11 +22,13 @@ def span_cases(draw):
     return (logits / 4).round() if draw(st.booleans()) else logits, batch, draw(st.integers(1, 45))
 
 
-def assert_equals_brute_force(found, logits, batch, cap):
+def assert_equals_brute_force(found, logits, batch, cap, first_of_ties=True):
     for row, (_, first, stop, _) in enumerate(batch.bounds.tolist()):
         starts, ends = logits[row].T.tolist()
         spans = [(starts[s] + ends[e], s, e) for s in range(first, stop) for e in range(s, min(s + cap, stop))]
         (score, start, end), *others = sorted(spans, key=lambda span: -span[0])
+        if not first_of_ties and (score, found.start[row], found.end[row]) in others:
+            start, end = found.start[row], found.end[row]
         total = sum(map(math.exp, starts[first:stop])) * sum(map(math.exp, ends[first:stop]))
         expected = (start, end, score, score - others[0][0] if others else MAX_MARGIN, score - math.log(total))
         assert tuple(column[row] for column in found) == pytest.approx(expected, abs=1e-4)

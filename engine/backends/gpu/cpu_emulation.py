@@ -1,7 +1,7 @@
 """GPU graphs in fp32 on the CPU, through the GPU's batching and cache code. `export` checks them this way."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...artifacts.card import Card
 from ...artifacts.folder import MemoryProfile
 from ...utils import hardware
 from ..ort import ort
-from .backend import GpuBackend
+from .backend import GpuBackend, GpuReader
 from .onnx_program import OnnxProgram, session_options
 from .shapes import Budget
 
@@ -39,14 +39,26 @@ class HostDevice:
     def download(self, host: np.ndarray, address: int) -> None:
         ctypes.memmove(host.ctypes.data, address, host.nbytes)
 
-    def synchronize(self) -> None:
-        pass
+    def copy(self, target: int, source: int, size: int, count: int = 1, pitch: int = 0) -> None:
+        for run in range(count):
+            ctypes.memmove(target + run * pitch, source + run * pitch, size)
+
+    def record(self) -> Callable[[], None]:
+        return lambda: None
+
+    def release(self) -> None:
+        self._blocks.clear()
 
 
-def emulated_backend(graph_files: Sequence[Path], card: Card, profile: MemoryProfile) -> GpuBackend:
-    encoder, *decoder = (
+def emulated_backend(
+    graph_files: Sequence[Path], card: Card, profile: MemoryProfile, one_position: bool = False
+) -> GpuBackend:
+    programs = [
         OnnxProgram(ort.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"]), "cpu", 0)
         for path in graph_files
-    )
-    budget = Budget.fit(profile, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)
-    return GpuBackend(HostDevice(), encoder, next(iter(decoder), None), card, profile, "fp32", budget)
+    ]
+    return GpuBackend(HostDevice(), programs, GpuReader(card, profile, "fp32", one_position), cpu_budget(profile, card))
+
+
+def cpu_budget(profile: MemoryProfile, card: Card) -> Budget:
+    return Budget.fit(profile, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)

@@ -1,6 +1,7 @@
 """A CUDA device through NVIDIA's driver bindings: one stream of its own, device memory and pinned host memory."""
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from ...utils.errors import OutOfMemoryError, RunError
+from .device import Launch
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
@@ -30,7 +32,8 @@ class CudaDevice:
         self.activate()
         self._stream = _call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
         self.stream = int(self._stream)
-        self._blocks: list[tuple[Callable[..., Any], int]] = []
+        self._blocks: list[tuple[Callable[..., Any], Any]] = []  # each with the call that frees it
+        self._thread = threading.local()
         weakref.finalize(self, _free, self._context, self._blocks).atexit = False
 
     def activate(self) -> None:
@@ -56,15 +59,44 @@ class CudaDevice:
     def download(self, host: np.ndarray, address: int) -> None:
         _call(driver.cuMemcpyDtoHAsync, host.ctypes.data, address, host.nbytes, self._stream)
 
-    def synchronize(self) -> None:
-        _call(driver.cuStreamSynchronize, self._stream)
+    def copy(self, target: int, source: int, size: int, count: int = 1, pitch: int = 0) -> None:
+        if count == 1:
+            _call(driver.cuMemcpyDtoDAsync, target, source, size, self._stream)
+            return
+        copy = driver.CUDA_MEMCPY2D()
+        copy.srcMemoryType = copy.dstMemoryType = driver.CUmemorytype.CU_MEMORYTYPE_DEVICE
+        copy.srcDevice, copy.dstDevice, copy.srcPitch, copy.dstPitch = source, target, pitch, pitch
+        copy.WidthInBytes, copy.Height = size, count
+        _call(driver.cuMemcpy2DAsync, copy, self._stream)
+
+    def record(self) -> Callable[[], None]:
+        """Each thread has one event, so it must wait before it records again."""
+        if not hasattr(self._thread, "event"):
+            self._thread.event = _call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+            self._blocks.append((driver.cuEventDestroy, self._thread.event))
+        event = self._thread.event
+        _call(driver.cuEventRecord, event, self._stream)
+        return lambda: _call(driver.cuEventSynchronize, event)
+
+    def capture(self, launch: Launch) -> Launch:
+        """What `launch` queues, as a CUDA graph. Capturing runs nothing."""
+        _call(driver.cuStreamBeginCapture, self._stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+        try:
+            launch()
+        except BaseException:
+            driver.cuStreamEndCapture(self._stream)  # its status would only hide the cause
+            raise
+        graph = _call(driver.cuStreamEndCapture, self._stream)
+        self._blocks.append((driver.cuGraphDestroy, graph))
+        runnable = _call(driver.cuGraphInstantiate, graph, 0)
+        self._blocks.append((driver.cuGraphExecDestroy, runnable))
+        return lambda: _call(driver.cuGraphLaunch, runnable, self._stream)
 
     def release(self) -> None:
-        """Give all memory back now. No buffer of this device may be used afterwards."""
         _free(self._context, self._blocks)
 
 
-def _free(context: object, blocks: list[tuple[Callable[..., Any], int]]) -> None:
+def _free(context: object, blocks: list[tuple[Callable[..., Any], Any]]) -> None:
     """The collector may call this in any thread, so that thread's own context is put back."""
     _call(driver.cuCtxPushCurrent, context)
     while blocks:

@@ -1,11 +1,9 @@
-"""What the GPU backend needs of a device and of a runtime, and the buffers that it keeps on the device."""
+"""What the GPU backend needs of a device and of a runtime."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 
 class Tensor(NamedTuple):
@@ -15,7 +13,7 @@ class Tensor(NamedTuple):
 
 
 class Device(Protocol):
-    """Memory and one stream. Copies are queued, and are done only after `synchronize`."""
+    """Memory and one stream. Copies and launches are queued, and run in order."""
 
     def activate(self) -> None:
         """Make this the calling thread's device."""
@@ -30,7 +28,14 @@ class Device(Protocol):
 
     def download(self, host: np.ndarray, address: int) -> None: ...
 
-    def synchronize(self) -> None: ...
+    def copy(self, target: int, source: int, size: int, count: int = 1, pitch: int = 0) -> None:
+        """Within the device: `count` runs of `size` bytes, which lie `pitch` bytes apart."""
+
+    def record(self) -> Callable[[], None]:
+        """A call that waits for all that has been queued so far, and for nothing that is queued later."""
+
+    def release(self) -> None:
+        """Give all memory back now. No buffer of this device may be used afterwards."""
 
 
 Launch = Callable[[], None]
@@ -40,31 +45,22 @@ class Program(Protocol):
     """One graph, loaded by a runtime."""
 
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
-        """A call that queues the graph on these tensors. It may be made again and again."""
+        """A call that queues the graph on these tensors. It may be made again and again.
+
+        Inputs that the graph does not have are passed over.
+        """
 
 
-class Buffer:
-    """Device memory that is allocated once, and serves every shape that fits."""
+def replaying(launch: Launch, capture: Callable[[Launch], Launch]) -> Launch:
+    """The first call runs `launch`, which lets its runtime set itself up, and then captures it. Later calls replay."""
+    replay: Launch | None = None
 
-    def __init__(self, device: Device, dtype: DTypeLike, elements: int, staged: bool = True) -> None:
-        self._device, self._dtype, self._elements = device, np.dtype(dtype), elements
-        size = elements * self._dtype.itemsize
-        self._address = device.allocate(size)
-        self._host = device.staging(size).view(self._dtype) if staged else np.empty(0)
+    def call() -> None:
+        nonlocal replay
+        if replay:
+            replay()
+        else:
+            launch()
+            replay = capture(launch)
 
-    def tensor(self, *shape: int) -> Tensor:
-        if math.prod(shape) > self._elements:
-            raise ValueError(f"A tensor of shape {shape} overruns a buffer of {self._elements} elements.")
-        return Tensor(self._address, shape, self._dtype)
-
-    def put(self, values: np.ndarray) -> Tensor:
-        tensor, host = self.tensor(*values.shape), self._host[: values.size]
-        host[:] = values.ravel()
-        self._device.upload(self._address, host)
-        return tensor
-
-    def request(self, *shape: int) -> np.ndarray:
-        """Queue a copy to the host. The array holds it after `synchronize`, and until the next request."""
-        host = self._host[: math.prod(shape)]
-        self._device.download(host, self._address)
-        return host.reshape(shape)
+    return call

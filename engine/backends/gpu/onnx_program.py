@@ -7,7 +7,6 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from ...types import Precision
 from ...utils.errors import InputError, OutOfMemoryError, RunError, one_line
 from ..ort import ort
 from .device import Launch, Tensor
@@ -15,6 +14,7 @@ from .device import Launch, Tensor
 CUDA = "CUDAExecutionProvider"
 
 _ELEMENT_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "bfloat16": 16}  # ONNX's numbers
+_HARMFUL_FUSIONS = ["GatherToSliceFusion"]  # its slice of the position table makes the host wait three times a pass
 _OUT_OF_MEMORY = ("failed to allocate", "out of memory", "alloc_failed", "smaller than requested bytes")
 
 
@@ -33,10 +33,13 @@ class OnnxProgram:
     def __init__(self, session: ort.InferenceSession, device_type: str, index: int, capture: bool = False) -> None:
         """With `capture`, each binding becomes a CUDA graph of its own at its first launch."""
         self.session, self._place = session, (device_type, index)
+        self._inputs = {value.name for value in session.get_inputs()}
         self._graph_ids = count(1) if capture else None
 
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
         binding, options = self.session.io_binding(), ort.RunOptions()
+        options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        inputs = {name: tensor for name, tensor in inputs.items() if name in self._inputs}
         for tensors, attach in ((inputs, binding.bind_input), (outputs, binding.bind_output)):
             for name, tensor in tensors.items():
                 attach(name, *self._place, _ELEMENT_TYPES[tensor.dtype.name], tensor.shape, tensor.address)
@@ -72,16 +75,19 @@ def _cuda_session(model: Path | bytes, **provider_options: object) -> ort.Infere
     _preload_libraries()
     provider = CUDA, {name: str(value) for name, value in provider_options.items()}
     with _runtime_errors():
-        session = ort.InferenceSession(model, session_options(), providers=[provider], enable_fallback=False)
+        session = ort.InferenceSession(
+            model, session_options(), providers=[provider], enable_fallback=False, disabled_optimizers=_HARMFUL_FUSIONS
+        )
     return session if session.get_providers()[0] == CUDA else None
 
 
-def cuda_program(path: Path, index: int, stream: int, precision: Precision, capture: bool) -> OnnxProgram:
+def cuda_program(path: Path, index: int, stream: int, capture: bool) -> OnnxProgram:
     session = _cuda_session(
         path,
         device_id=index,
         user_compute_stream=stream,  # the backend's copies and the graph are then in order
-        use_tf32=int(precision != "fp32"),
+        use_tf32=0,  # what is fp32 in a half-precision graph, such as the output layer, needs all of its bits
+        enable_skip_layer_norm_strict_mode=1,  # its sums are then in fp32
         enable_cuda_graph=int(capture),
         arena_extend_strategy="kSameAsRequested",
     )

@@ -1,38 +1,54 @@
-"""Opens the CUDA or TensorRT backend, with a budget that the GPU's free memory allows."""
+"""Opens a GPU backend, with a budget that the GPU's free memory allows."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from ...artifacts.folder import MemoryProfile
+from ...artifacts.folder import OLDEST_GRAPH_VERSION
 from ...utils.errors import OutOfMemoryError
 from ...utils.progress import log
 from ..protocol import MAX_HALVINGS, BackendConfig
-from .backend import GpuBackend
-from .cuda import CudaDevice
-from .device import Program
+from .backend import GpuBackend, GpuReader
+from .device import Device, Program
 from .shapes import Budget
 
-LoadProgram = Callable[[Path, CudaDevice, Budget], Program]
+if TYPE_CHECKING:
+    from .cuda import CudaDevice
+
+D = TypeVar("D", bound=Device)
 
 
-def open_gpu_backend(config: BackendConfig, load: LoadProgram) -> GpuBackend:
-    """The backend, warmed up. Running out of memory on the way halves the budget and starts over."""
-    card, graphs, length = config.card, config.graphs, config.length
-    assert config.gpu and graphs and graphs.geometry
-    device = CudaDevice(config.gpu.index)
-    weights = sum(config.graph_files[0].with_name(name).stat().st_size for name in graphs.files)
-    # The rest is for the runtime's own libraries, and for what its allocator strands.
-    memory = int(0.7 * (device.free_memory() - weights))
+def open_gpu_backend(
+    new_device: Callable[[], D],
+    load: Callable[[D, Budget], Sequence[Program]],
+    reader: GpuReader,
+    free_memory: int,
+    length: int,
+    streams: int,
+) -> GpuBackend:
+    """The backend, warmed up. `free_memory` is what the weights leave.
+
+    Running out of memory on the way halves the budget and starts over, on a new stream: the old one may have been
+    left in the middle of a capture.
+    """
+
+    def attempt(device: D, budget: Budget) -> GpuBackend:
+        backend = GpuBackend(device, load(device, budget), reader, budget, streams)
+        backend.threads.submit(backend.warm_up, length).result()
+        return backend
+
+    memory = int(0.7 * free_memory)  # the rest is for the runtime's own libraries, and for what its allocator strands
     halvings = 0
     while True:
+        budget, device = Budget.fit(reader.profile, reader.card.max_length, memory, halvings), new_device()
+        if max(budget.rows) < length:
+            log.warning(
+                "The GPU's free memory holds inputs of %d tokens. A longer one stops the run.", max(budget.rows)
+            )
         try:
-            budget = Budget.fit(graphs.geometry, card.max_length, memory, halvings)
-            if max(budget.rows) < length:
-                log.warning(
-                    "The GPU's free memory holds inputs of %d tokens. A longer one stops the run.", max(budget.rows)
-                )
-            return _open(config, graphs.geometry, load, device, budget)
+            return attempt(device, budget)
         except OutOfMemoryError as error:
             if halvings == MAX_HALVINGS:
                 raise OutOfMemoryError(f"{error} Free some of it, lower --length, or give --device cpu.") from None
@@ -42,10 +58,18 @@ def open_gpu_backend(config: BackendConfig, load: LoadProgram) -> GpuBackend:
         device.release()
 
 
-def _open(
-    config: BackendConfig, profile: MemoryProfile, load: LoadProgram, device: CudaDevice, budget: Budget
-) -> GpuBackend:
-    encoder, *decoder = (load(path, device, budget) for path in config.graph_files)
-    backend = GpuBackend(device, encoder, next(iter(decoder), None), config.card, profile, config.precision, budget)
-    backend.threads.submit(backend.warm_up, config.length).result()
-    return backend
+def open_graphs(config: BackendConfig, load: Callable[[Path, "CudaDevice", Budget], Program]) -> GpuBackend:
+    """A reader's ONNX graphs, in a runtime that works on NVIDIA's driver."""
+    from .cuda import CudaDevice
+
+    graphs = config.graphs
+    assert config.gpu and graphs and graphs.geometry
+    weights = sum(config.graph_files[0].with_name(name).stat().st_size for name in graphs.files)
+    return open_gpu_backend(
+        partial(CudaDevice, config.gpu.index),
+        lambda device, budget: [load(path, device, budget) for path in config.graph_files],
+        GpuReader(config.card, graphs.geometry, config.precision, graphs.version == OLDEST_GRAPH_VERSION),
+        CudaDevice(config.gpu.index).free_memory() - weights,
+        config.length,
+        config.streams,
+    )

@@ -1,29 +1,40 @@
 """Builds TensorRT plans from ONNX graphs, and caches them. `trt` is the module, so TensorRT-RTX can stand in."""
 
 import importlib
+import re
 import time
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ...artifacts.folder import Graphs
-from ...types import Precision
+from ...text.settings import SPAN_TOKENS
 from ...utils.errors import OutOfMemoryError, RunError
 from ...utils.gpus import Gpu
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
-from .shapes import ALIGNMENT, Budget
+from .shapes import Budget, memory_slots
 
 Profile = dict[str, tuple[int, int, int]]  # a named axis, and its least, usual and greatest size
+# TensorRT only warns where it drops an input, such as the lengths of attention.
+_UNUSED = re.compile(r"Unused Input|Input Tensor \S+ is unused")
 
 
 def profiles_for(budget: Budget) -> list[Profile]:
     """One for each length bucket. They never depend on the data."""
-    lows = [ALIGNMENT, *(bucket + 1 for bucket in budget.rows)]
-    return [
-        {"rows": (1, rows, rows), "width": (low, max(low, bucket * 3 // 4), bucket), "slots": (bucket,) * 3}
-        for (bucket, rows), low in zip(budget.rows.items(), lows, strict=False)
-    ]
+    profiles = []
+    for bucket, rows in budget.rows.items():
+        low = budget.least_width(bucket)
+        usual = max(low, bucket * 3 // 4)
+        profiles.append(
+            {
+                "rows": (1, budget.batch_rows(usual), rows),
+                "width": (low, usual, bucket),
+                "band": (1, min(SPAN_TOKENS, usual), bucket),
+                "slots": (memory_slots(bucket),) * 3,
+            }
+        )
+    return profiles
 
 
 class EngineBuilder:
@@ -34,7 +45,7 @@ class EngineBuilder:
 
         class Logger(trt.ILogger):
             def log(self, severity: Any, message: str) -> None:
-                if keep_all or int(severity) <= int(trt.ILogger.Severity.ERROR):
+                if keep_all or int(severity) <= int(trt.ILogger.Severity.ERROR) or _UNUSED.search(message):
                     messages.append(message)
 
         self.trt, self.logger, self.messages, self._detailed = trt, Logger(), messages, keep_all
@@ -49,7 +60,7 @@ class EngineBuilder:
             raise OutOfMemoryError(f"The GPU is out of memory: TensorRT could not {action}.")
         raise RunError(f"TensorRT could not {action} ({cause}). Run qaeval doctor, or give --backend onnx.")
 
-    def build(self, graph: Path, profiles: list[Profile], precision: Precision, timings: Path) -> memoryview:
+    def build(self, graph: Path, profiles: list[Profile], timings: Path) -> memoryview:
         trt, require = self.trt, self.require
         builder = require(trt.Builder(self.logger), "make a builder")
         network = require(builder.create_network(0), "make a network")  # strongly typed: the graph sets precision
@@ -57,9 +68,9 @@ class EngineBuilder:
         parsed = parser.parse_from_file(str(graph))
         self.messages[:0] = [parser.get_error(i).desc() for i in range(parser.num_errors)]
         require(parsed, f"parse {graph}")
+        self._give_lengths(network)
         config = require(builder.create_builder_config(), "make a builder configuration")
-        if precision == "fp32":
-            config.clear_flag(trt.BuilderFlag.TF32)
+        config.clear_flag(trt.BuilderFlag.TF32)  # what is fp32 in a graph, such as the output layer, needs all its bits
         if self._detailed:
             config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
         for profile in profiles:
@@ -72,11 +83,21 @@ class EngineBuilder:
         timed = require(config.create_timing_cache(stored), f"read the timing cache {timings}, which can be deleted")
         require(config.set_timing_cache(timed, False), f"use the timing cache {timings}, which can be deleted")
         plan = require(builder.build_serialized_network(network, config), f"build {graph}")
+        self.messages[:0] = unused = list(filter(_UNUSED.search, self.messages))
+        require(not unused, f"use every input of {graph}")
         with atomic_write(timings) as file:
             file.write(memoryview(require(timed.serialize(), "save the timing cache")))
         if not self._detailed:
             self.messages.clear()  # a good build may still have logged errors about tactics that it passed over
         return memoryview(plan)
+
+    def _give_lengths(self, network: Any) -> None:
+        """The parser drops the lengths of ONNX's Attention. In a graph that has them, every attention takes them."""
+        inputs = {tensor.name: tensor for tensor in map(network.get_input, range(network.num_inputs))}
+        for layer in map(network.get_layer, range(network.num_layers)):
+            if "lengths" in inputs and layer.type == self.trt.LayerType.ATTENTION_INPUT:
+                layer.__class__ = self.trt.IAttentionInputLayer  # the bindings' way to cast a layer
+                layer.attention.key_value_lengths = inputs["lengths"]
 
 
 @cache
@@ -103,7 +124,7 @@ def cached_plan(builder: EngineBuilder, graph: Path, graphs: Graphs, budget: Bud
         if not path.exists():
             log.info("Building the TensorRT plan of %s for %s. It is built once, and not timed.", graph.name, gpu.name)
             began = time.perf_counter()
-            plan = builder.build(graph, profiles, graphs.precision, path.with_name(f"{machine}.timings"))
+            plan = builder.build(graph, profiles, path.with_name(f"{machine}.timings"))
             with atomic_write(path) as file:
                 file.write(plan)
             log.info("Built %s in %.0f s.", path, time.perf_counter() - began)

@@ -1,11 +1,11 @@
-"""`--backend torch`: transformers' own layers. Importing anything of this package imports torch."""
+"""`--backend torch`. Importing anything of this package imports torch."""
 
 import torch
 
 from ...utils.gpus import Gpu
 from ..protocol import Backend, BackendConfig
 from .cpu import TorchCpuBackend
-from .padded import TorchGpuBackend, free_gpu_memory
+from .gpu import open_torch_backend
 
 
 def gpu_problem(gpu: Gpu) -> str | None:
@@ -16,4 +16,4 @@ def open_backend(config: BackendConfig) -> Backend:
     if config.gpu is None:
         return TorchCpuBackend(config.load_module())
     device = f"cuda:{config.gpu.index}"
-    return TorchGpuBackend(config.load_module(), device, config.precision, free_gpu_memory(device))
+    return open_torch_backend(config.load_module(), device, config.precision, config.length, config.streams)

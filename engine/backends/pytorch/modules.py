@@ -38,15 +38,6 @@ class ReaderModule(nn.Module, ABC):
     def heads(self) -> int:
         return self.model.config.num_attention_heads
 
-    @property
-    def cached_per_token(self) -> int:
-        """The values that generation keeps in its KV cache for one token."""
-        return 0
-
-    @property
-    @abstractmethod
-    def output_layer(self) -> nn.Module: ...
-
     @abstractmethod
     def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
         """One pass over the input: start and end logits [rows, width, 2], or the states that a decoder attends to."""
@@ -62,10 +53,6 @@ class ReaderModule(nn.Module, ABC):
 
 class _SpanModule(ReaderModule):
     auto_class = "AutoModelForQuestionAnswering"
-
-    @property
-    def output_layer(self) -> nn.Module:
-        return self.model.qa_outputs
 
     def forward(self, ids: Tensor, bounds: Tensor, labels: Tensor) -> Tensor:
         """The paper's equation 1: cross-entropy over positions, for the start and for the end."""
@@ -86,7 +73,7 @@ class EncoderSpanModule(_SpanModule):
 
     def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
         if isinstance(self.family, EncoderDecoderFamily):
-            return self.output_layer(self._encode(ids, bounds))
+            return self.model.qa_outputs(self._encode(ids, bounds))
         if not self._takes_segments:
             return self._logits(ids, bounds)
         second = torch.arange(ids.shape[1], device=ids.device) >= bounds[:, FIRST_SEGMENT, None]
@@ -106,15 +93,6 @@ class GenerativeModule(ReaderModule):
         super().__init__(model, card)
         # transformers renamed this argument in the course of version 5.
         self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-
-    @property
-    def cached_per_token(self) -> int:
-        keys = (layer for name, layer in self.named_modules() if "decoder" in name and name.endswith((".k", ".k_proj")))
-        return sum(layer.out_features for layer in keys)
-
-    @property
-    def output_layer(self) -> nn.Module:
-        return self.model.lm_head
 
     def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
         return self._encode(ids, bounds)

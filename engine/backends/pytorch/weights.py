@@ -96,15 +96,20 @@ def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: 
     return module_class(model, card).eval()
 
 
-def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
-    """Write weights, config, tokenizer and card, in a form that transformers 4 and 5 read alike."""
-    model, card = module.model, module.card
+def saved_config(module: ReaderModule) -> dict[str, Any]:
+    """With every value spelled out."""
+    model = module.model
     config = json.loads(model.config.to_json_string(use_diff=False))
     config.pop("_name_or_path", None)
     config["architectures"] = [type(model).__name__]
     if _dropped_decoder(module.family, type(module)):
         config["architectures"] = [type(model).__name__.replace("ForQuestionAnswering", ENCODER_ONLY)]
-    config = module.family.portable_config(config)
+    return module.family.portable_config(config)
+
+
+def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
+    """Write weights, config, tokenizer and card, in a form that transformers 4 and 5 read alike."""
+    model, card, config = module.model, module.card, saved_config(module)
     tensors, stored = {}, set()
     for name, tensor in model.state_dict().items():
         if tensor.data_ptr() not in stored:

@@ -19,12 +19,13 @@ from ...utils.errors import InputError, QaevalError, RunError, one_line
 from ...utils.progress import log
 from ..pending_shard import AnsweredShard
 from ..pipeline import Advance
-from ..shards import SHARD_QUESTIONS
+from ..shards import join_shards
 from .worker import Worker, WorkerConfig
 
 ATTEMPTS = 3  # of one shard, and of loading one slot's worker
 WAIT_SECONDS = 120  # for a free device
 _CPU_WORKERS_A_NODE = 8  # each holds a copy of the weights
+_GPU_SHARDS = 4  # at a time. More would fill batches better, and leave a small set to one GPU.
 _CPU_PIECE = 64  # questions. A whole shard is minutes of one core, for which the others would wait at a set's end.
 _CHUNK_BYTES = 32 << 20
 
@@ -115,8 +116,10 @@ class Pool:
 
     def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]:
         """In order. Only a few shards for each worker are ever open."""
-        size = SHARD_QUESTIONS if self._on_gpu else _CPU_PIECE
-        coming = (shard[at : at + size] for shard in shards for at in range(0, len(shard), size))
+        if self._on_gpu:
+            coming = join_shards(shards, _GPU_SHARDS)
+        else:
+            coming = (shard[at : at + _CPU_PIECE] for shard in shards for at in range(0, len(shard), _CPU_PIECE))
         opened = deque[_Shard]()
         while True:
             while len(opened) < 4 * len(self._slots) and (questions := next(coming, None)):

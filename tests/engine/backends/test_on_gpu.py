@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchmarks.gpu.parity import against_the_cpu
+from benchmarks.gpu.setup import Setup
 from qaeval.export import export_reader
 from support.on_gpu import check_against_cpu, check_training
 
@@ -33,3 +35,7 @@ def test_the_gpu_gives_the_cpus_answers(qaeval, folder, tmp_path, record_propert
 @pytest.mark.parametrize("preset", ["t5_e_ext", "t5_ed_ext", "t5_ed_gen"])
 def test_train_export_and_run(qaeval, tmp_path, record_property, preset):
     record_property("measured", check_training(qaeval, preset, "google-t5/t5-small", "cuda", 1e-3, tmp_path))
+
+
+def test_tiny_readers_are_within_a_small_share_of_their_scores_spread(tmp_path):
+    assert [result for result in against_the_cpu(Setup("cuda", False, tmp_path)) if "error" in result] == []

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
 from qaeval.engine.backends.pytorch.cpu import TorchCpuBackend
-from qaeval.engine.backends.pytorch.padded import TorchGpuBackend
+from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
@@ -38,7 +38,7 @@ def open_backend(request, tmp_path):
         if request.param == "torch":
             return TorchCpuBackend(module_of(folder.path))
         if request.param == "padded torch":
-            return TorchGpuBackend(module_of(folder.path), "cpu", "fp32", 1 << 30)
+            return open_torch_backend(module_of(folder.path), "cpu", "fp32", 512)
         graphs = write_graphs(folder.path, folder.card, request.param.split()[0], "fp32", tmp_path)
         return emulated_backend(graph_files(folder, tmp_path), folder.card, graphs.geometry)
 

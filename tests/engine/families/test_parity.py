@@ -10,12 +10,12 @@ from benchmarks.plain import plain_reader
 from qaeval.engine import Reader
 from qaeval.engine.artifacts.presets import PRESETS
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
+from qaeval.engine.families.position_bias import relative_buckets
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.engine.types import FINISHED, Batch
-from qaeval.export.layers.network import relative_buckets
 from support import tiny
 from support.data import mixed_questions, pairs, sample_questions
 from support.readers import PRESET_BACKBONES, graph_files

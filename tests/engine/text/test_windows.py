@@ -1,5 +1,7 @@
 """Tokens, windows and offsets, with the real tokenizers of each type."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,12 +10,15 @@ from hypothesis import strategies as st
 from qaeval.engine import InputError
 from qaeval.engine.backends.search import best_spans
 from qaeval.engine.data.question import Question
+from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.spans import span_answer
-from qaeval.engine.text.settings import Settings
+from qaeval.engine.text.settings import AnswerOptions, Settings
 from qaeval.engine.text.template import PUBLIC_TEMPLATE, SPAN_TEMPLATE, TRAINED_TEMPLATE
+from qaeval.engine.text.tokenizer import stored_tokenizer
 from qaeval.engine.text.windows import WindowCutter
 from qaeval.engine.types import Batch
 from support.data import sample_questions
+from support.processes import many_questions
 from support.real_tokenizers import BART, T5, tokenizers_of
 
 NAMES = [
@@ -146,3 +151,11 @@ def test_a_span_that_ends_on_a_bare_word_start_takes_nothing_of_the_next_word():
 def test_a_generative_question_is_cut_only_past_128_tokens_or_half_the_length(length, kept):
     long, one_word = (prepare(T5, "the " * n, "So.", length=length, overlap=None) for n in (900, 1))
     assert (len(long.windows[0].ids) - len(one_word.windows[0].ids) + 1, long.question_cut) == (kept, kept < 900)
+
+
+def test_many_contexts_at_once_give_the_windows_of_one_at_a_time(reader):
+    folder, questions = reader("bert"), list(many_questions(1500))
+    random.Random(0).shuffle(questions)
+    cutter = WindowCutter(stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(), folder.card))
+    for question, prepared in zip(questions[::7], cutter.prepare(questions)[::7], strict=True):
+        assert prepared.windows[0].ids.tolist() == cutter.prepare([question])[0].windows[0].ids.tolist()

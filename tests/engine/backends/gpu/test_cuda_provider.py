@@ -21,7 +21,11 @@ def on_idle_gpu(nvidia_wheels, tmp_path_factory):
     def run(*arguments, **variables):
         # Preloaded, or the real libraries in NVIDIA's wheels would come first.
         preload = {"LD_PRELOAD": " ".join(str(path) for path in libraries.glob("lib*.so.*[0-9]"))}
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "0"} | (variables or preload)
+        environment = (
+            os.environ
+            | {"CUDA_VISIBLE_DEVICES": "0", "IDLE_CUDA_TRACE": str(libraries / "trace")}
+            | (variables or preload)
+        )
         return subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
 
     run.libraries = libraries
@@ -32,7 +36,7 @@ def on_idle_gpu(nvidia_wheels, tmp_path_factory):
 def dry_runs(on_idle_gpu, reader, graphs, request):
     """One process runs the cases of all the selected tests."""
     selected = (item.callspec.params for item in request.session.items if "dry_runs" in item.fixturenames)
-    cases = [(params["name"], params["precision"]) for params in selected]
+    cases = list(dict.fromkeys((params["name"], params["precision"]) for params in selected))
     folders = [(str(reader(name).path), str(graphs(name, "cuda", precision)[0])) for name, precision in cases]
     done = on_idle_gpu(ROOT / "tests/support/cuda_dry_run.py", json.dumps(folders))
     assert done.returncode == 0, done.stderr[-3000:]
@@ -46,10 +50,29 @@ def test_no_compute_node_is_placed_on_the_cpu_and_the_bindings_are_accepted(dry_
     on_gpu, on_cpu = (found["placed"].get(f"{place}ExecutionProvider", []) for place in ("CUDA", "CPU"))
     assert found["device"] == "cuda:0"
     assert "Attention" in on_gpu
-    assert on_cpu == ["Gather"] * (1 + name.endswith("gen"))  # each graph picks one size out of a shape
+    assert on_cpu == ["Gather"]  # the encoder picks its width out of a shape
     assert not [operator for operator in on_gpu if operator.startswith("Memcpy")]
-    assert found["late_captures"] == 0
-    assert (found["replays"] >= 3) == name.endswith("gen")
+    assert "capture" not in found["run"]
+
+
+@pytest.mark.parametrize("name", QUICK_SHAPES)
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_every_attention_takes_a_fused_kernel(dry_runs, name, precision):
+    found = dry_runs[name, precision]
+    launched = found["pass"] + found["step"]
+    flash, efficient = (
+        sum(kernel in line for line in launched) for kernel in ("flash_fwd", "attention_kernel_batched")
+    )
+    assert flash + efficient == found["placed"]["CUDAExecutionProvider"].count("Attention")
+    assert bool(efficient) == any(family in name for family in ("t5", "flan", "mpnet"))  # flash takes no bias
+
+
+@pytest.mark.parametrize("name", QUICK_SHAPES)
+@pytest.mark.parametrize("precision", ["fp16"])
+def test_the_host_waits_once_for_a_batch_of_spans_or_for_four_steps(dry_runs, record_property, name, precision):
+    waits, steps = (dry_runs[name, precision]["run"].count(what) for what in ("sync", "replay"))
+    record_property("measured", f"{waits} waits and {steps} decoder steps")
+    assert 0 < waits <= steps / 4 if name.endswith("gen") else (waits, steps) == (3, 0)
 
 
 def test_garbage_from_the_gpu_is_refused_and_leaves_no_result(on_idle_gpu, reader, tmp_path):
@@ -72,4 +95,4 @@ def test_a_gpu_without_its_libraries_is_an_error_and_never_a_cpu_run(on_idle_gpu
     assert not (tmp_path / "run").exists()
     doctor = on_idle_gpu("-m", "qaeval.cli", "doctor", LD_LIBRARY_PATH=str(tmp_path))
     assert doctor.returncode == 1
-    assert "GPU cuda:0: Idle GPU, 4 GB, compute capability 8.0, driver for CUDA 13.0" in doctor.stdout
+    assert "GPU cuda:0: Idle GPU, 4 GB, compute capability 9.0, driver for CUDA 13.0" in doctor.stdout

@@ -1,5 +1,6 @@
 """The GPU graphs' arithmetic, computed on the CPU through the GPU's batching and cache code."""
 
+import inspect
 from functools import cache
 
 import numpy as np
@@ -15,7 +16,8 @@ from qaeval.engine.artifacts.folder import MemoryProfile
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.ort import ort
-from qaeval.engine.backends.pytorch.padded import TorchGpuBackend
+from qaeval.engine.backends.pytorch.gpu import open_torch_backend
+from qaeval.engine.backends.pytorch.selection import search_spans
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.kinds.probes import check_probes
 from qaeval.engine.types import Spans
@@ -43,40 +45,83 @@ def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target
     assert assert_same_answers(found, expected, 2e-4) > len(QUESTIONS) / 2
 
 
-@pytest.mark.parametrize("name", ["bert", "t5-span", "flan-gen", "bart-gen"])
-def test_the_padded_torch_backend_gives_the_cpu_paths_answers(reader, name):
+@pytest.mark.parametrize("name", QUICK_SHAPES)
+def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, name):
     source = reader(name)
-
-    def backend(precision):
-        return TorchGpuBackend(module_of(source.path), "cpu", precision, 1 << 30)
-
-    found = reader_on(source, backend("fp32")).answer_batch(QUESTIONS)
+    found = reader_on(source, open_torch_backend(module_of(source.path), "cpu", "fp32", 512, 2)).answer_batch(QUESTIONS)
     assert assert_same_answers(found, Reader.load(source.path).answer_batch(QUESTIONS), 2e-4) > len(QUESTIONS) / 2
-    assert check_probes(backend("bf16"), source.card, source.path, "bf16", "", 512).max_error > 2e-4
 
 
-@pytest.fixture(scope="module")
-def span_search(tmp_path_factory):
-    g, path = GraphBuilder({"": 23}), tmp_path_factory.mktemp("search") / "search.onnx"
+def test_any_other_family_runs_in_transformers_layers(reader, monkeypatch):
+    source = reader("bert")
+    monkeypatch.setattr("qaeval.engine.families.bert.Bert.native", False)
+    errors = [
+        check_probes(open_torch_backend(module_of(source.path), "cpu", form, 512), source.card, source.path, form, "")
+        for form in ("fp32", "bf16")
+    ]
+    assert errors[0].max_error < 2e-4 < errors[1].max_error
+
+
+@pytest.mark.parametrize("name", ["bert", "bart-span", "t5-gen"])
+def test_flash_attention_is_given_each_rows_own_tokens(reader, monkeypatch, name):
+    """The kernel needs a GPU, so a loop over the sequences stands in for it."""
+    varlen, calls = pytest.importorskip("torch.nn.attention.varlen"), []
+    signature = inspect.signature(varlen.varlen_attn)
+
+    def by_sequence(*arguments, **keywords):
+        given = signature.bind(*arguments, **keywords).arguments
+        calls.append(given)
+        pieces = []
+        for names, side in ((["query"], "q"), (["key", "value"], "k")):
+            starts = given[f"cu_seq_{side}"]
+            assert (starts.dtype, starts[0], starts.diff().max() <= given[f"max_{side}"]) == (torch.int32, 0, True)
+            pieces += [given[name].transpose(0, 1).split(starts.diff().tolist(), dim=1) for name in names]
+        outputs = [(q @ k.mT * given["scale"]).softmax(-1) @ v for q, k, v in zip(*pieces, strict=True)]
+        return torch.cat(outputs, dim=1).transpose(0, 1)
+
+    monkeypatch.setattr(varlen, "varlen_attn", by_sequence)
+    monkeypatch.setattr("qaeval.engine.backends.pytorch.attention.has_varlen", lambda *_: True)
+    source = reader(name)
+    check_probes(open_torch_backend(module_of(source.path), "cpu", "fp32", 512), source.card, source.path, "fp32", "")
+    assert calls
+
+
+def search_in_a_graph(path):
+    g = GraphBuilder({"": 24})
     logits = g.input("logits", np.float32, ["rows", "width", 2])
     add_span_search(g, logits, g.positions(logits, 1), *(g.input(n, np.int64, ["rows", 1]) for n in ("first", "stop")))
     g.save(path)
     session = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
 
+    def search(logits, bounds, band):
+        first, stop = bounds[:, 1:2].astype(np.int64), bounds[:, 2:3].astype(np.int64)
+        return session.run(None, {"logits": logits, "first": first, "stop": stop, "band": band})
+
+    return search
+
+
+def search_in_torch(logits, bounds, band):
+    outputs = {"indices": torch.empty(len(logits), 2, dtype=torch.int32), "values": torch.empty(len(logits), 3)}
+    search_spans(torch.tensor(logits), {"bounds": torch.tensor(bounds), "band": band} | outputs)
+    return [output.numpy() for output in outputs.values()]
+
+
+@pytest.fixture(scope="module", params=["graph", "torch"])
+def span_search(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("search") / "search.onnx"
+    on_device = search_in_a_graph(path) if request.param == "graph" else search_in_torch
+
     def search(logits, bounds, cap):
         logits = np.pad(logits, ((0, 0), (0, 7), (0, 0)), constant_values=99)  # padding must never win
-        first, stop = bounds[:, 1:2].astype(np.int64), bounds[:, 2:3].astype(np.int64)
-        return Spans.unpack(
-            *session.run(None, {"logits": logits, "first": first, "stop": stop, "cap": np.int32([cap])})
-        )
+        return Spans.unpack(*on_device(logits, bounds, np.arange(min(cap, logits.shape[1]), dtype=np.int32)))
 
     return search
 
 
 @given(span_cases())
-def test_the_span_search_in_the_graph_equals_brute_force(span_search, case):
+def test_the_span_search_on_the_device_equals_brute_force(span_search, case):
     logits, batch, cap = case
-    assert_equals_brute_force(span_search(logits, batch.bounds, cap), logits, batch, cap)
+    assert_equals_brute_force(span_search(logits, batch.bounds, cap), logits, batch, cap, first_of_ties=False)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -88,16 +133,19 @@ def test_a_logit_that_is_not_finite_shows_in_the_graphs_output(span_search, valu
 
 @pytest.mark.parametrize("name", ["roberta", "flan-span", "t5-gen", "bart-gen"])
 @pytest.mark.parametrize(("target", "precision"), [("cuda", "fp16"), ("tensorrt", "bf16"), ("tensorrt", "fp32")])
-def test_graphs_hold_only_standard_operators_in_forms_that_tensorrt_honours(graphs, name, target, precision):
+def test_graphs_hold_attention_in_forms_that_their_runtime_honours(graphs, name, target, precision):
     for path in graphs(name, target, precision)[0].glob("*.onnx"):
         onnx.checker.check_model(path, full_check=True)  # with strict type inference
         model = onnx.load(path, load_external_data=False)
-        assert [(opset.domain, opset.version <= 24) for opset in model.opset_import] == [("", True)]
+        domains = {opset.domain: opset.version for opset in model.opset_import}
+        assert domains == {"": 24} | ({"com.microsoft": 1} if target == "cuda" else {})
         attention = [node for node in model.graph.node if node.op_type == "Attention"]
-        assert bool(attention) == (target == "cuda" or (precision != "fp32" and path.name != "decoder.onnx"))
-        for node in attention:  # no past, no lengths and no is_causal: TensorRT rejects or ignores them
-            assert (len(node.input), len(node.output)) == (4, 1)
-            assert {attribute.name for attribute in node.attribute} <= {"scale", "q_num_heads", "kv_num_heads"}
+        biased = name.startswith(("t5", "flan")) and path.name == "encoder.onnx"
+        plain = target == "tensorrt" and (precision == "fp32" or path.name == "decoder.onnx" or biased)
+        assert bool(attention) != plain
+        for node in attention if target == "tensorrt" else ():  # the same lengths, and no mask, past or is_causal
+            assert (node.input[3:], len(node.output)) == (["", "", "", attention[0].input[6]], 1)
+            assert [attribute.name for attribute in node.attribute] == ["scale"]
         if path.name != "encoder.onnx":
             assert {o.name for o in model.graph.output if not o.name.startswith("new_")} == {"indices", "values"}
 
@@ -113,7 +161,8 @@ def test_t5_survives_fp16_where_its_feed_forward_output_exceeds_that_range(tmp_p
     @cache
     def values(precision):
         folder = export_reader(source, tmp_path / precision, target="cuda", precision=precision)
-        feeds = {"ids": ids, "bounds": np.int32([[16, 3, 15, 3]]), "cap": np.int32([30])}
+        feeds = {"ids": ids, "bounds": np.int32([[16, 3, 15, 3]]), "lengths": np.int32([16])}
+        feeds["band"] = np.arange(16, dtype=np.int32)
         return ReferenceEvaluator(onnx.load(folder / "reader.onnx")).run(["values"], feeds)[0]
 
     with torch.no_grad():
@@ -124,16 +173,18 @@ def test_t5_survives_fp16_where_its_feed_forward_output_exceeds_that_range(tmp_p
 def test_the_budget_follows_memory_and_attentions_square():
     geometry = MemoryProfile(0, 0, 0, 0, 50_000, 150)
     large, small = (Budget.fit(geometry, 8192, gigabytes << 30) for gigabytes in (56, 2))
-    assert large.rows == {128: 256, 256: 128, 512: 64, 1024: 32, 2048: 16, 4096: 4, 8192: 1}
+    assert large.rows == {128: 512, 256: 256, 512: 128, 1024: 64, 2048: 16, 4096: 4, 8192: 1}
     assert small.rows == {128: 128, 256: 64, 512: 32, 1024: 8, 2048: 2}
+    assert [large.batch_rows(width) for width in (40, 128, 264, 512, 4096)] == [512, 256, 124, 64, 4]
     assert Budget.fit(geometry, 8192, 50 << 30) == large
     with pytest.raises(RunError, match="--length 2048 or less"):
-        small.limits.rows(2056)
+        small.batch_rows(2056)
 
 
-def test_a_gpus_batches_of_real_data_hold_little_padding(reader):
+def test_a_gpus_batches_of_real_data_are_full_and_hold_little_padding(reader):
     backend = InstantBackend(1024)
-    results = run_host_path(reader("bart-span"), DataRequest([real_file("DROP.jsonl*")]), backend)
-    assert results.sets["DROP"].mean_batch_size > 16
-    assert results.sets["DROP"].padding == pytest.approx(1 - backend.tokens / backend.padded, abs=1e-3)
-    assert results.sets["DROP"].padding < 0.1
+    entry = run_host_path(reader("bart-span"), DataRequest([real_file("DROP.jsonl*")]), backend).sets["DROP"]
+    tokens, padded = np.mean(backend.batches, axis=0)
+    assert 20_000 < tokens < padded <= 32_768
+    assert entry.padding == pytest.approx(1 - tokens / padded, abs=1e-3)
+    assert entry.padding < 0.06

@@ -1,6 +1,8 @@
 """The TensorRT backend from the command line down, against the strict stand-ins for TensorRT and the driver."""
 
 import dataclasses
+import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from qaeval.engine.backends.gpu.backend import GpuBackend
 from qaeval.engine.backends.gpu.cuda import CudaDevice
 from qaeval.engine.backends.gpu.device import Tensor
 from qaeval.engine.backends.registry import BACKENDS
+from qaeval.engine.runtime.pending_shard import PendingShard
 from qaeval.engine.runtime.pipeline import Pipeline
 from qaeval.engine.types import Batch
 from qaeval.engine.utils.errors import OutOfMemoryError
@@ -51,7 +54,7 @@ def test_export_builds_the_plans_where_there_is_a_gpu_and_python_loads_them(
     qaeval, fake_gpu, checkpoint, reader, tmp_path
 ):
     qaeval("export", "--checkpoint", checkpoint("bart-gen"), "--target", "tensorrt", "--out", tmp_path / "out")
-    assert [build.tf32 for build in fake_gpu.builds] == [True, True]
+    assert [build.tf32 for build in fake_gpu.builds] == [False, False]
     found, expected = (
         Reader.load(f).answer_batch(pairs(mixed_questions())) for f in (tmp_path / "out", reader("bart-gen").path)
     )
@@ -95,13 +98,45 @@ def test_nothing_is_built_allocated_or_bound_anew_while_the_clock_runs(run, fake
     def watched(pipeline, *arguments):
         for shard in answer(pipeline, *arguments):
             assert not any(fake_gpu.driver.queues.values())  # so each timer ended after a synchronisation
-            seen.append((len(fake_gpu.builds), fake_gpu.driver.allocations, len(pipeline._backend._steps)))
+            seen.append((len(fake_gpu.builds), fake_gpu.driver.allocations, fake_gpu.driver.captures))
             yield shard
 
     monkeypatch.setattr(Pipeline, "answer", watched)
     run("--precision", "fp32", "--data", "sample", name="t5-gen")
     assert len(seen) == 5  # the warm-up and four sets
     assert len(set(seen)) == 1
+    assert fake_gpu.driver.replays > fake_gpu.driver.captures > 0
+
+
+def test_the_next_batch_is_queued_before_the_host_waits_for_one(run, fake_gpu, monkeypatch):
+    warm_up, met, both_wait = Pipeline.warm_up, [], threading.Barrier(2, timeout=60)
+
+    def then_hold_the_first_waits(pipeline):
+        warm_up(pipeline)
+        fake_gpu.driver.before_waiting = lambda: met or met.append(both_wait.wait())
+
+    monkeypatch.setattr("qaeval.engine.utils.hardware.cores", lambda: 16)
+    monkeypatch.setattr(Pipeline, "warm_up", then_hold_the_first_waits)
+    run("--precision", "fp32")
+    assert sorted(met) == [0, 1]
+
+
+def test_a_stopped_run_resumes_from_the_shards_that_were_batched_together(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("qaeval.engine.runtime.shards.SHARD_QUESTIONS", 2)
+    monkeypatch.setattr("qaeval.engine.backends.gpu.shapes.SHARDS_TOGETHER", 2)
+    collect, calls = PendingShard.collect, itertools.count()
+
+    def fail_at_the_second(shard):
+        if next(calls) == 2:  # the warm-up comes first
+            raise RunError("Stopped.")
+        return collect(shard)
+
+    monkeypatch.setattr(PendingShard, "collect", fail_at_the_second)
+    run("--precision", "fp32", code=1)
+    assert len(predictions(tmp_path / "run")) == 4
+    assert "holds 4 answers" in run("--precision", "fp32").err
+    run("--device", "cpu", out="cpu")
+    assert predictions(tmp_path / "run") == predictions(tmp_path / "cpu")
 
 
 @pytest.mark.parametrize(
@@ -140,12 +175,12 @@ def test_the_stand_in_rejects_unset_addresses_shapes_outside_the_profile_and_ear
     )
     int32 = np.dtype(np.int32)
     with pytest.raises(RunError, match="outside the profile"):
-        backend._encoder.bind({"ids": Tensor(0, (1, 136), int32)}, {}, 128)()
+        backend._programs[0].bind({"ids": Tensor(0, (1, 136), int32)}, {}, 128)()
     with pytest.raises(RunError, match="not set"):
-        backend._encoder.bind({"ids": Tensor(0, (1, 136), int32)}, {}, 256)()
+        backend._programs[0].bind({"ids": Tensor(0, (1, 136), int32)}, {}, 256)()
     batch = Batch(np.zeros(8, np.int32), np.int32([[8, 1, 7, 1]]))
     assert np.isfinite(backend.spans(batch, 3).score).all()
-    monkeypatch.setattr(CudaDevice, "synchronize", lambda device: None)
+    monkeypatch.setattr(CudaDevice, "record", lambda device: lambda: None)
     assert np.isnan(backend.spans(batch, 3).score).all()
 
 
@@ -176,7 +211,8 @@ def test_running_out_of_memory_halves_the_batch_a_bounded_number_of_times(
 
 def test_buffers_that_do_not_fit_halve_the_budget_a_bounded_number_of_times(run, fake_gpu):
     fake_gpu.driver.memory = 1_000_000
-    assert run("--precision", "fp32", name="bart-gen").err.count("batches are halved") == 1
+    assert run("--precision", "fp32", name="bart-gen").err.count("batches are halved") == 2
+    assert len(fake_gpu.driver.queues) == 4  # a stream to ask for the free memory, and a new one for each attempt
     fake_gpu.failing, fake_gpu.reason = "deserialize_cuda_engine", "Error Code 2: OutOfMemory"
     error = run(code=1, out="other").err
     assert (error.count("batches are halved"), "--device cpu" in error) == (4, True)
