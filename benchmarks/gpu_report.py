@@ -39,6 +39,8 @@ def prepare(scratch: Path) -> None:
 
 def in_stage(function: str, setup: dict[str, Any], parent: Connection) -> None:
     """Sends each result as it comes, and then the error if there is one."""
+    from qaeval.engine.utils.errors import InputError  # importable only after `prepare`
+
     try:
         module, _, name = function.partition(".")
         stage = getattr(import_module(f"benchmarks.gpu.{module}"), name)
@@ -47,6 +49,8 @@ def in_stage(function: str, setup: dict[str, Any], parent: Connection) -> None:
             shared.backends()  # with none, it fails before any model is built
         for result in stage(shared):
             parent.send(result)
+    except InputError as error:
+        parent.send({"error": str(error)})
     except Exception as error:
         traceback.print_exc()
         parent.send({"error": f"{type(error).__name__}: {error}"})

@@ -38,6 +38,13 @@ def test_every_stage_passes_with_no_network_and_no_weights(tmp_path, monkeypatch
     assert not (tmp_path / "workspace").exists()
 
 
+def test_without_a_gpu_it_says_so_with_no_traceback(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    script = ROOT / "benchmarks/gpu_report.py"
+    done = run_without_network(sys.executable, script, "--out", tmp_path, "--stage", "environment")
+    assert (done.returncode, "no NVIDIA GPU is visible" in done.stdout, "Traceback" in done.stderr) == (1, True, False)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     ("fault", "error"),
