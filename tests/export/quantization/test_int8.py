@@ -76,8 +76,9 @@ def test_the_threshold_lets_through_the_share_of_changes_that_it_is_set_for():
 
 @pytest.mark.parametrize("name", slow_except(EVERY_SHAPE, "bert", "t5-gen"))
 def test_int8_keeps_the_answers_of_fp32(reader, quantized, name):
-    questions = unseen_pairs()
-    exact, found = (Reader.load(folder).answer_batch(questions) for folder in (reader(name).path, quantized(name)))
+    questions, folders = unseen_pairs(), (reader(name).path, quantized(name))
+    cap = 3 if name == "flan-gen" else None  # in 16 random steps it always has a close call, and int8 would go untested
+    exact, found = (Reader.load(folder, max_answer_tokens=cap).answer_batch(questions) for folder in folders)
     assert sum(a.text != b.text for a, b in zip(found, exact, strict=True)) <= 1
     assert any(not a.rechecked and a.confidence != b.confidence for a, b in zip(found, exact, strict=True))
     for a, b in zip(found, exact, strict=True):
