@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         Report,
         Run,
         Study,
+        Threshold,
         check,
         compare,
         evaluate,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         report,
         score,
         study,
+        threshold,
     )
     from .engine import Answer, InputError, QaevalError, RunError
     from .engine.utils.version import __version__
@@ -38,6 +40,7 @@ __all__ = [
     "Run",
     "RunError",
     "Study",
+    "Threshold",
     "__version__",
     "check",
     "compare",
@@ -47,6 +50,7 @@ __all__ = [
     "report",
     "score",
     "study",
+    "threshold",
     "train_reader",
 ]
 

@@ -4,6 +4,7 @@ Users reach them as `qaeval.evaluate` and so on. The modules of this package are
 """
 
 from ..engine.analysis.compare import Comparison
+from ..engine.analysis.threshold import Threshold
 from .checking import CheckResult, check
 from .comparing import Report, compare, report
 from .evaluation import evaluate
@@ -11,6 +12,7 @@ from .readers import Reader
 from .run import Run, load_run
 from .scoring import score
 from .studies.workflow import Study, study
+from .thresholds import threshold
 
 __all__ = [
     "CheckResult",
@@ -19,6 +21,7 @@ __all__ = [
     "Report",
     "Run",
     "Study",
+    "Threshold",
     "check",
     "compare",
     "evaluate",
@@ -26,4 +29,5 @@ __all__ = [
     "report",
     "score",
     "study",
+    "threshold",
 ]

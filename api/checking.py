@@ -8,7 +8,7 @@ from typing import Any
 
 from ..engine.analysis import check_report
 from ..engine.analysis.baseline import Baseline
-from ..engine.analysis.check import Gate, check_run
+from ..engine.analysis.check import Gate, Verdict, check_floor, check_run
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import FinishedRun
 from ..engine.utils.errors import InputError
@@ -71,7 +71,7 @@ def check(run: RunLike, baseline: RunLike | None = None, **options: Any) -> Chec
     """Hold a run against a baseline, which is a file or another run. The keywords are the options of `qaeval check`.
 
     A run that falls behind gives a result whose `passed` is false. `InputError` means that nothing could be judged.
-    With `save_baseline` in place of a baseline, the run is written to that file.
+    With `save_baseline` in place of a baseline, the run is written to that file. `min_f1` needs neither.
     """
     reports = Reports(options, baseline)
     reports.write_error("The check has not finished.")
@@ -87,10 +87,14 @@ def _check(run: RunLike, baseline: RunLike | None, chosen: CheckOptions, reports
         raise InputError(
             f"{reports.refused[0]} is a folder or the baseline, so no report can go there. Give another file."
         )
+    if chosen.min_f1 is not None and not (baseline or chosen.save_baseline):
+        for name in sorted(chosen.changed().keys() - {"min_f1", "slice", "junit", "markdown"}):
+            raise InputError(f"--{name.replace('_', '-')} needs a baseline. Give --baseline RUN_OR_FILE.")
+        return _conclude(check_floor(open_run(run), chosen), reports)
     if bool(chosen.save_baseline) == bool(baseline):
-        raise InputError("Give either --baseline RUN_OR_FILE or --save-baseline FILE.")
+        raise InputError("Give either --baseline RUN_OR_FILE or --save-baseline FILE, or only a floor with --min-f1 X.")
     if baseline:
-        return _judge(run, baseline, chosen, reports)
+        return _conclude(_judge(run, baseline, chosen), reports)
     if chosen.changed().keys() != {"save_baseline"}:
         raise InputError("--save-baseline checks nothing. Give limits and reports with --baseline.")
     assert chosen.save_baseline
@@ -106,11 +110,14 @@ def _save(run: FinishedRun, path: Path) -> CheckResult:
     return CheckResult(True, [], [f"Baseline of {count:,} questions: {path}"])
 
 
-def _judge(run: RunLike, baseline: RunLike, options: CheckOptions, reports: Reports) -> CheckResult:
+def _judge(run: RunLike, baseline: RunLike, options: CheckOptions) -> Verdict:
     finished, path = open_run(run), run_path(baseline)
     if path.resolve() == finished.path.resolve():
         log.warning("The run is its own baseline, so nothing can differ. A second run needs another --out.")
-    verdict = check_run(finished, FinishedRun.open(path) if path.is_dir() else Baseline.read(path), options)
+    return check_run(finished, FinishedRun.open(path) if path.is_dir() else Baseline.read(path), options)
+
+
+def _conclude(verdict: Verdict, reports: Reports) -> CheckResult:
     reports.write(check_report.junit(verdict), check_report.markdown(verdict))
     failures = [f"{finding.subject}, {finding.rule}: {finding.message}" for finding in verdict.failures]
     return CheckResult(not failures, failures, [*check_report.tables(verdict), *check_report.summary(verdict)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..engine.analysis.compare import Comparison, compare_runs
+from ..engine.analysis.slices import SliceOptions
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import FinishedRun, open_runs
 from ..engine.utils.errors import InputError
@@ -13,10 +14,13 @@ from ..engine.utils.spelling import public
 from .run import Run, RunLike, open_run, run_path
 
 
-@public()
-def compare(first: RunLike, second: RunLike) -> Comparison:
-    """Whether the second run differs from the first by more than chance. A run is a `Run`, a folder or "latest"."""
-    return compare_runs(open_run(first), open_run(second))
+@public(SliceOptions)
+def compare(first: RunLike, second: RunLike, *, slice: str | Sequence[str] | None = None) -> Comparison:
+    """Whether the second run differs from the first by more than chance. A run is a `Run`, a folder or "latest".
+
+    `slice` names extra columns of the data, and adds a row for each of their values.
+    """
+    return compare_runs(open_run(first), open_run(second), SliceOptions.parse({"slice": slice}).slice)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,24 +34,31 @@ class Report(Displayed):
         return [*self.recommendation, *self.notes, *[self._ranking] * bool(self._ranking.rows), f"Report: {self.path}"]
 
 
-@public()
+@public(SliceOptions)
 def report(
-    runs: RunLike | Iterable[RunLike], out: str | Path = "report.html", *, tables: str | Path | None = None
+    runs: RunLike | Iterable[RunLike],
+    out: str | Path = "report.html",
+    *,
+    tables: str | Path | None = None,
+    slice: str | Sequence[str] | None = None,
 ) -> Report:
     """Write one HTML file that recommends a reader, and shows where each fails.
 
     A run is a `Run`, a run folder, a folder of runs or "latest". The folder `tables` gets each table as CSV, Markdown
-    and LaTeX.
+    and LaTeX. `slice` names extra columns of the data, and adds a table for each.
     """
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     if not given:
         raise InputError("There is no run to report on. Give at least one.")
     folder = None if tables is None else Path(tables).expanduser()
-    return write_runs_report(open_runs(map(run_path, given)), Path(out).expanduser(), folder)
+    columns = SliceOptions.parse({"slice": slice}).slice
+    return write_runs_report(open_runs(map(run_path, given)), Path(out).expanduser(), folder, columns=columns)
 
 
-def write_runs_report(runs: Sequence[FinishedRun], out: Path, tables: Path | None, notes: Sequence[str] = ()) -> Report:
+def write_runs_report(
+    runs: Sequence[FinishedRun], out: Path, tables: Path | None, notes: Sequence[str] = (), columns: Sequence[str] = ()
+) -> Report:
     from ..engine.analysis.report.page import write_report
 
-    ranking = write_report(runs, out, tables, notes)
+    ranking = write_report(runs, out, tables, notes, columns)
     return Report(out, ranking.sentences, ranking.notes, ranking.table())

@@ -2,12 +2,11 @@
 
 import importlib.util
 import os
-import typing
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,7 +14,6 @@ from ..engine.analysis.summary import summary_blocks
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.fetch import explain
 from ..engine.runs.finished import FinishedRun
-from ..engine.runs.records import Record
 from ..engine.runs.results import SetScores
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import as_text
@@ -61,21 +59,9 @@ class Run(Displayed):
     @cached_property
     def records(self) -> "pyarrow.Table":
         """A row for each question, with the fields of records.jsonl. `context` is the context's key."""
-        import pyarrow
+        from ..engine.runs.arrow import records_table
 
-        types = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64(), bool: pyarrow.bool_()}
-
-        def column_type(kind: Any) -> Any:
-            plain = types[(*get_args(kind), kind)[0]]
-            return pyarrow.list_(plain) if typing.get_origin(kind) is tuple else plain
-
-        records = list(self._current().records())
-        return pyarrow.table(
-            {
-                f.name: pyarrow.array([getattr(record, f.name) for record in records], column_type(f.type))
-                for f in msgspec.structs.fields(Record)
-            }
-        )
+        return records_table(list(self._current().records()))
 
     def to_pandas(self) -> Any:
         """`records` as a DataFrame."""

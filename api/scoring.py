@@ -8,11 +8,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..engine.data.predictions import Predictions
+from ..engine.data.predictions import NoAnswerScores, Predictions
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import load_data
+from ..engine.runs.finished import FinishedRun
 from ..engine.runs.predictions import score_predictions
 from ..engine.runs.results import Scores
+from ..engine.text.settings import check_threshold, threshold_option
+from ..engine.utils.errors import InputError
 from ..engine.utils.options import OutputOptions, as_text, option
 from ..engine.utils.spelling import public
 from ..engine.utils.workspace import Attempt, Workspace, require_name
@@ -22,6 +25,19 @@ from .run import Run, conclude
 @dataclass(frozen=True)
 class ScoreOptions(OutputOptions, DataRequest):
     out: Path | None = option(None, "Keep the scores as a run folder.", "DIR")
+    no_answer_scores: Any = option(
+        None,
+        "Each prediction's no-answer score, by id, such as SQuAD 2.0's null odds.",
+        "FILE",
+        parse=lambda given: given,
+    )
+    no_answer_threshold: float | None = threshold_option("none")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_threshold(self.no_answer_threshold)
+        if self.no_answer_threshold is not None and self.no_answer_scores is None:
+            raise InputError("--no-answer-threshold needs scores to hold against it. Give --no-answer-scores FILE.")
 
 
 @public(ScoreOptions)
@@ -35,7 +51,7 @@ def score(predictions: Any, data: Any = None, *, name: str | None = None, **opti
         chosen, given = ScoreOptions.parse(options | {"data": given_data(data)}), Predictions.of(predictions)
         if name is not None:
             given = dataclasses.replace(given, name=require_name("name", as_text(name)))
-        finished = score_predictions(given, load_data(chosen), chosen)
+        finished = _score(given, chosen, chosen)
         conclude(attempt, finished)
     return Run(finished)
 
@@ -44,9 +60,14 @@ def score_command(predictions: Path, options: Mapping[str, Any]) -> Scores:
     """`qaeval score`, which keeps nothing without --out."""
     with _attempt(options) as attempt, TemporaryDirectory() as scratch:
         chosen, given = ScoreOptions.parse(options), Predictions.of(predictions)
-        finished = score_predictions(given, load_data(chosen), OutputOptions(chosen.out or Path(scratch), chosen.fresh))
+        finished = _score(given, chosen, OutputOptions(chosen.out or Path(scratch), chosen.fresh))
         conclude(attempt, finished, warn=False)
     return finished.results
+
+
+def _score(given: Predictions, chosen: ScoreOptions, output: OutputOptions) -> FinishedRun:
+    scores = None if chosen.no_answer_scores is None else NoAnswerScores.of(chosen.no_answer_scores)
+    return score_predictions(given, load_data(chosen), output, scores, chosen.no_answer_threshold)
 
 
 def _attempt(options: Mapping[str, Any]) -> AbstractContextManager[Attempt]:

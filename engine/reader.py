@@ -1,13 +1,16 @@
 """An exported reader for use from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .artifacts.folder import ReaderFolder
 from .backends.choice import RuntimeOptions, runtime_for_folder
 from .backends.registry import BackendName
+from .data.formats.memory import plain_value
+from .data.formats.passages import count_blank, join_passages
 from .data.question import Question
+from .data.request import DataRequest
 from .kinds import kind_of
 from .runtime.loading import Loader
 from .runtime.pipeline import Pipeline
@@ -15,8 +18,11 @@ from .runtime.shards import cut_shards
 from .text.settings import DEFAULT_LENGTH, AnswerOptions, Length, Settings, SpanScore
 from .types import Answer, Precision
 from .utils.errors import InputError
+from .utils.progress import log
 from .utils.spelling import public
 from .utils.workspace import Workspace
+
+Context = str | Sequence[str | Mapping[str, Any]]  # one text, or several passages
 
 
 class Origin(NamedTuple):
@@ -57,6 +63,8 @@ class Reader:
         template: str | None = None,
         recheck: bool = True,
         restore_text: bool = False,
+        no_answer_threshold: float | None = None,
+        top_k: int | None = None,
     ) -> Self:
         """Open a folder that `qaeval export` wrote, by default on the target and in the precision of that export.
 
@@ -65,6 +73,7 @@ class Reader:
         """
         shaping: dict[str, object] = {"length": length, "max_answer_tokens": max_answer_tokens, "overlap": overlap}
         shaping |= {"span_score": span_score, "template": template, "restore_text": restore_text}
+        shaping |= {"no_answer_threshold": no_answer_threshold, "top_k": top_k}
         running = {"backend": backend, "device": device, "precision": precision, "batch_size": batch_size}
         options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
         loader = cls._loader(folder, how)
@@ -76,20 +85,42 @@ class Reader:
         reader = ReaderFolder.open(Path(folder).expanduser())
         return Loader(reader, reader.path, runtime_for_folder(reader, *how.wishes), Workspace().cache)
 
-    def answer(self, question: str, context: str) -> Answer:
-        return self.answer_batch([(question, context)])[0]
+    @public(AnswerOptions, DataRequest)
+    def answer(
+        self, question: str, context: Context, *, top_k: int | None = None, passages: int | None = None
+    ) -> Answer:
+        """`context` is a text, or a list of passages: strings, or dicts with `text` and perhaps `id` and `title`.
 
-    def answer_batch(self, pairs: Iterable[tuple[str, str]]) -> list[Answer]:
+        `top_k` is by default that of `load`. With `passages`, only that many are read.
+        """
+        return self.answer_batch([(question, context)], top_k=top_k, passages=passages)[0]
+
+    @public(AnswerOptions, DataRequest)
+    def answer_batch(
+        self, pairs: Iterable[tuple[str, Context]], *, top_k: int | None = None, passages: int | None = None
+    ) -> list[Answer]:
         """The answers to (question, context) pairs, in their order."""
-        shards = cut_shards(_question(number, pair) for number, pair in enumerate(pairs))
-        return [answer for shard in self._pipeline.answer(shards) for answer in shard.answers]
+        pipeline, blank = self._pipeline, 0
+        if top_k is not None:
+            pipeline = pipeline.with_top_k(AnswerOptions.parse({"top_k": top_k}).top_k)
+        most = None if passages is None else DataRequest.parse({"passages": passages}).passages
+        answers = []
+        for shard in pipeline.answer(cut_shards(_question(number, pair, most) for number, pair in enumerate(pairs))):
+            answers += shard.answers
+            blank += sum(count_blank(question.passages) for question in shard.questions)
+        if blank:
+            log.warning("%d passages are blank, and are not read.", blank)
+        return answers
 
 
-def _question(number: int, pair: tuple[str, str]) -> Question:
-    if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
+def _question(number: int, pair: tuple[str, Context], most: int | None) -> Question:
+    if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[0], str):
         raise InputError(f"Item {number} is not a (question, context) pair of strings.")
     try:
-        "".join(pair).encode()
+        context, passages = (pair[1], ()) if isinstance(pair[1], str) else join_passages(plain_value(pair[1]), most)
+        (pair[0] + context).encode()
     except UnicodeEncodeError as error:
         raise InputError(f"Item {number} holds half a surrogate pair. Decode its source as UTF-8.") from error
-    return Question(str(number), *pair)
+    except InputError as error:
+        raise InputError(f"Item {number}: {error}") from error
+    return Question(str(number), pair[0], context, passages=passages)

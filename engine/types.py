@@ -26,6 +26,7 @@ class Window(msgspec.Struct, frozen=True, gc=False):
     context_end: int
     first_segment: int  # tokens with segment id 0
     offset: int = 0
+    passage: int = 0  # which of its question's contexts it reads
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,29 @@ class Batch:
         return [Batch(self.ids[start:stop], self.bounds[row : row + 1]) for row, (start, stop) in enumerate(ends)]
 
 
+WindowSpan = tuple[int, int, float, float, float, np.ndarray | None]  # one row of `Spans`
+
+
 class Spans(NamedTuple):
-    """Each window's best span, one array entry a row."""
+    """Each window's best span, one array entry a row, and the logits that it was found in."""
 
     start: np.ndarray  # token positions in the window, inclusive at both ends
     end: np.ndarray
     score: np.ndarray  # start logit plus end logit
     margin: np.ndarray  # over the second best span
     log_probability: np.ndarray  # start times end, each a softmax over the context's tokens
+    logits: Sequence[np.ndarray] | np.ndarray | None = None  # [tokens, 2] for each row. Older GPU graphs give none.
 
     @classmethod
-    def unpack(cls, indices: np.ndarray, values: np.ndarray) -> "Spans":
-        return cls(*indices.T, *values.T)
+    def unpack(
+        cls, indices: np.ndarray, values: np.ndarray, logits: Sequence[np.ndarray] | np.ndarray | None = None
+    ) -> "Spans":
+        (start, end), (score, margin, log_probability) = indices.T, values.T
+        return cls(start, end, score, margin, log_probability, logits)
+
+    def rows(self) -> list[WindowSpan]:
+        logits = [None] * len(self.start) if self.logits is None else self.logits
+        return list(zip(*(column.tolist() for column in self[:5]), logits, strict=True))
 
 
 class Tokens(NamedTuple):
@@ -104,13 +116,24 @@ class Tokens(NamedTuple):
         return cls(np.full(shape, FINISHED, np.int32), np.full(shape, MAX_MARGIN), np.zeros(shape))
 
 
+class Alternative(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """A span that ranks below the answer. Its place is given as the answer's is."""
+
+    text: str
+    score: float  # what spans are ranked by
+    confidence: float
+    start: int | None
+    end: int | None
+    passage: str | int | None
+
+
 class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A reader's answer to one question."""
 
-    text: str
+    text: str  # empty where the reader abstains
     confidence: float  # its probability, from 0 to 1
     margin: float  # its lead over the next best answer, in logits
-    start: int | None = None  # an extractive reader's answer is context[start:end]
+    start: int | None = None  # an extractive reader's answer is context[start:end], or that of its passage's text
     end: int | None = None
     tokens: int  # in all of the question's model inputs, without padding
     windows: int
@@ -118,3 +141,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     question_cut: bool
     hit_cap: bool = False  # the answer has as many tokens as are allowed
     rechecked: bool = False  # it was a close call, so a higher precision decided
+    best_answer: str = ""  # what it would say if it had to answer. The confidence and the margin are this one's.
+    no_answer_score: float | None = None  # it abstains where this is above the threshold
+    passage: str | int | None = None  # the id or index of the passage that holds the answer
+    alternatives: tuple[Alternative, ...] = ()

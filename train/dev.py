@@ -12,7 +12,6 @@ from ..engine.backends.pytorch.cpu import TorchCpuBackend
 from ..engine.backends.pytorch.gpu import open_torch_backend
 from ..engine.backends.pytorch.modules import ReaderModule
 from ..engine.data.sets import QuestionSet
-from ..engine.metrics import score_answer
 from ..engine.runtime.pipeline import Pipeline
 from ..engine.runtime.shards import cut_shards
 from ..engine.text.tokenizer import Tokenizer
@@ -33,10 +32,10 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     means = []
     pipeline = Pipeline.on(backend, module.card, text, settings)
     for source in sets:
-        scored = (question for question in source.questions() if question.answers)
+        scored = (question for question in source.questions() if question.has_gold)
         own = islice(scored, accelerator.process_index, None, accelerator.num_processes)
         scores = [
-            score_answer(answer.text, question.answers)[1]
+            source.rule.score(answer.text, question.answers).f1
             for shard in pipeline.answer(cut_shards(own))
             for question, answer in zip(shard.questions, shard.answers, strict=True)
         ]

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.data.fetch import require_all
 from ..engine.data.question import Digester, Question, hash64, sample_rank
 from ..engine.data.request import DataRequest
-from ..engine.data.sets import choose_questions
+from ..engine.data.sets import IF_UNANSWERABLE, choose_questions, warn_of_no_passages
 from ..engine.data.sources import DataFiles, Source
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log, progress_bar
@@ -49,6 +49,7 @@ def _examples(
     sources: list[Source], missing: dict[str, str], request: DataRequest, scan: Callable[[Source], np.ndarray]
 ) -> Examples:
     require_all(missing)
+    warn_of_no_passages(sources, request)
     files: list[tuple[Source, np.ndarray]] = []
     inputs, sets, content = [], Counter[str](), hashlib.sha256()
     by_name = defaultdict(list)
@@ -59,7 +60,9 @@ def _examples(
             rows = list(map(scan, members))
             ranks, keys, digests, spans, has_gold = np.concatenate(rows).T
             if without_gold := int((has_gold == 0).sum()):
-                log.warning("%s: %d questions have no gold answer, and are left out.", name, without_gold)
+                log.warning(
+                    "%s: %d questions have no gold answer, and are left out. %s", name, without_gold, IF_UNANSWERABLE
+                )
             first = np.sort(np.unique(digests, return_index=True)[1])
             if repeats := len(digests) - len(first):
                 log.info(
@@ -88,7 +91,7 @@ def _scan(source: Source) -> np.ndarray:
     digest = Digester()
 
     def describe(q: Question) -> tuple[int, ...]:
-        labelled = hash64((digest.input(q), q.answers))
-        return sample_rank(q), digest.input(q), labelled, hash64(q.spans), bool(q.answers)
+        labels = (q.answers, q.unanswerable, q.passages) if q.unanswerable or q.passages else (q.answers,)
+        return sample_rank(q), digest.input(q), hash64((digest.input(q), *labels)), hash64(q.spans), q.has_gold
 
     return np.fromiter((describe(question) for question in source.questions()), np.dtype(("<u8", 5)))

@@ -70,7 +70,7 @@ def training_settings(card: Card) -> Settings:
 def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: Path) -> Features:
     settings = training_settings(card)
     tokenizer, spec = Tokenizer.of(loaded_tokenizer), loaded_tokenizer.backend_tokenizer.to_str()
-    shaping = settings, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
+    shaping = settings.identity, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
     path = cache / "features" / fingerprint(_VERSION, examples.fingerprint, *shaping)
     with cache_lock(path):
         if not is_intact(path, "summary.json", _Summary):

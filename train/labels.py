@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..engine.artifacts.card import Card
 from ..engine.data.question import Question
@@ -45,7 +45,9 @@ class Labeller(ABC):
 
 class TextLabeller(Labeller):
     def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
-        """Of several gold answers, the first that the context spells out."""
+        """Of several gold answers, the first that the context spells out. With none, it learns to write nothing."""
+        if question.unanswerable:
+            return [(prepared.windows[0], [self._card.end_tokens[0]])]
         in_context = [normalise(question.context[start:end]) for start, end in question.spans]
         answer = next((a for a in question.answers if normalise(a) in in_context), question.answers[0]).strip()
         tokens = self._tokenizer.ids([" " + answer])[
@@ -58,12 +60,17 @@ class TextLabeller(Labeller):
 
 class SpanLabeller(Labeller):
     def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
+        if question.unanswerable:
+            return [(window, [self._no_answer(window)] * 2) for window in prepared.windows]
         given = list(dict.fromkeys(span for span in question.spans if _plausible(span, question)))
-        found = list(token_spans(prepared.context, given or _search(question)))
-        found.sort(key=lambda span: not span[2])  # the first exact one wins, and else the first
+        places = [given] if given else _search(question.answers, [context.text for context in prepared.contexts])
+        by_context = [  # the first exact one wins, and else the first
+            sorted(token_spans(context, spans), key=lambda span: not span[2])
+            for context, spans in zip(prepared.contexts, places, strict=True)
+        ]
         labelled, used = [], []
         for window in prepared.windows:
-            shift = window.context_start - window.offset
+            shift, found = window.context_start - window.offset, by_context[window.passage]
             inside = [s for s in found if window.context_start <= s[0] + shift and s[1] + shift < window.context_end]
             used += inside[:1]
             labels = [inside[0][0] + shift, inside[0][1] + shift] if inside else [self._no_answer(window)] * 2
@@ -76,11 +83,9 @@ class SpanLabeller(Labeller):
         return labelled
 
     def _no_answer(self, window: Window) -> int:
-        """The first special token: [CLS] or <s>, and for T5, which has neither, the </s> after the question."""
-        for position, token in enumerate(window.ids.tolist()):
-            if token in self._tokenizer.framing:
-                return position
-        raise InputError("This tokenizer adds no special token, which a window with no answer needs as its label.")
+        if (position := self._tokenizer.null_position(window.ids)) is None:
+            raise InputError("This tokenizer adds no special token, which a window with no answer needs as its label.")
+        return position
 
 
 def labeller_for(card: Card, tokenizer: Tokenizer) -> Labeller:
@@ -113,10 +118,11 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, "".join(normalise(re.sub(r"[\W_]+", " ", text)))))
 
 
-def _search(question: Question) -> list[tuple[int, int]]:
-    """Every place of a gold answer: as whole words, then in any case, then inside words."""
-    answers = [re.escape(answer.strip()) for answer in dict.fromkeys(question.answers) if answer.strip()]
+def _search(answers: Sequence[str], texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+    """Every place of a gold answer in each of `texts`: as whole words, then in any case, then inside words."""
+    escaped = [re.escape(answer.strip()) for answer in dict.fromkeys(answers) if answer.strip()]
     for pattern in (r"(?<!\w){}(?!\w)", r"(?i)(?<!\w){}(?!\w)", "(?i){}"):
-        if found := [m.span() for answer in answers for m in re.finditer(pattern.format(answer), question.context)]:
-            return found
-    return []
+        found = [[m.span() for answer in escaped for m in re.finditer(pattern.format(answer), text)] for text in texts]
+        if any(found):
+            break
+    return found

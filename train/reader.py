@@ -54,7 +54,7 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
     fingerprints = {
         "starting point": start.fingerprint,
         "data": examples.fingerprint,
-        "dev data": dev_data.fingerprint if dev_data else "",
+        "dev data": " ".join(dev_data.fingerprints.values()) if dev_data else "",
         "settings": fingerprint(recipe),
     }
     path = options.out or workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
@@ -122,7 +122,7 @@ def _check_dev(dev: list[QuestionSet], examples: Examples) -> None:
     if not dev:
         log.warning("With no --dev data there is no F1 to watch, and the last epoch is kept.")
     for source in dev:
-        if not any(question.answers for question in source.questions()):
+        if not any(question.has_gold for question in source.questions()):
             raise InputError(
                 f"--dev {source.source.table} has no gold answers, so it cannot give an F1. Give another file."
             )

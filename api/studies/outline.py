@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from ...engine.analysis.differences import require_one_language
+from ...engine.analysis.slices import slices_of
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.presets import get_preset
 from ...engine.backends.choice import Runtime, asks_for_cpu, choose_runtime, find_gpu
@@ -64,6 +66,16 @@ class Outline:
                 self._check_data(entry.runs[0].request)
                 for model in self._trained(entry) if entry.training else [self._given(entry)]:
                     self._add(model, entry)
+        with at(plan.place):
+            self._check_report(plan)
+
+    def _check_report(self, plan: Plan) -> None:
+        """What the report would refuse, once all runs were done."""
+        requests = {entry.place: entry.runs[0].request for entry in plan.entries}
+        require_one_language({place.rpartition(", ")[2]: request.language for place, request in requests.items()})
+        own = [self.load_data(request) for request in dict.fromkeys(requests.values()) if request.evaluation_data]
+        for column in plan.slices:
+            slices_of(column, ((None, q.extra or {}) for data in own for s in data.sets for q in s.questions()))
 
     def _add(self, model: ModelSpec, entry: Entry) -> None:
         name = model.card.name
@@ -140,6 +152,7 @@ class Outline:
                 )
                 continue
             label = f"{length}" + f"-answers-{cap}" * bool(cap) + f"-{given.precision}" * bool(given.precision)
+            label += f"-passages-{given.passages}" * bool(given.passages)
             options = dataclasses.replace(given, out=given.out and given.out / f"{card.name}-{label}", **defaults)
             kind.settings(options, card, tokens)
             yield RunSpec(label, options, runtime, tokens, entry.json)

@@ -2,13 +2,14 @@
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from ...engine.analysis.slices import SliceOptions
 from ...engine.data.text_files import read_text
 from ...engine.utils.errors import InputError
 from ...engine.utils.options import Option, Options, as_text, option, unknown_key
@@ -20,8 +21,8 @@ from ..planning import RunOptions
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.toml"))}
 
 
-_SWEPT = ("length", "max_answer_tokens")  # a list of these gives a run for each
-PLAN_SPELLING = plan_spelling(TrainOptions, RunOptions)
+_SWEPT = ("length", "max_answer_tokens", "passages")  # a list of these gives a run for each
+PLAN_SPELLING = plan_spelling(TrainOptions, RunOptions, SliceOptions)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _Tables(Options):
 
 
 @dataclass(frozen=True)
-class _Top(_Tables):
+class _Top(SliceOptions, _Tables):
     readers: tuple[dict[str, Any], ...] = option((), "A table for each reader.", repeat=True)
     notes: tuple[str, ...] = option((), "Printed, and shown in the report.", repeat=True)
 
@@ -59,7 +60,7 @@ class Entry:
     name: str | None
     training: tuple[str, ...]
     train: TrainOptions
-    runs: list[RunOptions]  # one for each length and answer cap
+    runs: list[RunOptions]  # one for each length, answer cap and count of passages
     json: bool  # the command prints their results
 
 
@@ -69,6 +70,7 @@ class Plan:
     place: str
     notes: tuple[str, ...]
     entries: list[Entry]
+    slices: Sequence[str]  # columns of the data, for the report
 
 
 @contextmanager
@@ -107,7 +109,7 @@ def _plan(raw: Mapping[str, Any], name: str, place: str, folder: Path) -> Plan:
     with at(f"{place}, [run]"):
         run = _values(top.run, _Run, folder)
     entries = [_entry(own, train, run, f"{place}, reader {n}", folder) for n, own in enumerate(top.readers, 1)]
-    return Plan(name, place, top.notes, entries)
+    return Plan(name, place, top.notes, entries, top.slice)
 
 
 def _entry(raw: Mapping[str, Any], train: dict[str, Any], run: dict[str, Any], place: str, folder: Path) -> Entry:

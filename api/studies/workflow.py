@@ -59,7 +59,8 @@ def _carry_out(schedule: Schedule) -> Study:
     runs, failures, folder = schedule.carry_out(), schedule.failures, schedule.folder
     if not runs:
         return Study([], None, failures, failures)
-    report = write_runs_report(runs, folder / "report.html", folder / "tables", [*failures, *schedule.plan.notes])
+    notes = [*failures, *schedule.plan.notes]
+    report = write_runs_report(runs, folder / "report.html", folder / "tables", notes, schedule.plan.slices)
     shown: list[str | Table] = [*failures, report._ranking, *report.recommendation, f"Report: {report.path}"]
     return Study(list(map(Run, runs)), report, failures, shown)
 

@@ -1,11 +1,15 @@
 """`qaeval compare`."""
 
+from typing import Any
+
 from ... import api
-from ..options import Json, RunArgument
+from ...engine.analysis.slices import SliceOptions
+from ..options import Json, RunArgument, takes
 from ..output import show_json
 
 
-def compare(first: RunArgument, second: RunArgument, json: Json = False) -> None:
+@takes(SliceOptions)
+def compare(first: RunArgument, second: RunArgument, json: Json = False, **options: Any) -> None:
     """Say whether the second run differs from the first by more than chance."""
-    comparison = api.compare(first, second)
+    comparison = api.compare(first, second, **options)
     show_json(comparison) if json else print(comparison)

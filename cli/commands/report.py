@@ -1,13 +1,16 @@
 """`qaeval report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ... import api
+from ...engine.analysis.slices import SliceOptions
+from ..options import takes
 
 
+@takes(SliceOptions)
 def report(
     runs: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="Run folders, folders of them, or the word latest.")
@@ -16,6 +19,7 @@ def report(
     tables: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each table here as CSV, Markdown and LaTeX.")
     ] = None,
+    **options: Any,
 ) -> None:
     """Write one HTML file that recommends a reader, and shows where each fails."""
-    print(api.report(runs, out, tables=tables))
+    print(api.report(runs, out, tables=tables, **options))

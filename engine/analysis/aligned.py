@@ -10,11 +10,13 @@ import msgspec
 import numpy as np
 
 from ..data.catalog import set_order
+from ..data.formats.columns import plain_name
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..runs.results import Results, SetResult, ratio
 from ..utils.errors import InputError
-from .differences import renamed_sets
+from .differences import renamed_sets, require_one_language, scoring_facts
+from .slices import slices_of
 
 Rows = dict[str, np.ndarray]  # some of the aligned questions, by set
 
@@ -47,9 +49,11 @@ class RunScores:
 
 class AlignedRuns:
     def __init__(self, runs: Sequence[FinishedRun]) -> None:
+        require_one_language({str(run.path): run.results.language for run in runs})
         self.questions: list[Record] = []  # each as the first run that has it recorded it
         self._by_set: dict[str, dict[object, int]] = {}  # each question's number, by all of its data
         self.notes: list[str] = []
+        self._changed_extra: set[str] = set()
         runs, columns = zip(*map(self._read, runs), strict=True)
         self.sets = {name: np.array([*self._by_set[name].values()]) for name in sorted(self._by_set, key=set_order)}
         self.members = [self._member(*entry) for entry in zip(runs, labels(runs), columns, strict=True)]
@@ -57,7 +61,7 @@ class AlignedRuns:
     def _read(self, run: FinishedRun) -> tuple[FinishedRun, dict[str, np.ndarray]]:
         """The run, with its sets under the names that earlier runs have for them, and its columns."""
         records, rows, own = list(run.records()), [], defaultdict(list)
-        keys = [(r.id, r.context, r.question.strip(), frozenset(r.answers)) for r in records]
+        keys = [(r.id, r.context, r.question.strip(), frozenset(r.answers), r.unanswerable) for r in records]
         for record, key in zip(records, keys, strict=True):
             own[record.set].append(key)
         renamed = renamed_sets(self._by_set, own)
@@ -69,6 +73,11 @@ class AlignedRuns:
             rows.append(row := self._by_set.setdefault(name, {}).setdefault(key, len(self.questions)))
             if row == len(self.questions):
                 self.questions.append(msgspec.structs.replace(r, set=name) if renamed else r)
+            elif r.extra and r.extra != (first := self.questions[row]).extra:
+                self._changed_extra.update(
+                    name for name, value in r.extra.items() if first.extra.get(name, value) != value
+                )
+                self.questions[row] = msgspec.structs.replace(first, extra=first.extra | r.extra)
         sets = {renamed.get(name, name): entry for name, entry in run.results.sets.items()}
         return FinishedRun(run.path, msgspec.structs.replace(run.results, sets=sets)), {
             "rows": np.array(rows, int),
@@ -76,7 +85,9 @@ class AlignedRuns:
             "em": np.array([r.em for r in records], np.float32),
             "cut": np.array([r.truncated or (r.windows or 0) > 1 for r in records], bool),
             "predictions": np.array([r.prediction and sys.intern(r.prediction) for r in records], object),
-            "starts": np.array([-1 if r.start is None else r.start for r in records], np.int32),
+            "starts": np.array(
+                [-1 if r.start is None or r.passage is not None else r.start for r in records], np.int32
+            ),
         }
 
     def _member(self, run: FinishedRun, label: str, read: dict[str, np.ndarray]) -> RunScores:
@@ -104,6 +115,13 @@ class AlignedRuns:
         scored = np.logical_and.reduce([~np.isnan(member.f1) for member in members])
         return {name: rows[scored[rows]] for name, rows in self.sets.items() if scored[rows].any()}
 
+    def slices(self, column: str, rows: Rows) -> dict[str, np.ndarray]:
+        """`rows` by their value in an extra column, whatever their set."""
+        if plain_name(column) in map(plain_name, self._changed_extra):
+            self.notes.append(f"The runs have different values in the column {column}. The last run's are taken.")
+        held = ((row, self.questions[row].extra) for some in rows.values() for row in some.tolist())
+        return {value: np.array(found) for value, found in slices_of(column, held).items()}
+
     @cached_property
     def contexts(self) -> dict[str, str]:
         """Their texts, by key."""
@@ -124,10 +142,12 @@ class AlignedRuns:
 def facets(run: FinishedRun) -> dict[str, object]:
     """All that a run's answers depend on, apart from its data."""
     results = run.results
+    read = {"passages": results.passages}
     if not isinstance(results, Results):
-        return {name: value[:6] for name, value in results.fingerprints.items() if name == "predictions"}
+        made = {name: value[:6] for name, value in results.fingerprints.items() if name == "predictions"}
+        return made | read | {"no_answer_threshold": scoring_facts(results).get("no_answer_threshold")}
     runtime = {name: getattr(results, name) for name in ("precision", "recheck", "backend", "device")}
-    return msgspec.structs.asdict(results.settings) | runtime | {"weights": results.fingerprints["weights"][:6]}
+    return msgspec.structs.asdict(results.settings) | read | runtime | {"weights": results.fingerprints["weights"][:6]}
 
 
 def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:

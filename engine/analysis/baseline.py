@@ -41,8 +41,9 @@ class Baseline(Document, frozen=True, kw_only=True):
             for name, entry in results.sets.items()
         }
         for record in run.records():
+            gold = "unanswerable" if record.unanswerable else sorted(set(record.answers))
             sets[record.set].questions[record.id] = Entry(
-                fingerprint(record.question.strip(), record.context, sorted(set(record.answers)))[:10],
+                fingerprint(record.question.strip(), record.context, gold)[:10],
                 None if record.prediction is None else fingerprint(record.prediction)[:10],
                 None if record.f1 is None else round(record.f1, 6),
             )

@@ -12,18 +12,22 @@ import msgspec
 from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..utils.errors import InputError
-from ..utils.options import Options, option
+from ..utils.options import option
 from .baseline import Baseline, Entry, SetBaseline
-from .differences import Differences, differing, renamed_sets
+from .differences import Differences, differing, renamed_sets, require_one_language
+from .slices import SliceOptions, slices_of
 
 MAX_F1_DROP = 0.5
 _WORST = 10
 _SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
 
+Members = dict[str, list[tuple[str, str]]]  # each slice's questions, as set and id
+
 
 @dataclass(frozen=True)
-class Gate(Options):
-    max_f1_drop: float = option(MAX_F1_DROP, "F1 points that a set may lose.", "X")
+class Gate(SliceOptions):
+    max_f1_drop: float = option(MAX_F1_DROP, "F1 points that a set or a slice may lose.", "X")
+    min_f1: float | None = option(None, "The least F1 of each set and slice. It needs no baseline. Default: any.", "X")
     max_changed: float | None = option(None, "The share of a set's answers that may change. Default: any.", "PERCENT")
     max_slowdown: float | None = option(None, "The most time, over the baseline's, as in 1.2. Default: any.", "RATIO")
     common_questions: bool = option(False, "Compare only the questions that both sides have.")
@@ -32,6 +36,8 @@ class Gate(Options):
         super().__post_init__()
         if not 0 <= self.max_f1_drop <= 100:
             raise InputError(f"--max-f1-drop {self.max_f1_drop} is out of range. Give F1 points, from 0 to 100.")
+        if self.min_f1 is not None and not 0 <= self.min_f1 <= 100:
+            raise InputError(f"--min-f1 {self.min_f1} is out of range. Give F1 points, from 0 to 100.")
         if self.max_changed is not None and not 0 <= self.max_changed <= 100:
             raise InputError(f"--max-changed {self.max_changed} is out of range. Give a percentage, from 0 to 100.")
         if self.max_slowdown is not None and not 1 <= self.max_slowdown < math.inf:
@@ -40,7 +46,7 @@ class Gate(Options):
 
 @dataclass(frozen=True)
 class Finding:
-    """One rule, applied to one set or to the whole run."""
+    """One rule, applied to one set, to one slice or to the whole run."""
 
     subject: str
     rule: str
@@ -94,6 +100,7 @@ class Verdict:
     sets: list[SetComparison]
     differences: Differences  # of facts and hardware, before and after
     worst: list[ChangedQuestion]
+    slices: list[SetComparison]
 
     @property
     def failures(self) -> list[Finding]:
@@ -107,6 +114,7 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
         raise InputError(
             f"The baseline's reader {old.facts['reader']} is untrained, so it guards nothing. Train it first."
         )
+    require_one_language({"the baseline": old.facts.get("language"), "the run": new.facts.get("language")})
     renamed = renamed_sets(*({name: _questions(held) for name, held in side.sets.items()} for side in (old, new)))
     new_names = {was: now for now, was in renamed.items()}
     old = msgspec.structs.replace(old, sets={new_names.get(name, name): held for name, held in old.sets.items()})
@@ -117,9 +125,15 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
             "question. Run on the baseline's data."
         )
     findings = [finding for entry in sets for finding in _findings(entry, gate)]
-    if new.untrained:
-        findings.append(Finding("run", "trained", False, f"{new.facts['reader']} is untrained. Train it first."))
-    unscored = not any(entry.f1 for entry in sets) and gate.max_changed is None and gate.max_slowdown is None
+    members, pairs = _slice_members(run, gate), {entry.name: entry.pairs for entry in sets}
+    slices = [
+        SetComparison(name, {f"{s}/{key}": pairs[s][key] for s, key in held if key in pairs[s]}, [], [], [])
+        for name, held in members.items()
+    ]
+    findings += [finding for entry in slices for finding in _f1_drop(entry, gate)]
+    findings += _floors(new, members, gate)
+    limits = gate.max_changed, gate.max_slowdown, gate.min_f1
+    unscored = not any(entry.f1 for entry in sets) and all(limit is None for limit in limits)
     if unscored and all(finding.passed for finding in findings):
         raise InputError("Nothing to compare: the questions have no gold answers. Give --max-changed PERCENT.")
     if gate.max_slowdown is not None:
@@ -128,7 +142,42 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
         f"The set {now} holds questions of the baseline's {was}, so they are paired." for now, was in renamed.items()
     ]
     differences = differing(old.facts | old.hardware, new.facts | new.hardware)
-    return Verdict(run.path, notes, findings, sets, differences, _worst(sets, run, baseline, new_names))
+    return Verdict(run.path, notes, findings, sets, differences, _worst(sets, run, baseline, new_names), slices)
+
+
+def check_floor(run: FinishedRun, gate: Gate) -> Verdict:
+    """With no baseline."""
+    return Verdict(run.path, [], list(_floors(Baseline.of(run), _slice_members(run, gate), gate)), [], {}, [], [])
+
+
+def _slice_members(run: FinishedRun, gate: Gate) -> Members:
+    """The run's own columns decide, so a baseline needs none."""
+    questions = [((record.set, record.id), record.extra) for record in run.records()] if gate.slice else []
+    return {
+        f"{column} = {value}": held for column in gate.slice for value, held in slices_of(column, questions).items()
+    }
+
+
+def _floors(run: Baseline, slices: Members, gate: Gate) -> Iterator[Finding]:
+    """What a run has to meet by itself, on all of its questions."""
+    if run.untrained:
+        yield Finding("run", "trained", False, f"{run.facts['reader']} is untrained. Train it first.")
+    if gate.min_f1 is None:
+        return
+    sets = {name: [(name, key) for key in held.questions] for name, held in run.sets.items()}
+    for name, members in (sets | slices).items():
+        if scores := [f1 for s, key in members if (f1 := run.sets[s].questions[key].f1) is not None]:
+            message = f"F1 is {fmean(scores):.2f}, and must be at least {gate.min_f1:g}."
+            yield Finding(name, "min-f1", round(fmean(scores), 5) >= gate.min_f1, message)
+        elif name in sets:
+            raise InputError(f"--min-f1 cannot judge {name}, which has no gold answers. Add them, or leave it out.")
+
+
+def _f1_drop(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
+    if scores := entry.f1:
+        before, after = scores
+        message = f"F1 went from {before:.2f} to {after:.2f}, and may fall by {gate.max_f1_drop:g}."
+        yield Finding(entry.name, "f1", round(before - after, 6) <= gate.max_f1_drop, message)
 
 
 def _questions(held: SetBaseline) -> Iterator[tuple[str, str]]:
@@ -151,10 +200,7 @@ def _findings(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
         yield Finding(entry.name, "data", False, f"{message} Restore the data, or save a new baseline.")
     elif entry.pairs:
         yield Finding(entry.name, "data", True, "the same data.")
-    if scores := entry.f1:
-        before, after = scores
-        message = f"F1 went from {before:.2f} to {after:.2f}, and may fall by {gate.max_f1_drop:g}."
-        yield Finding(entry.name, "f1", round(before - after, 6) <= gate.max_f1_drop, message)
+    yield from _f1_drop(entry, gate)
     if gate.max_changed is not None and entry.pairs:
         changed, count = len(entry.changed), len(entry.pairs)
         share = 100 * changed / count

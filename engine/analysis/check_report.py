@@ -14,9 +14,11 @@ def tables(verdict: Verdict) -> Iterator[Table]:
         yield differences_table(verdict.differences, "Baseline", "Run")
     rows = [
         [s.name, len(s.pairs), len(s.missing + s.added + s.altered), *(s.f1 or (None, None)), len(s.changed)]
-        for s in verdict.sets
+        for s in verdict.sets + verdict.slices
     ]
-    yield Table(["Set", "Compared", "Left out", "Baseline F1", "F1", "Changed"], rows)
+    if rows:
+        header = ["Set or slice" if verdict.slices else "Set", "Compared", "Left out", "Baseline F1", "F1", "Changed"]
+        yield Table(header, rows, totals=len(verdict.slices))
     if verdict.worst:
         rows = [
             [*map(short_cell, (r.set, r.id, r.question, c.answer_before, r.prediction)), c.f1_before, r.f1]
@@ -26,8 +28,8 @@ def tables(verdict: Verdict) -> Iterator[Table]:
 
 
 def summary(verdict: Verdict) -> list[str]:
-    """Which run it is, the failures and the speed, then the outcome."""
-    shown = [finding for finding in verdict.findings if not finding.passed or finding.rule == "speed"]
+    """Which run it is, the failures, the floors and the speed, then the outcome."""
+    shown = [finding for finding in verdict.findings if not finding.passed or finding.rule in ("speed", "min-f1")]
     lines = [printable(f"{'ok' if f.passed else 'FAILED'} {f.subject}, {f.rule}: {f.message}") for f in shown]
     failed, total = len(verdict.failures), len(verdict.findings)
     return [

@@ -11,8 +11,8 @@ from ..runs.results import TimedScores
 from ..utils.errors import InputError
 from ..utils.storage import Document
 from .aligned import AlignedRuns, Rows, RunScores
-from .bootstrap import LEVEL, MIN_CONTEXTS, Estimate, holm, macro_average, resample
 from .differences import Differences, differences_table, differing, run_facts, run_hardware
+from .intervals import LEVEL, Estimate, estimate_means, holm, macro_average
 from .tables import Cell, Displayed, Table
 
 AVERAGES = {"in_domain": "In-domain average", "out_of_domain": "Out-of-domain average", "all": "Average of all sets"}
@@ -36,6 +36,7 @@ class Contrast(msgspec.Struct, frozen=True):
     wins: int  # questions on which the second run has the higher F1
     losses: int
     speed_ratio: float | None  # the second run's rate over the first's
+    more_contexts: int | None = None  # about how many would settle an F1 difference that is not significant
 
 
 class Comparison(Displayed, Document, frozen=True, kw_only=True):
@@ -45,14 +46,15 @@ class Comparison(Displayed, Document, frozen=True, kw_only=True):
     averages: dict[str, Contrast]
     notes: list[str]
     differences: Differences  # of the readers, their settings, the versions and the hardware
+    slices: dict[str, dict[str, Contrast]] = msgspec.field(default_factory=dict)  # by column and value
 
     def _blocks(self) -> list[str | Table]:
-        method = f"Intervals resample whole contexts. Significant means a Holm-adjusted p under {1 - LEVEL:.2f}."
+        method = f"Intervals count contexts, not questions. Significant means a Holm-adjusted p under {1 - LEVEL:.2f}."
         differences = [differences_table(self.differences, "First", "Second")] if self.differences else []
         return [f"First: {self.first}", f"Second: {self.second}", *differences, *_tables(self), method, *self.notes]
 
 
-def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
+def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Sequence[str] = ()) -> Comparison:
     aligned = AlignedRuns([first_run, second_run])
     first, second = aligned.members
     rows = aligned.common(aligned.members)
@@ -62,29 +64,51 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun) -> Comparison:
             f"({', '.join(second_run.results.sets)}) share no question with a gold answer. Run both on the same data."
         )
     values = np.column_stack([second.f1 - first.f1, second.em - first.em, first.f1, first.em])
-    estimates = {name: resample(values[held], aligned.context_keys[held]) for name, held in rows.items()}
+    estimates = {name: estimate_means(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
-    def contrasts(groups: dict[str, list[str]]) -> dict[str, Contrast]:
-        pooled = [macro_average([estimates[name] for name in names]) for names in groups.values()]
+    def contrasts(parts: dict[str, tuple[Rows, Estimate]], timed: bool = True) -> dict[str, Contrast]:
+        """Of parts that are tested together."""
+        pooled = [estimate for _, estimate in parts.values()]
         f1, em = (_differences(pooled, column) for column in (0, 1))
-        return {
-            key: _contrast(first, second, {name: rows[name] for name in names}, pooled[n], f1[n], em[n])
-            for n, (key, names) in enumerate(groups.items())
-        }
+        found = {}
+        for n, (key, (held, estimate)) in enumerate(parts.items()):
+            gains = values[np.concatenate(list(held.values())), 0]
+            before, after = (first.rate(held), second.rate(held)) if timed else (None, None)
+            counts = len(held), len(gains), estimate.contexts
+            outcomes = int((gains > 0).sum()), int((gains < 0).sum()), after / before if before and after else None
+            more = None if f1[n].significant else estimate.more_contexts(0, len(parts))
+            found[key] = Contrast(*counts, f1[n], em[n], *outcomes, more)
+        return found
+
+    def average(names: list[str]) -> tuple[Rows, Estimate]:
+        return {name: rows[name] for name in names}, macro_average([estimates[name] for name in names])
+
+    def pooled(held: np.ndarray) -> tuple[Rows, Estimate]:
+        by_set = {name: own for name, all_own in rows.items() if len(own := held[np.isin(held, all_own)])}
+        return by_set, estimate_means(values[held], aligned.context_keys[held])
 
     domains = {"in_domain": "in", "out_of_domain": "out"}
     groups = {key: names for key, d in domains.items() if (names := [n for n in rows if DOMAINS.get(n) == d])}
     if list(rows) not in groups.values():
         groups["all"] = list(rows)
-    sets = contrasts({name: [name] for name in rows})
+    sets = contrasts({name: average([name]) for name in rows})
+    slices = {
+        column: contrasts({value: pooled(held) for value, held in aligned.slices(column, rows).items()}, timed=False)
+        for column in columns
+    }
     notes = aligned.notes + caveats(aligned.members, rows)
-    if few := [name for name, entry in sets.items() if entry.f1.interval is None]:
-        notes.append(f"No interval for {', '.join(few)}, or an average of them: under {MIN_CONTEXTS} contexts.")
+    if alone := [name for name, entry in sets.items() if entry.f1.interval is None]:
+        in_average = " In an average, its questions count as independent." * (len(rows) > 1)
+        notes.append(f"No interval for {', '.join(alone)}: it takes at least two contexts.{in_average}")
+    averages = contrasts({key: average(names) for key, names in groups.items()}) if len(rows) > 1 else {}
+    if more := [*sets.values(), *averages.values()][-1].more_contexts:
+        notes.append(f"If the difference in F1 is as it seems, about {more:,} more contexts would settle it.")
     return Comparison(
         first=first.label,
         second=second.label,
         sets=sets,
-        averages=contrasts(groups) if len(rows) > 1 else {},
+        averages=averages,
+        slices=slices,
         notes=notes,
         differences=differing(*(run_facts(r.results) | run_hardware(r.results) for r in (first_run, second_run))),
     )
@@ -98,16 +122,6 @@ def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
         significant = None if p is None else p < 1 - LEVEL
         found.append(Difference(before, before + change, change, estimate.interval(column), p, significant))
     return found
-
-
-def _contrast(
-    first: RunScores, second: RunScores, rows: Rows, pooled: Estimate, f1: Difference, em: Difference
-) -> Contrast:
-    gains = (second.f1 - first.f1)[np.concatenate(list(rows.values()))]
-    before, after = first.rate(rows), second.rate(rows)
-    wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
-    speed = after / before if before and after else None
-    return Contrast(len(rows), len(gains), pooled.contexts, f1, em, wins, losses, speed)
 
 
 def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
@@ -134,6 +148,11 @@ def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
                 f"{member.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
                 "too. Run it alone, on the same data, with --fresh."
             )
+    for name in rows:
+        if len({member.run.results.sets[name].no_answer is None for member in members}) > 1:
+            notes.append(
+                f"The runs score {name} by different rules: it has unanswerable questions in only some of them."
+            )
     machines = {
         str([r.hardware.get(part) for part in ("cpu", "cores", "workers")]) for e in members if (r := e.results)
     }
@@ -145,6 +164,8 @@ def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
 
 def _tables(comparison: Comparison) -> list[Table]:
     contrasts = comparison.sets | {f"{AVERAGES[key]} ({c.sets})": c for key, c in comparison.averages.items()}
+    for column, values in comparison.slices.items():
+        contrasts |= {f"{column} = {value}": contrast for value, contrast in values.items()}
 
     def cells(d: Difference) -> list[Cell]:
         interval = "{:+z.2f} to {:+z.2f}".format(*d.interval) if d.interval else None
@@ -153,9 +174,23 @@ def _tables(comparison: Comparison) -> list[Table]:
         return [d.first, d.second, f"{d.difference:+z.2f}", interval, p, significant]
 
     shared = ["First", "Second", "Change", f"{LEVEL:.0%} interval", "Holm p", "Significant"]
-    counts = [[name, c.questions, c.contexts, c.wins, c.losses, c.speed_ratio] for name, c in contrasts.items()]
+    counts = [
+        [name, c.questions, c.contexts, c.wins, c.losses, c.speed_ratio, c.more_contexts]
+        for name, c in contrasts.items()
+    ]
     return [
         Table(["F1", *shared], [[name, *cells(c.f1)] for name, c in contrasts.items()]),
         Table(["EM", *shared], [[name, *cells(c.em)] for name, c in contrasts.items()]),
-        Table(["Second against first", "Questions", "Contexts", "Wins", "Losses", "Speed ratio"], counts),
+        Table(
+            [
+                "Second against first",
+                "Questions",
+                "Contexts",
+                "Wins",
+                "Losses",
+                "Speed ratio",
+                "More contexts to settle F1",
+            ],
+            counts,
+        ),
     ]

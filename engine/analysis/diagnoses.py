@@ -10,8 +10,10 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.results import Results, domain_mean
+from ..utils.errors import InputError
 from .aligned import AlignedRuns, RunScores, facets, labels
 from .paper import paper_f1, paper_single_task_f1
+from .summary import FURTHER_FIGURES, further_figures
 from .tables import Cell, Table
 
 WORD_THRESHOLDS = (200, 400, 600, 800, 1000)
@@ -70,6 +72,32 @@ def slices_table(slices: list[Slices], parts: list[str], title: str, note: str) 
         above = entry.pool, entry.counts
         rows.append([entry.pool, entry.member.label, *entry.f1])
     return Table(["Pool", "Run", *parts], rows, 2, title, note)
+
+
+def column_table(aligned: AlignedRuns, column: str) -> Table:
+    """F1 for each value of one of the data's extra columns, on the questions that all runs have."""
+    common = aligned.common(aligned.members)
+    if not common:
+        raise InputError(f"--slice '{column}' needs questions with a gold answer that all runs share. Leave it out.")
+    parts = [("All questions", np.concatenate(list(common.values()))), *aligned.slices(column, common).items()]
+    rows: list[list[Cell]] = [
+        [value, len(held), *(float(member.f1[held].mean()) for member in aligned.members)] for value, held in parts
+    ]
+    header = [column, "Questions", *(member.label for member in aligned.members)]
+    return Table(
+        header, rows, 1, f"F1 by the column {column}", "The questions that all runs have, pooled over the sets."
+    )
+
+
+def figures_table(aligned: AlignedRuns) -> Table:
+    rows: list[list[Cell]] = [
+        [member.label, name, entry.contains, *further_figures(entry)]
+        for member in aligned.members
+        for name, entry in member.run.results.sets.items()
+        if entry.contains is not None
+    ]
+    note = "Contains is the percentage of predictions that hold a gold answer as whole tokens."
+    return Table(["Run", "Set", "Contains", *FURTHER_FIGURES], rows, 2, "Other figures", note).without_empty_columns()
 
 
 def _set_cells(sets: list[str], figures: Figures, beside: Figures | None = None) -> list[Cell]:

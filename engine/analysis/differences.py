@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import msgspec
 
 from ..runs.results import Results, Scores, TimedScores
+from ..utils.errors import InputError
 from .tables import Table, short_cell
 
 Fact = str | int | float | bool | None
@@ -16,11 +17,32 @@ _RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "back
 
 def run_facts(results: Scores) -> dict[str, Fact]:
     """The reader, its settings and the versions."""
+    scoring = scoring_facts(results)
     if not isinstance(results, Results):
-        return {"reader": results.reader}
+        return {"reader": results.reader} | scoring
     facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
     settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
-    return facts | settings | {"batch_size": results.batch_size} | results.versions
+    return facts | settings | {"batch_size": results.batch_size} | scoring | results.versions
+
+
+def scoring_facts(results: Scores) -> dict[str, Fact]:
+    """Only those that are not at their default."""
+    squad2 = ", ".join(name for name, entry in results.sets.items() if entry.no_answer)
+    facts: dict[str, Fact] = {"language": results.language, "passages": results.passages, "squad2_sets": squad2 or None}
+    if not isinstance(results, Results):  # whose settings have it
+        facts["no_answer_threshold"] = next(iter(results.sets.values())).no_answer_threshold
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def require_one_language(languages: Mapping[str, Fact]) -> None:
+    """By the name of each run or baseline."""
+    if len(set(languages.values())) > 1:
+        rules = {code: name for name, code in reversed(list(languages.items()))}
+        listed = (f"{name} by " + (f"the rule for {code}" if code else "MRQA's") for code, name in rules.items())
+        raise InputError(
+            f"These are scored by different rules: {', and '.join(listed)}. Score all with the same language. qaeval "
+            "score takes a run's predictions as they are."
+        )
 
 
 def run_hardware(results: Scores) -> dict[str, Fact]:

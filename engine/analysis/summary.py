@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..runs.results import Results, Scores, SetResult, TimedScores
+from ..runs.results import Results, Scores, SetResult, SetScores, TimedScores
 from ..types import QUANTIZED
 from .tables import Cell, Table
 
@@ -16,15 +16,23 @@ _COUNTS = {
     "hit_cap": "reached --max-answer-tokens",
     "reused": "reused an answer, and are not timed",
 }
+FURTHER_FIGURES = ("Answer in context", "Answerable", "Their EM", "Their F1", "Unanswerable", "Abstained", "Best F1")
+
+
+def further_figures(entry: SetScores) -> list[Cell]:
+    """Those that only some sets have, under `FURTHER_FIGURES`."""
+    has_answer = msgspec.structs.astuple(entry.has_answer) if entry.has_answer else [None] * 3
+    no_answer = [entry.no_answer.questions, entry.no_answer.f1] if entry.no_answer else [None] * 2
+    return [entry.answer_in_context, *has_answer, *no_answer, entry.best_f1]
 
 
 def summary_blocks(results: Scores) -> list[str | Table]:
     if not isinstance(results, TimedScores):
-        return [_table(results, 6, {}), *_set_notes(results)]
+        return [*_tables(results, 6, {}), *_set_notes(results)]
     speeds = {name: _speed_cells(entry) for name, entry in results.sets.items()}
     totals = {text: sum(getattr(entry, count) for entry in results.sets.values()) for count, text in _COUNTS.items()}
     counts = "; ".join(f"{total:,} {text}" for text, total in totals.items() if total)
-    body: list[str | Table] = [_table(results, 2, speeds), *_set_notes(results), *_seen_notes(results)]
+    body: list[str | Table] = [*_tables(results, 2, speeds), *_set_notes(results), *_seen_notes(results)]
     body += [f"Questions: {counts}."] * bool(counts)
     if isinstance(results, Results):
         return [_heading(results), *body, *_runtime_notes(results)]
@@ -40,7 +48,7 @@ def _speed_cells(entry: SetResult) -> list[str]:
     return [_number(entry.questions_per_s, 1), *latencies, _number(entry.mean_batch_size, 1)]
 
 
-def _table(results: Scores, digits: int, speeds: dict[str, list[str]]) -> Table:
+def _tables(results: Scores, digits: int, speeds: dict[str, list[str]]) -> Iterator[Table]:
     more = ["Q/s", "p50 ms", "p95 ms", "p99 ms", "Batch"] if speeds else []
     rows: list[list[Cell]] = [
         [name + " *" * s.partial, s.questions, _number(s.em, digits), _number(s.f1, digits), *speeds.get(name, ())]
@@ -51,7 +59,15 @@ def _table(results: Scores, digits: int, speeds: dict[str, list[str]]) -> Table:
         for label, a in (("In-domain", results.averages.in_domain), ("Out-of-domain", results.averages.out_of_domain))
         if a.sets
     ]
-    return Table(["Set", "Questions", "EM", "F1", *more], rows + averages, totals=len(averages))
+    yield Table(["Set", "Questions", "EM", "F1", *more], rows + averages, totals=len(averages))
+    further: list[list[Cell]] = [
+        [name, *(_number(cell, digits) if isinstance(cell, float) else cell for cell in cells)]
+        for name, entry in results.sets.items()
+        if any(cell is not None for cell in further_figures(entry))
+        for cells in [further_figures(entry)]
+    ]
+    if further:
+        yield Table(["Set", *FURTHER_FIGURES], further).without_empty_columns()
 
 
 def _heading(results: Results) -> str:
@@ -66,7 +82,22 @@ def _heading(results: Results) -> str:
 def _set_notes(results: Scores) -> Iterator[str]:
     if any(scores.partial for scores in results.sets.values()):
         yield "* Part of the set: not comparable with published scores."
+    if shares := [f"{name} {s.contains:.2f}%" for name, s in results.sets.items() if s.contains is not None]:
+        yield f"The prediction contains a gold answer: {', '.join(shares)}."
+    if results.language:
+        yield f"Scored by the rule for the language {results.language}."
+    if results.passages:
+        yield f"At most {results.passages:,} of a question's passages were read."
     for name, scores in results.sets.items():
+        if scores.no_answer:
+            yield f"{name} has unanswerable questions, so it is scored by SQuAD 2.0's rule."
+        if (threshold := scores.no_answer_threshold) is not None:
+            yield f"{name}: the answer is empty where the no-answer score is above the threshold {threshold:.10g}."
+        if scores.best_f1_threshold is not None:
+            yield (
+                f"{name}: the best F1 is at the threshold {scores.best_f1_threshold:.6f}, which is fitted to these "
+                "questions. qaeval threshold says what to expect on new ones."
+            )
         if scores.missing:
             yield f"{name}: {scores.missing:,} questions have no prediction, and score 0."
         if unscored := scores.questions - scores.scored:

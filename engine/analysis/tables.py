@@ -5,7 +5,7 @@ import html
 import io
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 
 from rich.cells import cell_len
@@ -57,6 +57,10 @@ class Table:
     title: str = ""
     note: str = ""
     totals: int = 0  # how many of the last rows stand apart from the others
+
+    def without_empty_columns(self) -> "Table":
+        kept = [n for n in range(len(self.header)) if n < self.text_columns or any(r[n] is not None for r in self.rows)]
+        return replace(self, header=[self.header[n] for n in kept], rows=[[row[n] for n in kept] for row in self.rows])
 
     def _lines(self, escape: Callable[[str], str]) -> list[list[str]]:
         return [[escape(shown(cell)) for cell in row] for row in (self.header, *self.rows)]
@@ -110,7 +114,7 @@ class Table:
 
     def exports(self) -> dict[str, str]:
         """Each form, by its file name."""
-        stem = re.sub(r"\W+", "-", self.title.lower())
+        stem = re.sub(r"\W+", "-", self.title.lower())[:60]
         return {f"{stem}.csv": self.csv(), f"{stem}.md": self.markdown(), f"{stem}.tex": self.latex()}
 
 

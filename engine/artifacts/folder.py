@@ -28,7 +28,8 @@ MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many ru
 # Raise a target's version when the inputs, outputs or arithmetic of its graphs change. `run` then makes new graphs from
 # an older folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
 # In version 2, a GPU's graphs take masks and a `cap`, and its decoder takes the first row's position for all rows.
-GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 3, "tensorrt": 3}
+# Before version 4, a GPU's span graph does not give its logits.
+GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 4, "tensorrt": 4}
 OLDEST_GRAPH_VERSION = 2  # that a release has written
 
 

@@ -1,4 +1,4 @@
-"""What the engine asks of a backend. It is about answers, not tensors, so logits and caches can stay on a GPU."""
+"""What the engine asks of a backend. It is about answers, not tensors, so searches and caches can stay on a GPU."""
 
 from collections.abc import Callable, Sequence
 from concurrent import futures

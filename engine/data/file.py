@@ -8,7 +8,7 @@ import numpy as np
 
 from ..utils.errors import InputError
 from ..utils.progress import log
-from .formats.columns import Named, Schema
+from .formats.columns import Schema
 from .formats.file import FileRows
 from .formats.mrqa import Header, mrqa_questions
 from .formats.rows import Parsed
@@ -22,10 +22,10 @@ class DataFile(QuestionTable):
     path: Path
 
     def __init__(
-        self, path: Path, named: Named = (), encoding: str | None = None, store: QuestionStore | None = None
+        self, path: Path, schema: Schema, encoding: str | None = None, store: QuestionStore | None = None
     ) -> None:
-        super().__init__(store)
-        self.path, self._file, self._quoted = path, FileRows(path, Schema(named), encoding), True
+        super().__init__(schema, store)
+        self.path, self._file, self._quoted = path, FileRows(path, schema, encoding), True
 
     def __str__(self) -> str:
         return str(self.path)
@@ -66,4 +66,4 @@ class DataFile(QuestionTable):
 
 def read_questions(path: Path) -> Iterator[tuple[str, Question]]:
     """Of a file of the bundled sample."""
-    return DataFile(path, encoding="utf-8").questions()
+    return DataFile(path, Schema(), "utf-8").questions()

@@ -1,19 +1,22 @@
-"""Reads predictions that were made elsewhere."""
+"""Reads predictions that were made elsewhere, and their no-answer scores."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from ..utils.errors import InputError
 from ..utils.storage import safe_name
-from .formats.columns import PREDICTIONS_SHAPE, Columns, Schema, find_columns
+from .formats.cells import cell_text
+from .formats.columns import Columns, Schema, find_columns
 from .formats.file import FileRows
 from .formats.memory import memory_rows
-from .formats.rows import Row, at_row, cell_text, told_of_guesses
+from .formats.rows import Row, at_row, told_of_guesses
 
-_SCHEMA = Schema(predictions=True)
+_PREDICTIONS, _SCORES = Schema(holds="predictions"), Schema(holds="scores")
 
 
 @dataclass(frozen=True)
@@ -25,46 +28,76 @@ class Predictions:
     @classmethod
     def of(cls, given: Any) -> "Predictions":
         """From a path, a dict from id to text, or rows with an id and a prediction in any form that data may have."""
-        name, label = "predictions", "The predictions"
-        if isinstance(given, str | os.PathLike):
-            file = FileRows(Path(given).expanduser(), _SCHEMA)
-            name, label = safe_name(file.path.stem), str(file.path)
-            if file.start.form != "document":
-                return cls(name, label, _collect(label, _row_pairs(label, file.rows())))
-            given = file.document
-        if not isinstance(given, Mapping) or _is_table(given):
-            return cls(name, label, _collect(label, _row_pairs(label, memory_rows(given, _SCHEMA, label))))
-        for key, text in given.items():
-            if not isinstance(text, str):
-                raise InputError(f"{label}: the value of '{key}' is not text. {PREDICTIONS_SHAPE}")
-        rows = (Row(f"id {key}", _PAIR, (str(key), str(text))) for key, text in given.items())
-        return cls(name, label, _collect(label, _row_pairs(label, rows)))
+        name = safe_name(Path(given).stem) if isinstance(given, str | os.PathLike) else "predictions"
+        label, rows = _rows(given, _PREDICTIONS, "The predictions")
+        texts: dict[str, str] = {}
+        for row, key, value in _pairs(label, rows, _PREDICTIONS):
+            with at_row(label, row):
+                if (text := cell_text(value, "prediction")) is None and not row.tabular:
+                    raise InputError('the prediction is missing. For no answer, write "".')
+                if texts.setdefault(key, text or "") != (text or ""):
+                    raise InputError(f"the id {key} has two different predictions. Remove one.")
+        return cls(name, label, texts)
 
 
-_PAIR = Columns({"id": 0, "prediction": 1}, (), False, ())
+@dataclass(frozen=True)
+class NoAnswerScores:
+    label: str
+    scores: dict[str, float]  # by question id. A higher one speaks for abstaining.
+
+    @classmethod
+    def of(cls, given: Any) -> "NoAnswerScores":
+        """From any form that predictions may have."""
+        label, rows = _rows(given, _SCORES, "The no-answer scores")
+        scores: dict[str, float] = {}
+        for row, key, value in _pairs(label, rows, _SCORES):
+            with at_row(label, row):
+                if scores.setdefault(key, score := _finite_number(value)) != score:
+                    raise InputError(f"the id {key} has two different scores. Remove one.")
+        return cls(label, scores)
 
 
-def _is_table(given: Mapping[Any, Any]) -> bool:
+def _finite_number(value: Any) -> float:
+    try:
+        number = float(value if isinstance(value, Real) else cell_text(value, "score") or "nan")
+    except (ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not math.isfinite(number):
+        raise InputError("the score is not a finite number. Write it as in -2.5.")
+    return number
+
+
+def _rows(given: Any, schema: Schema, label: str) -> tuple[str, Iterable[Row]]:
+    """With the name that messages give them."""
+    if isinstance(given, str | os.PathLike):
+        file = FileRows(Path(given).expanduser(), schema)
+        label = str(file.path)
+        if file.start.form != "document":
+            return label, file.rows()
+        given = file.document
+    if not isinstance(given, Mapping) or _is_table(given, schema):
+        return label, memory_rows(given, schema, label)
+    for key, value in given.items() if schema is _PREDICTIONS else ():
+        if not isinstance(value, str):
+            raise InputError(f"{label}: the value of '{key}' is not text. {schema.shape}")
+    columns = Columns({role: position for position, role in enumerate(schema.required)}, (), False, ())
+    return label, (Row(f"id {key}", columns, (str(key), str(value))) for key, value in given.items())
+
+
+def _is_table(given: Mapping[Any, Any], schema: Schema) -> bool:
     """One row, columns, or a list of rows under a key."""
     listed = any(isinstance(value, list) and key in ("data", "predictions") for key, value in given.items())
     try:
-        return listed or (len(given) < 64 and find_columns(tuple(map(str, given)), _SCHEMA) is not None)
+        return listed or (len(given) < 64 and find_columns(tuple(map(str, given)), schema) is not None)
     except InputError:  # ambiguous columns, which are named where they are read
         return True
 
 
-def _row_pairs(label: str, rows: Iterable[Row]) -> Iterator[tuple[str, str, str]]:
+def _pairs(label: str, rows: Iterable[Row], schema: Schema) -> Iterator[tuple[Row, str, Any]]:
+    """Each row with its id and its value."""
     for row in told_of_guesses(label, rows):
+        identifier, value = (row.values[row.columns.single[role]] for role in schema.required)
         with at_row(label, row):
-            key, text = (cell_text(row.values[row.columns.single[role]], role) for role in _SCHEMA.required)
-            if key is None or (text is None and not row.tabular):
-                raise InputError(f'the {"id" if key is None else "prediction"} is missing. For no answer, write "".')
-        yield row.place, key.strip(), text or ""
-
-
-def _collect(label: str, pairs: Iterable[tuple[str, str, str]]) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for place, key, text in pairs:
-        if texts.setdefault(key, text) != text:
-            raise InputError(f"{label}, {place}: the id {key} has two different predictions. Remove one.")
-    return texts
+            if (key := cell_text(identifier, "id")) is None:
+                raise InputError("the id is missing. Give each row its question's id.")
+        yield row, key.strip(), value

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..utils.errors import InputError
-from ..utils.options import Options, option
-from .formats.columns import Named, parse_columns
+from ..utils.languages import parse_language
+from ..utils.options import Options, option, parse_texts
+from .formats.columns import Named, Schema, parse_columns
 
 _GROUP = "Data"
 
@@ -59,6 +60,22 @@ class DataRequest(Options):
     encoding: str | None = option(
         None, "Of the text files, as in cp1251. Default: UTF-8, UTF-16 or Windows-1252.", "NAME", group=_GROUP
     )
+    no_answer: Sequence[str] = option(
+        (),
+        'A gold answer or prediction that means "no answer". Repeat for several. Give "" for blank cells.',
+        "TEXT",
+        parse=parse_texts,
+        repeat=True,
+        group=_GROUP,
+    )
+    passages: int | None = option(None, "Read only each question's first N passages.", "N", group=_GROUP)
+    language: str | None = option(
+        None,
+        "Score by this language's rule, as in de or zh. Default: MRQA's.",
+        "CODE",
+        parse=parse_language,
+        group=_GROUP,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,7 +86,7 @@ class DataRequest(Options):
             raise InputError(f"--encoding {self.encoding} is unknown. Give a name such as utf-8 or cp1251.") from None
         if self.limit is not None and self.sample is not None:
             raise InputError("--limit and --sample exclude each other. Give one of them.")
-        for flag, count in (("--limit", self.limit), ("--sample", self.sample)):
+        for flag, count in (("--limit", self.limit), ("--sample", self.sample), ("--passages", self.passages)):
             if count is not None and count < 1:
                 raise InputError(f"{flag} {count} selects nothing. Give a number of 1 or more.")
 
@@ -77,6 +94,11 @@ class DataRequest(Options):
     def request(self) -> "DataRequest":
         """Of a subclass, these options alone."""
         return DataRequest(**{entry.name: getattr(self, entry.name) for entry in DataRequest.declared()})
+
+    @property
+    def schema(self) -> Schema:
+        no_answer = tuple(sorted({text.strip() for text in self.no_answer}))
+        return Schema(parse_columns(self.columns), no_answer=no_answer, passages=self.passages)
 
     @property
     def evaluation_data(self) -> Sequence[Any]:

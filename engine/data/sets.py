@@ -4,15 +4,20 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
+from ..metrics import ScoringRule
 from ..utils.errors import InputError
+from ..utils.languages import SCRIPTS
 from ..utils.progress import log
 from ..utils.storage import fingerprint
 from .catalog import official_files
 from .question import Question
 from .request import DataRequest
 from .sources import DataFiles, Source
+
+IF_UNANSWERABLE = 'If they are unanswerable, give --no-answer "".'
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,12 @@ class QuestionSet:
     fingerprint: str  # of the chosen questions, whatever the file's format
     official: bool
     partial: bool
+    rule: ScoringRule
+
+    @property
+    def no_answer(self) -> tuple[str, ...]:
+        """The predictions that count as abstaining."""
+        return self.source.table.schema.no_answer
 
     @property
     def name(self) -> str:
@@ -48,13 +59,22 @@ class QuestionSet:
         return self.source.table.seconds_per_question * len(self.source.index)
 
     def questions(self) -> Iterator[Question]:
-        return self.source.questions(self.rows)
+        questions = self.source.questions(self.rows)
+        return (msgspec.structs.replace(q, squad2=True) for q in questions) if self.rule.squad2 else questions
 
 
 @dataclass(frozen=True)
 class Data:
     sets: list[QuestionSet]
     missing: dict[str, str]  # official sets that could not be downloaded, and why
+    request: DataRequest
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Of the questions, and of each option for reading and scoring them that is not at its default."""
+        schema = self.request.schema
+        options = {"language": self.request.language, "no-answer texts": schema.no_answer, "passages": schema.passages}
+        return {"data": self.fingerprint} | {name: fingerprint(value) for name, value in options.items() if value}
 
     @property
     def fingerprint(self) -> str:
@@ -72,7 +92,17 @@ def load_data(request: DataRequest, files: DataFiles | None = None) -> Data:
                 f"{first.table} and {source.table} both hold the set {source.name}. Pass one of them, or rename one "
                 "in its header."
             )
-    return Data([_choose(source, request) for source in sources], missing)
+    sets = [_choose(source, request) for source in sources]
+    if request.no_answer and not any(source.rule.squad2 for source in sets):
+        texts = "', '".join(request.no_answer)
+        log.warning("No gold answer equals --no-answer '%s', so no question is unanswerable. Case counts.", texts)
+    warn_of_no_passages(sources, request)
+    return Data(sets, missing, request)
+
+
+def warn_of_no_passages(sources: list[Source], request: DataRequest) -> None:
+    if request.passages and not any(source.index["passages"].any() for source in sources):
+        log.warning("%s: no context is a list of passages, so --passages has no effect.", sources[0].table)
 
 
 def _choose(source: Source, request: DataRequest) -> QuestionSet:
@@ -80,14 +110,36 @@ def _choose(source: Source, request: DataRequest) -> QuestionSet:
     if not len(index):
         raise InputError(f"{source.table} holds no questions. Give data that has some.")
     if without_gold := int((index["has_gold"] == 0).sum()):
-        advice = " If a column holds them, give --columns answer=NAME." * (without_gold == len(index))
-        log.warning("%s: %d questions have no gold answers, and get no score.%s", source.table, without_gold, advice)
+        advice = (
+            "If a column holds them, give --columns answer=NAME." if without_gold == len(index) else IF_UNANSWERABLE
+        )
+        log.warning("%s: %d questions have no gold answers, and get no score. %s", source.table, without_gold, advice)
+    if not request.language:
+        _warn_of_script(source)
     distinct = _distinct(source, index["rank"], index["whole"])
     rows = distinct[choose_questions(index["rank"][distinct], request)]
     listed = official_files("dev").get(source.name)
     official = len(rows) == len(index) and source.is_official("dev")
     partial = not official and (len(rows) < len(distinct) or bool(listed and len(rows) < listed.questions))
-    return QuestionSet(source, rows, hashlib.sha256(index["whole"][rows].tobytes()).hexdigest()[:16], official, partial)
+    rule = ScoringRule(request.language, bool(index["unanswerable"].any()))
+    digest = hashlib.sha256(index["whole"][rows].tobytes() + b"SQuAD 2.0" * rule.squad2).hexdigest()[:16]
+    return QuestionSet(source, rows, digest, official and not rule.squad2, partial, rule)
+
+
+def _warn_of_script(source: Source) -> None:
+    index = source.index
+    answered = int(index["has_gold"].sum() - index["unanswerable"].sum())
+    numbers = np.bincount(index["script"].astype(int), minlength=len(SCRIPTS) + 1)
+    counts = dict(zip(SCRIPTS, numbers[1:].tolist(), strict=True))
+    if 2 * sum(counts.values()) > answered:
+        if 10 * counts["ja"] > counts["zh"]:  # many Japanese answers have no kana
+            counts["ja"] += counts["zh"]
+        code = max(counts, key=counts.__getitem__)
+        log.warning(
+            "%s: the answers of %s are mostly in %s script, which the default rule scores wrongly. Give --language %s "
+            "or your language's own code.",
+            *(source.table, source.name, SCRIPTS[code][0], code),
+        )
 
 
 def _distinct(source: Source, ranks: np.ndarray, digests: np.ndarray) -> np.ndarray:

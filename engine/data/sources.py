@@ -15,7 +15,7 @@ from ..utils.workspace import Workspace
 from .catalog import ABBREVIATIONS, Split, canonical_name, is_official, official_files, set_order
 from .fetch import explain, fetch
 from .file import DataFile
-from .formats.columns import Named, parse_columns
+from .formats.columns import Schema
 from .in_memory import IN_MEMORY_SET, InMemoryTable
 from .question import Question
 from .request import DataRequest
@@ -57,30 +57,33 @@ class DataFiles:
 
     def sources(self, data: Sequence[Any], request: DataRequest, split: Split) -> tuple[list[Source], dict[str, str]]:
         """The sets of `data`, or else the official ones of `split`, and why any of those could not be had."""
-        named, failures = parse_columns(request.columns), dict[str, str]()
+        schema, failures = request.schema, dict[str, str]()
         if data:
-            tables = dict.fromkeys(table for item in data for table in self._tables(item, named, request.encoding))
+            tables = dict.fromkeys(table for item in data for table in self._tables(item, schema, request.encoding))
             sources = [source for table in tables for source in _sources(table)]
             wanted = set(choose_sets(request.sets, [source.name for source in sources]))
             sources = [source for source in sources if source.name in wanted]
         else:
-            if named:
+            if schema.named:
                 raise InputError("--columns is for your own files, and none is given. Give --data PATH.")
             files = official_files(split)
             fetched, failures = fetch([files[name] for name in choose_sets(request.sets, list(files))], self._downloads)
             if not fetched:
                 raise InputError(explain(failures))
             sources = [
-                source for path in fetched for table in self._tables(path, (), "utf-8") for source in _sources(table)
+                source
+                for path in fetched
+                for table in self._tables(path, schema, "utf-8")
+                for source in _sources(table)
             ]
         return sorted(sources, key=lambda source: set_order(source.name)), failures
 
-    def _tables(self, item: Any, named: Named, encoding: str | None) -> Sequence[QuestionTable]:
+    def _tables(self, item: Any, schema: Schema, encoding: str | None) -> Sequence[QuestionTable]:
         if not isinstance(item, str | os.PathLike):
-            return [InMemoryTable(item, named, self._store)]
+            return [InMemoryTable(item, schema, self._store)]
         encoding = "utf-8" if item == "sample" else encoding
-        files = (DataFile(path, named, encoding, self._store) for path in _expand(item))
-        return [self._files.setdefault((file.path.resolve(), named, encoding), file) for file in files]
+        files = (DataFile(path, schema, encoding, self._store) for path in _expand(item))
+        return [self._files.setdefault((file.path.resolve(), schema, encoding), file) for file in files]
 
 
 def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ import weakref
 import msgspec
 
 from ..utils.errors import RunError
-from .question import Question
+from .question import Passage, Question
 
 _IN_MEMORY = 8 << 20  # bytes. More goes to a temporary file with no name, so memory does not grow with the data.
 _SIZE = struct.Struct("<I")
@@ -20,6 +20,9 @@ class _Entry(msgspec.Struct, array_like=True, gc=False):
     context: int  # its offset. Consecutive questions on one context share it.
     answers: tuple[str, ...]
     spans: tuple[tuple[int, int], ...]
+    passages: tuple[Passage, ...]
+    unanswerable: bool
+    extra: dict[str, str] | None
 
 
 class QuestionStore:
@@ -34,7 +37,8 @@ class QuestionStore:
         """Gives the offset at which `get` finds it."""
         if question.context != self._context[1]:
             self._context = self._write(question.context.encode()), question.context
-        entry = _Entry(place, question.id, question.text, self._context[0], question.answers, question.spans)
+        labels = question.answers, question.spans, question.passages, question.unanswerable, question.extra
+        entry = _Entry(place, question.id, question.text, self._context[0], *labels)
         return self._write(self._encoder.encode(entry))
 
     def get(self, offset: int) -> tuple[str, Question]:
@@ -44,7 +48,8 @@ class QuestionStore:
         if context is None or at != entry.context:
             context = self._read(entry.context).decode()
             self._context = entry.context, context
-        return entry.place, Question(entry.id, entry.text, context, entry.answers, entry.spans)
+        labels = entry.answers, entry.spans, entry.passages, entry.unanswerable, entry.extra
+        return entry.place, Question(entry.id, entry.text, context, *labels)
 
     def _write(self, content: bytes) -> int:
         offset = self._end

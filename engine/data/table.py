@@ -3,31 +3,36 @@
 import time
 from abc import ABC, abstractmethod
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..utils.errors import InputError
+from ..utils.languages import script_number
 from ..utils.progress import log
+from .formats.columns import Schema
 from .formats.mrqa import Header
-from .formats.rows import UNANSWERABLE, Parsed, Row, at_row, parse_row, told_of_guesses
+from .formats.passages import count_blank
+from .formats.rows import BLANK_PASSAGES, Parsed, Row, at_row, parse_row, told_of_guesses
 from .question import Digester, Question, sample_rank
 from .store import QuestionStore
 
 # A row of the index. `whole` and `input` are the `Digester`'s, and `rank` stands for the id.
-INDEX = np.dtype([(name, "<u8") for name in ("offset", "whole", "input", "rank", "size", "has_gold")])
+# `script` is the `script_number` of its first gold answer, and `passages` counts those to read.
+_FIELDS = ("offset", "whole", "input", "rank", "size", "has_gold", "unanswerable", "script", "passages")
+INDEX = np.dtype([(name, "<u8") for name in _FIELDS])
 
 
 class QuestionTable(ABC):
     path: Path | None = None
     merges_rows = True  # rows with the same id, question and context are one question with several answers
 
-    def __init__(self, store: QuestionStore | None = None) -> None:
-        self.store = store or QuestionStore()
+    def __init__(self, schema: Schema, store: QuestionStore | None = None) -> None:
+        self.schema, self.store = schema, store or QuestionStore()
         self.seconds_per_question = 0.0  # that parsing took
 
     @property
@@ -56,31 +61,39 @@ class QuestionTable(ABC):
 
     def parse(self) -> dict[str | None, np.ndarray]:
         rows: dict[str | None, array[int]] = defaultdict(partial(array, "Q"))
-        digester, answered, unanswered, unnamed = Digester(), False, None, None
+        blanks: dict[str | None, list[int]] = defaultdict(list)  # the rows whose lack of an answer may be their label
+        digester, answered, unnamed, no_answer = Digester(), False, None, self.schema.no_answer
         for place, parsed in self.parsed_rows():
-            rows[parsed.subset or None].extend(self._stored(place, parsed.question, digester))
-            answered |= bool(parsed.question.answers)
-            unnamed = unnamed or (None if parsed.subset else place)
-            if parsed.unanswered and not unanswered:
-                unanswered = f"{self}, {place}: question {parsed.question.id} {UNANSWERABLE}"
-        if answered and unanswered:
-            raise InputError(unanswered)
+            question, subset = parsed.question, parsed.subset or None
+            if no_answer:
+                question = _with_no_answer(question, no_answer, parsed.labelled)
+            if not question.has_gold and (parsed.unanswered or "" in no_answer):
+                blanks[subset].append(len(rows[subset]) // len(_FIELDS))
+            rows[subset].extend(self._stored(place, question, digester))
+            answered |= bool(question.answers)
+            unnamed = unnamed or (None if subset else place)
         if unnamed and len(rows) > 1:
             raise InputError(f"{self}, {unnamed}: this row names no set, as others do. Fill it in.")
         index = {subset: np.frombuffer(held, np.uint64).astype("<u8").view(INDEX) for subset, held in rows.items()}
+        for subset, numbers in blanks.items() if answered else ():  # a file with no answer at all is unlabelled
+            for number in numbers:
+                place, question = self.store.get(int(index[subset]["offset"][number]))
+                index[subset][number] = self._stored(place, replace(question, unanswerable=True), digester)
         if self.merges_rows:
             index = {subset: self._merged(held) for subset, held in index.items()}
         return index if index else dict.fromkeys([None], np.empty(0, INDEX))
 
     def _stored(self, place: str, question: Question, digester: Digester) -> tuple[int, ...]:
-        offset, has_gold = self.store.add(place, question), bool(question.answers)
         return (
-            offset,
+            self.store.add(place, question),
             digester.whole(question),
             digester.input(question),
             sample_rank(question),
             question.size,
-            has_gold,
+            question.has_gold,
+            question.unanswerable,
+            script_number(question.answers[0]) if question.answers else 0,
+            len(question.passages),
         )
 
     def _merged(self, index: np.ndarray) -> np.ndarray:
@@ -95,20 +108,26 @@ class QuestionTable(ABC):
                 answers += question.answers
                 spans += question.spans
             place, first = self.store.get(int(index["offset"][rows[0]]))
-            whole = msgspec.structs.replace(first, answers=tuple(answers), spans=tuple(spans))
+            unanswerable = not answers and bool(index["unanswerable"][rows].any())
+            whole = replace(first, answers=tuple(answers), spans=tuple(spans), unanswerable=unanswerable)
             index[rows[0]] = self._stored(place, whole, Digester())
         return index[np.sort(order[starts])]
 
     def _parse_rows(self, rows: Iterable[Row]) -> Iterator[tuple[str, Parsed]]:
-        count, first = 0, ""
+        counts, firsts = Counter[str](), dict[str, str]()
         for row in told_of_guesses(self, rows):
             with at_row(self, row):
-                parsed = parse_row(row)
-            count, first = count + parsed.list_like, first or row.place * parsed.list_like
+                parsed = parse_row(row, self.schema.passages)
+            for notice in [*parsed.notices, *[BLANK_PASSAGES] * count_blank(parsed.question.passages)]:
+                counts[notice] += 1
+                firsts.setdefault(notice, row.place)
             yield row.place, parsed
-        if count:
-            log.warning(
-                "%s: %d answers look like lists, and are each taken as one answer. The first is at %s. Write several "
-                'answers as ["Ann", "Ann Lee"] in a column named answers.',
-                *(self, count, first),
-            )
+        for notice, count in counts.items():
+            log.warning("%s: %s", self, notice % (count, firsts[notice]))
+
+
+def _with_no_answer(question: Question, texts: tuple[str, ...], labelled: bool) -> Question:
+    """Without the gold answers that are among `texts`. It is unanswerable if that leaves none."""
+    answers = tuple(answer for answer in question.answers if answer.strip() not in texts)
+    marked = bool(question.answers) or question.unanswerable or (labelled and "" in texts)
+    return replace(question, answers=answers, unanswerable=marked and not answers)

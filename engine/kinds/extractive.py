@@ -13,11 +13,11 @@ from ..text.settings import OVERLAP, SPAN_TOKENS, AnswerOptions, Settings
 from ..text.template import SPAN_TEMPLATE
 from ..text.tokenizer import Tokenizer
 from ..text.windows import Prepared
-from ..types import Answer, Batch
+from ..types import Answer, Batch, WindowSpan
 from ..utils.errors import InputError
 from ..utils.progress import log
 from .kind import Graph, GraphWriter, Kind
-from .spans import WindowSpan, close_windows, span_answer
+from .spans import close_windows, span_answer
 
 if TYPE_CHECKING:
     from ..backends.pytorch.modules import ReaderModule
@@ -29,6 +29,7 @@ class _Extractive(Kind):
     answer_tokens = SPAN_TOKENS
     foreign_options = ("restore_text",)
     windowed = True
+    default_threshold = 0.0
     graph_names = (SPAN_GRAPH,)
 
     def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
@@ -40,30 +41,35 @@ class _Extractive(Kind):
         if options.restore_text:
             log.warning("%s is extractive, so --restore-text has nothing to restore.", card.name)
         cap = options.max_answer_tokens or self.answer_tokens
-        return Settings(length, cap, options.template or card.template, overlap, options.span_score or "logit")
+        template, top_k = options.template or card.template, None if options.top_k == 1 else options.top_k
+        return Settings(length, cap, template, overlap, options.span_score or "logit", top_k=top_k)
 
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> list[WindowSpan]:
         spans = backend.spans(batch, cap)
         require_finite(spans.score, spans.margin, spans.log_probability)
-        return list(zip(*(column.tolist() for column in spans), strict=True))
+        return spans.rows()
 
     def answer(
         self, prepared: Prepared, outputs: Sequence[WindowSpan], tokenizer: Tokenizer, settings: Settings
     ) -> Answer:
-        assert settings.span_score
-        return span_answer(prepared, outputs, settings.span_score, settings.max_answer_tokens)
+        return span_answer(prepared, outputs, tokenizer, settings, self.threshold(settings, prepared.question.squad2))
 
     def close_calls(
-        self, prepared: Prepared, outputs: Sequence[WindowSpan], settings: Settings, calibration: Calibration
+        self,
+        prepared: Prepared,
+        outputs: Sequence[WindowSpan],
+        tokenizer: Tokenizer,
+        settings: Settings,
+        calibration: Calibration,
     ) -> list[int]:
-        assert settings.span_score
-        return close_windows(prepared, outputs, settings.span_score, calibration.threshold, calibration.reach)
+        threshold = self.threshold(settings, prepared.question.squad2)
+        return close_windows(prepared, outputs, tokenizer, settings, threshold, calibration)
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
-        rows = zip(*(column.tolist() for column in backend.spans(batch, self.answer_tokens)), strict=True)
+        rows = backend.spans(batch, self.answer_tokens).rows()
         return [
             Probe(probe.ids, probe.bounds, [[start, end]], [[margin, log_probability, score]])
-            for probe, (start, end, score, margin, log_probability) in zip(probes, rows, strict=True)
+            for probe, (start, end, score, margin, log_probability, _) in zip(probes, rows, strict=True)
         ]
 
 

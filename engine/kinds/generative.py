@@ -1,6 +1,7 @@
 """Generative readers: an encoder reads the question and context, and a decoder writes the answer."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,7 @@ class Generative(Kind):
     public_template = PUBLIC_TEMPLATE
     trained_template = TRAINED_TEMPLATE
     answer_tokens = GENERATED_TOKENS
-    foreign_options = ("overlap", "span_score")
+    foreign_options = ("overlap", "span_score", "top_k")
     windowed = False
     has_decoder = True
     reading_share = 0.5
@@ -55,6 +56,8 @@ class Generative(Kind):
     def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
         if options.overlap is not None or options.span_score is not None:
             log.warning("%s is generative, so --overlap and --span-score do not apply to it.", card.name)
+        if options.top_k is not None:
+            log.warning("%s is generative and writes one answer, so --top-k does not apply to it.", card.name)
         cap = options.max_answer_tokens or self.answer_tokens
         if cap > MAX_GENERATED_TOKENS:
             raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
@@ -68,15 +71,25 @@ class Generative(Kind):
     ) -> Answer:
         (output,) = outputs
         if settings.restore_text:
-            text = restore_text(output.tokens, prepared.context.text, tokenizer)
+            text = restore_text(output.tokens, prepared.contexts[0].text, tokenizer)
         else:
             text = tokenizer.decode(output.tokens)
-        return make_answer(prepared, text, output.log_probability, output.margin, output.hit_cap)
+        score, threshold = -output.log_probability, self.threshold(settings, prepared.question.squad2)
+        given = "" if threshold is not None and score > threshold else text
+        details = {"hit_cap": output.hit_cap, "best_answer": text, "no_answer_score": score}
+        return make_answer(prepared, given, output.log_probability, output.margin, **details)
 
     def close_calls(
-        self, prepared: Prepared, outputs: Sequence[Generated], settings: Settings, calibration: Calibration
+        self,
+        prepared: Prepared,
+        outputs: Sequence[Generated],
+        tokenizer: Tokenizer,
+        settings: Settings,
+        calibration: Calibration,
     ) -> list[int]:
-        return [0] if outputs[0].margin < calibration.threshold else []
+        (output,), threshold = outputs, self.threshold(settings, prepared.question.squad2)
+        gap = math.inf if threshold is None else abs(-output.log_probability - threshold)
+        return [0] if min(output.margin, gap) < calibration.threshold else []
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         """The tokens that a probe already holds are fed back, so that both forms take the same path."""

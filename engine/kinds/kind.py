@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+import msgspec
+
 from ..artifacts.card import Card
 from ..artifacts.checkpoint import Checkpoint
 from ..artifacts.folder import Calibration, int8_name
@@ -50,6 +52,7 @@ class Kind(ABC):
     foreign_options: tuple[str, ...]  # the answer options that do not apply to it
     windowed: bool  # it reads a long context through several windows, and does not cut it
     has_decoder: bool
+    default_threshold: float | None = None  # of the no-answer score, on a set with unanswerable questions
     reading_share = 1.0  # of its layers' weights, which each input token meets
     graph_names: tuple[str, ...]  # the encoder's first
 
@@ -79,7 +82,12 @@ class Kind(ABC):
 
     @abstractmethod
     def close_calls(
-        self, prepared: Prepared, outputs: Sequence[Any], settings: Settings, calibration: Calibration
+        self,
+        prepared: Prepared,
+        outputs: Sequence[Any],
+        tokenizer: Tokenizer,
+        settings: Settings,
+        calibration: Calibration,
     ) -> list[int]:
         """The windows of a question whose outputs are too close to trust in a lower precision."""
 
@@ -95,7 +103,14 @@ class Kind(ABC):
         length = card.max_length if options.length == "full" else options.length
         if length > card.max_length:
             log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, card.max_length, length)
-        return self.settings(options, card, min(length, card.max_length))
+        settings = self.settings(options, card, min(length, card.max_length))
+        return msgspec.structs.replace(settings, no_answer_threshold=options.no_answer_threshold)
+
+    def threshold(self, settings: Settings, squad2: bool) -> float | None:
+        """The no-answer score above which it abstains. `squad2` is whether the set has unanswerable questions."""
+        if settings.no_answer_threshold is None and squad2:
+            return self.default_threshold
+        return settings.no_answer_threshold
 
     def graph_files(self, folder: Path, precision: Precision = "fp32") -> list[Path]:
         return [folder / (int8_name(name) if precision == "int8" else name) for name in self.graph_names]
@@ -106,24 +121,25 @@ class Kind(ABC):
         return load_module(checkpoint, self.module_class(), seed)
 
 
+def confidence(log_probability: float) -> float:
+    return math.exp(min(log_probability, 0.0))  # rounding can leave a certain answer just above 0
+
+
 def make_answer(
     prepared: Prepared,
     text: str = "",
     log_probability: float = -math.inf,
     margin: float = MAX_MARGIN,
-    hit_cap: bool = False,
-    place: tuple[int, int] | tuple[None, None] = (None, None),
+    **details: Any,
 ) -> Answer:
-    """With nothing but `prepared`, the answer to a blank context."""
+    """With nothing but `prepared`, the answer to a blank context. `details` are other fields of an `Answer`."""
     return Answer(
         text=text,
-        confidence=math.exp(min(log_probability, 0.0)),  # rounding can leave a certain answer just above 0
+        confidence=confidence(log_probability),
         margin=margin,
-        start=place[0],
-        end=place[1],
         tokens=sum(len(window.ids) for window in prepared.windows),
         windows=len(prepared.windows),
         truncated=prepared.truncated,
         question_cut=prepared.question_cut,
-        hit_cap=hit_cap,
+        **details,
     )

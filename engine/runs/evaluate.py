@@ -14,6 +14,7 @@ from ..artifacts.folder import ReaderFolder
 from ..artifacts.seen import Seen
 from ..backends.choice import Runtime
 from ..data.sets import Data, QuestionSet
+from ..kinds import kind_of
 from ..runtime.environment import answer_versions
 from ..runtime.executor import Executor, Started
 from ..runtime.pipeline import quick_thread_switches
@@ -27,8 +28,9 @@ from ..utils.storage import fingerprint
 from .corrections import corrections
 from .finished import FinishedRun
 from .folder import Job, RunFolder, claim
-from .results import Results, Tally, timed_fields
+from .results import Results, timed_fields
 from .sweep import Sweep
+from .tally import Tally
 
 _SETTINGS_VERSION = 2  # raise it only where a corrected result makes every earlier run another job
 
@@ -37,9 +39,9 @@ def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data:
     corrected = corrections(reader, WindowCutter(stored_tokenizer(reader.path), settings), data)
     return {
         "weights": reader.manifest.weights,
-        "data": data.fingerprint,
+        **data.fingerprints,
         "settings": fingerprint(
-            settings, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION, *corrected
+            settings.identity, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION, *corrected
         ),
     }
 
@@ -82,7 +84,9 @@ def run_evaluation(
             with quick_thread_switches():
                 cutter = WindowCutter(stored_tokenizer(task.reader.path), task.settings)
                 known = partial((sweep or Sweep()).answers, cutter=cutter)
-                tallies = answer_sets(task.reader.card.name, task.data, started.executor, folder, known)
+                threshold = partial(kind_of(task.reader.card).threshold, task.settings)
+                tallies = {source.name: Tally(source, threshold(source.rule.squad2)) for source in task.data.sets}
+                answer_sets(task.reader.card.name, task.data, started.executor, folder, known, tallies)
         results = _results(task, tallies, setup, started)
         folder.finish(results)
         return FinishedRun(out, results)
@@ -96,10 +100,14 @@ def stored_run(folder: RunFolder, data: Data) -> FinishedRun | None:
 
 
 def answer_sets(
-    name: str, data: Data, executor: Executor, folder: RunFolder, reusable: Callable[[str], dict[str, Answer]]
-) -> dict[str, Tally]:
+    name: str,
+    data: Data,
+    executor: Executor,
+    folder: RunFolder,
+    reusable: Callable[[str], dict[str, Answer]],
+    tallies: dict[str, Tally],
+) -> None:
     """Answer what `folder` lacks. `reusable` gives a set's answers from other runs, by id."""
-    tallies: dict[str, Tally] = defaultdict(Tally)
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin(data):
         tallies[record.set].add([record])
@@ -114,7 +122,6 @@ def answer_sets(
                 done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
                 _answer_set(source, done[source.name], executor, folder, tallies[source.name], bar)
-    return tallies
 
 
 def _reuse(
@@ -122,7 +129,7 @@ def _reuse(
 ) -> set[str]:
     """Record the `known` answers, outside the clock, and give their ids."""
     for shard in cut_shards(q for q in source.questions() if q.id in known and q.id not in done):
-        tally.add(folder.add(source.name, shard, [known[question.id] for question in shard]))
+        tally.add(folder.add(source, shard, [known[question.id] for question in shard]))
         bar.advance(sum(question.size for question in shard))
     return set(known)
 
@@ -135,14 +142,14 @@ def _answer_set(
     shards = ([question for question in shard if question.id not in done] for shard in cut_shards(source.questions()))
     with closing(executor.answer(filter(None, shards), bar.advance)) as answered:
         for shard in answered:
-            tally.add(folder.add(source.name, shard.questions, shard.answers))
+            tally.add(folder.add(source, shard.questions, shard.answers))
             tally.add_work(shard)
     tally.seconds = source.parse_seconds + time.perf_counter() - began
 
 
 def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float], started: Started) -> Results:
     card, seen = task.reader.card, Seen.load(task.reader.path)
-    sets = {source.name: tallies[source.name].result(source, seen) for source in task.data.sets}
+    sets = {source.name: tallies[source.name].result(seen) for source in task.data.sets}
     rechecked = sum(entry.rechecked for entry in sets.values())
     return Results(
         reader=card.name,
@@ -157,7 +164,7 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         recheck_threshold=started.recheck_threshold,
         rechecked_share=rechecked / sum(s.questions for s in sets.values()) if task.runtime.recheck else None,
         batch_size=task.batch_size,
-        settings=task.settings,
+        settings=msgspec.structs.replace(task.settings, language=task.data.request.language),
         fingerprints=task.job.fingerprints,
         **timed_fields(sets, task.data, task.job.versions),
         setup_seconds=setup,

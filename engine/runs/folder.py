@@ -12,14 +12,13 @@ import msgspec
 
 from ..backends.choice import Runtime
 from ..data.question import Question, text_key
-from ..data.sets import Data
+from ..data.sets import Data, QuestionSet
 from ..runtime.shards import cut_shards
-from ..types import Answer
 from ..utils.errors import InputError, RunError
 from ..utils.progress import log
 from ..utils.storage import Document, atomic_write, fingerprint, lock_folder, read_document, write_document
 from ..utils.version import FIRST_RELEASE
-from .records import Record, make_record
+from .records import GivenAnswer, Record, make_record
 from .results import Results, Scores, TimedScores
 
 JOB_FILE = "job.json"
@@ -109,6 +108,7 @@ class RunFolder:
             self._reopen(f"{self.path / RECORDS_FILE} has lost {lost:,} records.")
             return None
         self._restore_contexts(data)
+        self._update_extra(data)
         if rewritten := self._write_predictions(checked_records(self.path, results)):
             log.warning("%s was missing or damaged, and has been written again.", ", ".join(map(str, rewritten)))
         return results
@@ -139,6 +139,19 @@ class RunFolder:
             for shard in (shard for source in data.sets for shard in cut_shards(source.questions())):
                 self._add_contexts(shard)
 
+    def _update_extra(self, data: Data) -> None:
+        """Extra columns shape no answer, so editing them makes no other job. The records take the new values."""
+        if not (path := self.path / RECORDS_FILE).stat().st_size:
+            return
+        extra = {(source.name, q.id): q.extra for source in data.sets for q in source.questions() if q.extra}
+        if all(record.extra == extra.get((record.set, record.id), {}) for record in self._records()):
+            return
+        with atomic_write(path) as file:
+            for record in self._records():
+                updated = msgspec.structs.replace(record, extra=extra.get((record.set, record.id), {}))
+                file.write(msgspec.json.encode(updated) + b"\n")
+        log.info("The records in %s now have the data's current extra columns.", self.path)
+
     def _add_contexts(self, questions: Sequence[Question]) -> dict[str, str]:
         """Gives each one's key. A long context may fill several shards, and is hashed once."""
         keys = dict([self._last_context])
@@ -158,12 +171,13 @@ class RunFolder:
         self._drop_torn_lines()
         if resume:
             self._restore_contexts(resume)
+            self._update_extra(resume)
         return self._records()
 
-    def add(self, set_name: str, questions: Sequence[Question], answers: Sequence[Answer | str | None]) -> list[Record]:
+    def add(self, source: QuestionSet, questions: Sequence[Question], answers: Sequence[GivenAnswer]) -> list[Record]:
         """Score one shard and append it. Contexts go first, so that no record lacks its own."""
         keys = self._add_contexts(questions)
-        records = [make_record(set_name, q, keys[q.context], a) for q, a in zip(questions, answers, strict=True)]
+        records = [make_record(source, q, keys[q.context], a) for q, a in zip(questions, answers, strict=True)]
         _append(self.path / RECORDS_FILE, records)
         return records
 
@@ -214,7 +228,8 @@ def _predictions_file(set_name: str) -> str:
 
 
 def _differences(old: Job, new: Job) -> str:
-    names = [name for name, value in new.fingerprints.items() if old.fingerprints.get(name) != value]
+    prints = old.fingerprints, new.fingerprints
+    names = [name for name in prints[1] | prints[0] if prints[0].get(name) != prints[1].get(name)]
     if old.runtime != new.runtime:
         names.append("backend, device or precision")
     return ", ".join(names or ["package versions"])

@@ -22,6 +22,7 @@ from .evaluate import answer_sets, stored_run
 from .finished import FinishedRun
 from .folder import RECORDS_FILE, Job, claim
 from .results import TimedScores, timed_fields
+from .tally import Tally
 
 AnswerFunction = Callable[[list[tuple[str, str]]], Iterable[str]]
 
@@ -48,7 +49,7 @@ class FunctionExecutor:
     def _call(self, batch: list[Question]) -> list[str]:
         where = f"the batch of {len(batch)} that starts at question {batch[0].id}"
         try:
-            given: Any = self._function([(question.text, question.context) for question in batch])
+            given: Any = self._function([(question.text, question.read_context) for question in batch])
             answers = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else None
         except Exception as error:
             raise RunError(
@@ -76,20 +77,21 @@ def evaluate_function(
     """Nothing shows whether a function has changed, so a run resumes only under a `name` that the caller gives."""
     label = name or function_label(function)
     job = Job(
-        fingerprints={"function": fingerprint(name or uuid.uuid4().hex), "data": data.fingerprint},
+        fingerprints={"function": fingerprint(name or uuid.uuid4().hex), **data.fingerprints},
         sets=tuple(source.name for source in data.sets),
     )
     out, batch_size = output.out or Workspace().runs / f"{label}-{job.key[:10]}", batch_size or FUNCTION_BATCH_SIZE
     with claim(out, job, output.fresh) as folder:
         if stored := stored_run(folder, data):
             return stored
+        tallies = {source.name: Tally(source) for source in data.sets}
         try:
-            tallies = answer_sets(label, data, FunctionExecutor(function, label, batch_size), folder, lambda _: {})
+            answer_sets(label, data, FunctionExecutor(function, label, batch_size), folder, lambda _: {}, tallies)
         except RunError as error:
             way_on = "The same call goes on from there" if name else 'With name="...", a call goes on where it stopped'
             kept = f"{error} The answers so far are kept in {out / RECORDS_FILE}. {way_on}."
             raise RunError(kept) from error.__cause__
-        sets = {source.name: tallies[source.name].result(source) for source in data.sets}
+        sets = {set_name: tally.result() for set_name, tally in tallies.items()}
         results = TimedScores(
             reader=label,
             fingerprints=job.fingerprints,

@@ -1,14 +1,27 @@
 """Per-question records. They are the truth of a run: scores and resume are derived from them."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from ..data.question import Question
-from ..metrics import score_answer
-from ..types import Answer
+from ..data.sets import QuestionSet
+from ..metrics import AnswerScores
+from ..types import Alternative, Answer
+
+_NO_PREDICTION = AnswerScores(0.0, 0.0, 0.0)
+
+
+class Predicted(NamedTuple):
+    """An answer that was made elsewhere, with its no-answer score."""
+
+    text: str
+    best_answer: str
+    no_answer_score: float
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """One line of `records.jsonl`. What follows `f1` is the reader's `Answer`, and null for scored predictions."""
+    """One line of `records.jsonl`. What the reader's `Answer` gives is null for scored predictions."""
 
     set: str
     id: str
@@ -28,17 +41,35 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     question_cut: bool | None = None
     hit_cap: bool | None = None
     rechecked: bool | None = None
+    best_answer: str | None = None
+    no_answer_score: float | None = None
+    passage: str | int | None = None
+    alternatives: tuple[Alternative, ...] = ()
+    unanswerable: bool = False  # its `answers` are then empty, as they are where there is no gold answer
+    contains: float | None = None
+    answer_in_context: bool | None = None  # only of passages, and with a gold answer
+    extra: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-def make_record(set_name: str, question: Question, context_key: str, answer: Answer | str | None) -> Record:
-    details = msgspec.structs.asdict(answer) if isinstance(answer, Answer) else {"text": answer}
+GivenAnswer = Answer | Predicted | str | None
+
+
+def make_record(source: QuestionSet, question: Question, context_key: str, answer: GivenAnswer) -> Record:
+    if isinstance(answer, Answer):
+        details = msgspec.structs.asdict(answer)
+    else:
+        details = answer._asdict() if isinstance(answer, Predicted) else {"text": answer}
+    if source.no_answer:
+        texts = {key: details.get(key) for key in ("text", "best_answer")}
+        details |= {key: "" for key, text in texts.items() if text and text.strip() in source.no_answer}
     prediction = details.pop("text")
-    em: float | None = None
-    f1: float | None = None
-    if question.answers:
-        em, f1 = (0.0, 0.0) if prediction is None else score_answer(prediction, question.answers)
+    em = f1 = contains = in_context = None
+    if question.has_gold:
+        em, f1, contains = _NO_PREDICTION if prediction is None else source.rule.score(prediction, question.answers)
+    if question.passages and question.answers:
+        in_context = source.rule.any_holds(question.passage_texts, question.answers)
     return Record(
-        set=set_name,
+        set=source.name,
         id=question.id,
         question=question.text,
         context=context_key,
@@ -46,5 +77,9 @@ def make_record(set_name: str, question: Question, context_key: str, answer: Ans
         prediction=prediction,
         em=em,
         f1=f1,
+        unanswerable=question.unanswerable,
+        contains=contains,
+        answer_in_context=in_context,
+        extra=question.extra or {},
         **details,
     )

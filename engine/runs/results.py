@@ -1,33 +1,43 @@
-"""The fields of `results.json`, and the sums that fill them."""
+"""The fields of `results.json`."""
 
 import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from ..artifacts.card import Training
-from ..artifacts.seen import Seen
 from ..data.catalog import DOMAINS, Domain
-from ..data.sets import Data, QuestionSet
-from ..runtime.pending_shard import AnsweredShard
+from ..data.sets import Data
 from ..text.settings import Length, Settings
 from ..utils.storage import Document
-from .records import Record
+
+
+class PartScores(msgspec.Struct, frozen=True):
+    """Of a set's questions with an answer, or of those with none."""
+
+    questions: int
+    em: float | None
+    f1: float | None
 
 
 class SetScores(msgspec.Struct, frozen=True, kw_only=True):
     questions: int
-    scored: int  # questions that have a gold answer
+    scored: int  # questions that have a gold answer, or are unanswerable
     missing: int  # questions that have no prediction
     em: float | None
     f1: float | None
     official: bool
     partial: bool
     fingerprint: str
+    contains: float | None = None  # percent of the predictions that hold a gold answer
+    answer_in_context: float | None = None  # percent of the questions whose passages hold one
+    has_answer: PartScores | None = None  # these two only of a set that is scored by SQuAD 2.0's rule
+    no_answer: PartScores | None = None
+    no_answer_threshold: float | None = None  # that the predictions were made with
+    best_f1: float | None = None  # at the threshold that is best for these very questions
+    best_f1_threshold: float | None = None
 
 
 class Latency(msgspec.Struct, frozen=True):
@@ -76,6 +86,8 @@ class Scores(Document, frozen=True, kw_only=True):
     averages: Averages
     sets: Mapping[str, SetScores]
     missing_sets: dict[str, str]  # official sets that could not be had, and why
+    language: str | None = None  # whose rule scored it; null for MRQA's
+    passages: int | None = None  # how many of each question's were read; null for all
 
 
 class TimedScores(Scores, frozen=True, kw_only=True):
@@ -106,83 +118,6 @@ class Results(TimedScores, frozen=True, kw_only=True):
     training: Training | None = None  # of a reader that qaeval trained
 
 
-@dataclass
-class Tally:
-    """Running sums over one set's records, and over the work done for it in this process."""
-
-    questions: int = 0
-    scored: int = 0
-    missing: int = 0
-    em: float = 0.0
-    f1: float = 0.0
-    windowed: int = 0
-    truncated: int = 0
-    questions_cut: int = 0
-    blank_contexts: int = 0
-    hit_cap: int = 0
-    rechecked: int = 0
-    computed: int = 0
-    tokens: int = 0
-    padded_tokens: int = 0
-    seconds: float = 0.0
-    latencies: list[float] = field(default_factory=list)
-
-    def add(self, records: Iterable[Record]) -> None:
-        for record in records:
-            self.questions += 1
-            self.scored += record.f1 is not None
-            self.missing += record.prediction is None
-            self.em += record.em or 0.0
-            self.f1 += record.f1 or 0.0
-            self.windowed += (record.windows or 0) > 1
-            self.blank_contexts += record.windows == 0
-            self.truncated += bool(record.truncated)
-            self.questions_cut += bool(record.question_cut)
-            self.hit_cap += bool(record.hit_cap)
-            self.rechecked += bool(record.rechecked)
-
-    def add_work(self, shard: AnsweredShard) -> None:
-        self.computed += shard.computed
-        self.tokens += shard.work.tokens
-        self.padded_tokens += shard.work.padded_tokens
-        self.latencies += shard.work.seconds
-
-    def scores(self, source: QuestionSet) -> SetScores:
-        return SetScores(
-            questions=self.questions,
-            scored=self.scored,
-            missing=self.missing,
-            em=ratio(self.em, self.scored),
-            f1=ratio(self.f1, self.scored),
-            official=source.official,
-            partial=source.partial,
-            fingerprint=source.fingerprint,
-        )
-
-    def result(self, source: QuestionSet, seen: Seen | None = None) -> SetResult:
-        in_training, in_dev = seen.count(source.inputs) if seen else (0, 0)
-        percentiles = (1000 * np.percentile(self.latencies, (50, 95, 99))).tolist() if self.latencies else [None] * 3
-        return SetResult(
-            **msgspec.structs.asdict(self.scores(source)),
-            computed=self.computed,
-            reused=self.questions - self.computed,
-            seconds=self.seconds,
-            questions_per_s=ratio(self.computed, self.seconds),
-            tokens_per_s=ratio(self.tokens, self.seconds) if self.tokens else None,
-            latency_ms=Latency(*percentiles),
-            mean_batch_size=ratio(self.computed, len(self.latencies)),
-            padding=ratio(self.padded_tokens - self.tokens, self.padded_tokens),
-            windowed=self.windowed,
-            truncated=self.truncated,
-            questions_cut=self.questions_cut,
-            blank_contexts=self.blank_contexts,
-            hit_cap=self.hit_cap,
-            rechecked=self.rechecked,
-            seen_in_training=in_training,
-            seen_in_dev=in_dev,
-        )
-
-
 def ratio(amount: float, over: float) -> float | None:
     return amount / over if over else None
 
@@ -202,12 +137,21 @@ def macro_averages(sets: Mapping[str, SetScores]) -> Averages:
     return Averages(average("in"), average("out"))
 
 
-def timed_fields(sets: Mapping[str, SetResult], data: Data, versions: dict[str, str]) -> dict[str, Any]:
-    """The fields of a `TimedScores` that follow from its sets."""
+def scored_fields(sets: Mapping[str, SetScores], data: Data) -> dict[str, Any]:
+    """The fields of a `Scores` that follow from its sets and its data."""
     return {
         "averages": macro_averages(sets),
         "sets": sets,
         "missing_sets": data.missing,
+        "language": data.request.language,
+        "passages": data.request.passages,
+    }
+
+
+def timed_fields(sets: Mapping[str, SetResult], data: Data, versions: dict[str, str]) -> dict[str, Any]:
+    """The fields of a `TimedScores` that follow from its sets."""
+    return {
+        **scored_fields(sets, data),
         "questions_per_s": ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
         "versions": versions | {"python": platform.python_version()},
     }

@@ -34,6 +34,8 @@ class Sweep:
         while self._unread:
             run, settings = self._unread.pop(0)
             for record in run.records():
+                if record.best_answer is None:  # the first release did not record all that a later run's records have
+                    continue
                 answer = Answer(text=record.prediction or "", **{name: getattr(record, name) for name in _DETAILS})
                 self._sets[record.set].append(_Known(record.id, record.question, answer, settings))
         return {known.id: known.answer for known in self._sets[set_name] if _holds(known, cutter)}

@@ -34,9 +34,11 @@ class AnsweredShard(Generic[A]):
 
 class PendingShard:
     def __init__(self, questions: list[Question], cutter: WindowCutter, kind: Kind) -> None:
-        self._questions, self._cutter, self._kind = questions, cutter, kind
-        firsts: dict[tuple[str, str], tuple[int, Question]] = {}
-        self._inputs = [firsts.setdefault((q.text.strip(), q.context), (len(firsts), q))[0] for q in questions]
+        self._questions, self.cutter, self._kind = questions, cutter, kind
+        firsts: dict[object, tuple[int, Question]] = {}
+        self._inputs = [
+            firsts.setdefault((q.text.strip(), q.context, q.passages), (len(firsts), q))[0] for q in questions
+        ]
         self.prepared = cutter.prepare([question for _, question in firsts.values()])
         self.windows = [window for entry in self.prepared for window in entry.windows]
         self.lengths = [len(window.ids) for window in self.windows]
@@ -65,7 +67,7 @@ class PendingShard:
         return self.outputs[self.owned[number].start : self.owned[number].stop]
 
     def _answer(self, number: int) -> Answer:
-        prepared, outputs, cutter = self.prepared[number], self.outputs_of(number), self._cutter
+        prepared, outputs, cutter = self.prepared[number], self.outputs_of(number), self.cutter
         if not outputs:
             return make_answer(prepared)
         return self._kind.answer(prepared, outputs, cutter.tokenizer, cutter.settings)

@@ -1,11 +1,14 @@
 """Answers shards in order. The calling thread reads and tokenizes ahead while the backend's streams compute."""
 
+import copy
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+
+import msgspec
 
 from ..artifacts.card import Card
 from ..backends.protocol import Backend
@@ -14,6 +17,7 @@ from ..kinds import kind_of
 from ..text.settings import Settings
 from ..text.tokenizer import Tokenizer
 from ..text.windows import WindowCutter
+from ..utils.progress import log
 from .batching import Group, plan_jobs
 from .pending_shard import AnsweredShard, PendingShard, Work
 from .runner import BackendRunner, Runner
@@ -42,6 +46,15 @@ class Pipeline:
     def on(cls, backend: Backend, card: Card, tokenizer: Tokenizer, settings: Settings) -> "Pipeline":
         """On a backend that is already open."""
         return cls(card, WindowCutter(tokenizer, settings), BackendRunner(backend, card, settings))
+
+    def with_top_k(self, top_k: int | None) -> "Pipeline":
+        """On the same backends, whose work does not depend on it."""
+        if "top_k" in self._kind.foreign_options:
+            log.warning("This reader is generative and writes one answer, so --top-k does not apply to it.")
+        other = copy.copy(self)
+        other._cutter = copy.copy(self._cutter)
+        other._cutter.settings = msgspec.structs.replace(self._cutter.settings, top_k=top_k)
+        return other
 
     def warm_up(self) -> None:
         """Pay first-call costs before any clock runs."""

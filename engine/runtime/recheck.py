@@ -24,7 +24,7 @@ class RecheckRunner:
         self._fast.run(shard, groups)
         close = []
         for number in dict.fromkeys(shard.owners[index] for group in groups for index in group):
-            if windows := self._close_calls(shard.prepared[number], shard.outputs_of(number)):
+            if windows := self._close_calls(shard.prepared[number], shard.outputs_of(number), shard.cutter.tokenizer):
                 close += [shard.owned[number][window] for window in windows]
                 shard.rechecked.add(number)
         if close:

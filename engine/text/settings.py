@@ -1,5 +1,6 @@
 """The options that shape answers: as the user gives them, and as they apply to one reader."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ OVERLAP = 128
 SPAN_TOKENS = 30
 GENERATED_TOKENS = 16
 MAX_GENERATED_TOKENS = 64  # what the decoder's cache holds
+MAX_TOP_K = 100
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -30,6 +32,15 @@ class Settings(msgspec.Struct, frozen=True):
     overlap: int | None
     span_score: SpanScore | None
     restore_text: bool = False  # never for an extractive reader, whose answers are the context's own text
+    no_answer_threshold: float | None = None  # None leaves it to the set
+    top_k: int | None = None
+    language: str | None = None  # of the scoring. Only a run's results have it.
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What a fingerprint takes. Newer settings count only where they are set, so that stored work keeps its own."""
+        values, newer = msgspec.structs.asdict(self), ("no_answer_threshold", "top_k", "language")
+        return {name: value for name, value in values.items() if value is not None or name not in newer}
 
     @property
     def question_tokens(self) -> int:
@@ -44,6 +55,15 @@ def parse_length(value: object) -> Length:
         return int(str(value))
     except ValueError:
         raise InputError(f"--length {value} is not a length. Give 512, 1024, full or a number of tokens.") from None
+
+
+def threshold_option(default: str) -> Any:
+    return option(None, f"Abstain where the no-answer score is above this. Default: {default}.", "X")
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"--no-answer-threshold {threshold} is not a finite number. To never abstain, give 1000.")
 
 
 def template_option() -> Any:
@@ -66,6 +86,8 @@ class AnswerOptions(Options):
     span_score: SpanScore | None = option(None, "How windows compete: by summed logits (default), or by probability.")
     template: str | None = template_option()
     restore_text: bool = option(False, "Put back characters of the context that a generator cannot write.")
+    no_answer_threshold: float | None = threshold_option("0 for a span reader on a set with unanswerable questions")
+    top_k: int | None = option(None, "Keep a span reader's N best answers: the best, and its alternatives.", "N")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,5 +97,8 @@ class AnswerOptions(Options):
             raise InputError(f"--max-answer-tokens {self.max_answer_tokens} allows no answer. Give 1 or more.")
         if self.overlap is not None and self.overlap < 0:
             raise InputError(f"--overlap {self.overlap} would skip text. Give 0 or more.")
+        if self.top_k is not None and not 1 <= self.top_k <= MAX_TOP_K:
+            raise InputError(f"--top-k {self.top_k} is out of range. Give a number from 1 to {MAX_TOP_K}.")
+        check_threshold(self.no_answer_threshold)
         if self.template is not None:
             Template.parse(self.template)

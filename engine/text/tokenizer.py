@@ -65,6 +65,13 @@ class Tokenizer:
         """One text or a pair, with the tokenizer's own special tokens around it."""
         return self._whole.encode(*segments)
 
+    def null_position(self, ids: np.ndarray) -> int | None:
+        """Where "no answer here" is labelled and scored: at an input's first special token.
+
+        That is [CLS] or <s>, and for T5, which has neither, the </s> after the question.
+        """
+        return next((position for position in range(len(ids)) if ids.item(position) in self.framing), None)
+
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._plain.encode_batch_fast(texts)]
 

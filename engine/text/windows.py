@@ -22,7 +22,8 @@ _CONTEXTS_AT_ONCE = 128
 class Prepared(msgspec.Struct, frozen=True, gc=False):
     """A question that is ready for a model. A blank context gives no windows."""
 
-    context: TokenizedContext
+    question: Question
+    contexts: list[TokenizedContext]  # one, or each passage's where they are read apart
     windows: list[Window]
     question_cut: bool
     truncated: bool  # a generative reader lost the end of the context
@@ -43,14 +44,21 @@ class WindowCutter:
                 self._question_ids(group)
 
     def prepare(self, questions: Sequence[Question]) -> list[Prepared]:
-        coming = self._contexts(list(dict.fromkeys(question.context for question in questions)))
+        texts = list(map(self._texts, questions))
+        coming = self._contexts(list(dict.fromkeys(chain.from_iterable(texts))))
         contexts: dict[str, TokenizedContext] = {}
         prepared = []
-        for question, ids in zip(questions, self._question_ids(questions), strict=True):
-            if question.context not in contexts:
-                contexts[question.context] = next(coming)
-            prepared.append(self._cut(ids, contexts[question.context]))
+        for question, own, ids in zip(questions, texts, self._question_ids(questions), strict=True):
+            for text in own:
+                if text not in contexts:
+                    contexts[text] = next(coming)
+            prepared.append(self._cut(question, ids, [contexts[text] for text in own]))
         return prepared
+
+    def _texts(self, question: Question) -> list[str]:
+        """A reader with windows takes each passage on its own, and any other takes them joined."""
+        apart = question.passages and self.settings.overlap is not None
+        return question.passage_texts if apart else [question.read_context]
 
     def _contexts(self, texts: list[str]) -> Iterator[TokenizedContext]:
         """Many are tokenized in parts and ahead, so that the other cores work while the caller cuts windows."""
@@ -80,21 +88,17 @@ class WindowCutter:
                 )
         return tokenized
 
-    def _cut(self, question: list[int], context: TokenizedContext) -> Prepared:
-        question_cut, question = (
-            len(question) > self.settings.question_tokens,
-            question[: self.settings.question_tokens],
-        )
-        if not len(context.ids) or not context.text.strip():
-            return Prepared(context, [], question_cut, truncated=False)
-        head, tail = (np.array(side, np.int32) for side in self._layout.around(question))
-        room = self.settings.length - len(head) - len(tail)
-        overlap = self.settings.overlap
-        offsets = range(1) if overlap is None else range(0, max(len(context.ids) - overlap, 1), room - overlap)
+    def _cut(self, question: Question, ids: list[int], contexts: list[TokenizedContext]) -> Prepared:
+        question_cut, ids = len(ids) > self.settings.question_tokens, ids[: self.settings.question_tokens]
+        head, tail = (np.array(side, np.int32) for side in self._layout.around(ids))
+        room, overlap = self.settings.length - len(head) - len(tail), self.settings.overlap
         windows = []
-        for offset in offsets:
-            body = context.ids[offset : offset + room]
-            first_segment = self._layout.first_segment(len(question), len(body))
-            ids = np.concatenate((head, body, tail))
-            windows.append(Window(ids, len(head), len(head) + len(body), first_segment, offset))
-        return Prepared(context, windows, question_cut, truncated=overlap is None and len(context.ids) > room)
+        for passage, context in enumerate(contexts):
+            if not len(context.ids) or not context.text.strip():
+                continue
+            for offset in range(1) if overlap is None else range(0, max(len(context.ids) - overlap, 1), room - overlap):
+                body = context.ids[offset : offset + room]
+                bounds = len(head), len(head) + len(body), self._layout.first_segment(len(ids), len(body))
+                windows.append(Window(np.concatenate((head, body, tail)), *bounds, offset, passage))
+        truncated = bool(windows) and overlap is None and len(contexts[0].ids) > room
+        return Prepared(question, contexts, windows, question_cut, truncated)

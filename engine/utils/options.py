@@ -98,6 +98,15 @@ def as_text(value: object) -> str:
     return os.fspath(value)
 
 
+def parse_texts(value: object) -> tuple[str, ...]:
+    """One text or several, each once."""
+    texts: Any = value if isinstance(value, list | tuple) else [value]
+    for text in texts:
+        if not isinstance(text, str) or not text.encode(errors="replace").decode() == text:
+            raise InputError(f"{reprlib.repr(text)} is not text. Give a string, or a list of them.")
+    return tuple(dict.fromkeys(texts))
+
+
 @dataclass(frozen=True)
 class OutputOptions(Options):
     out: Path | None = option(None, "Write here, not into the workspace.", "DIR", location="file")

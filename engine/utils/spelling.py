@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Respell = Callable[[str], str]
 
 _spelling: ContextVar[Respell | None] = ContextVar("spelling", default=None)
-_KEPT = r"qaeval (?:run|export|train|check|clean|study|score)\b.*?(?=[.,](?: |$)|$)|(?<= )'[^']*'"
+_KEPT = r"qaeval (?:run|export|train|check|clean|study|score|threshold)\b.*?(?=[.,](?: |$)|$)|(?<= )'[^']*'"
 _FLAG = re.compile(rf"{_KEPT}|(?<![^\s(])--([a-z][a-z0-9-]*)(?: ('[^']*'|\S+?)(?=[.,:;]?(?:\s|$))( is\b|: )?)?")
 _VALUE = re.compile(r"(?P<number>-?\d[\d.e+-]*|nan|inf)|(?P<placeholder>[A-Z_]{2,}|[A-Z])|'.*'|\S+=\S+")
 

@@ -1,4 +1,4 @@
-"""Span search and argmax as graph nodes, so that only indices, scores and margins leave the device.
+"""Span search and argmax as graph nodes, so that the host never searches.
 
 All in fp32. The host's versions are in `engine/backends/search.py`.
 """

@@ -145,5 +145,7 @@ class GpuGraphs:
 
 def _with_span_search(net: Network, states: Value, positions: Value, bounds: Value) -> GraphBuilder:
     context = net.bound(bounds, CONTEXT_START), net.bound(bounds, CONTEXT_END)
-    add_span_search(net.g, net.span_logits(states), positions, *context)
+    logits = net.span_logits(states)
+    add_span_search(net.g, logits, positions, *context)
+    net.g.output("logits", logits, np.float32, ["rows", "width", 2])  # for the null score and for alternatives
     return net.g

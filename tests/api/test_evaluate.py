@@ -36,7 +36,7 @@ def test_the_designs_example(checkpoint, tmp_path, monkeypatch, capfd):
     run = qaeval.evaluate(source, frame, sample=10)
     assert (run.f1, run.em) == (run.sets["data"].f1, run.sets["data"].em)
     assert run.results == json.loads((run.path / "results.json").read_text())
-    assert run.records.to_pylist() == read_records(run.path)
+    assert run.records.to_pylist() == [record | {"extra": None} for record in read_records(run.path)]
     assert run.to_pandas()["f1"].mean() == pytest.approx(run.f1)
 
     other = qaeval.evaluate(oracle, frame, sample=10)
@@ -78,7 +78,7 @@ def test_every_table_gives_the_questions_of_a_file(name, tmp_path):
     run, from_file = (
         qaeval.evaluate(oracle, d) for d in (TABLES[name](), write_mrqa(tmp_path / "f", QUESTIONS, "data"))
     )
-    assert run.records == from_file.records
+    assert run.records.drop_columns("extra") == from_file.records.drop_columns("extra")
     assert run.results["fingerprints"]["data"] == from_file.results["fingerprints"]["data"]
 
 

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import typer
@@ -184,7 +185,17 @@ def test_a_new_run_passes_the_releases_baseline_and_compares_with_its_runs(again
 
 @pytest.mark.parametrize("command", ["compare finished scored --json", f"{COMMANDS['scores']} --json"])
 def test_printed_json_keeps_every_field(again, released, command):
-    assert holds(again(command).json, json.loads(released("-m", "qaeval.cli", *command.split())))
+    old = json.loads(released("-m", "qaeval.cli", *command.split()))
+    if command.startswith("compare"):  # the release gave a set of under 30 contexts no interval
+        assert old["notes"].pop().startswith("No interval")
+        for figures in (old["sets"]["Mine"]["f1"], old["sets"]["Mine"]["em"]):
+            assert figures["interval"] is figures["p"] is figures["significant"] is None
+            figures |= {"interval": [ANY, ANY], "p": 1, "significant": False}
+    assert holds(again(command).json, old)
+
+
+def test_a_threshold_is_not_guessed_from_records_with_no_scores(again):
+    assert "qaeval run --fresh" in again("threshold finished", code=2).err
 
 
 def test_graphs_for_a_gpu_give_the_stored_results(again):

@@ -48,11 +48,16 @@ def read_records(run):
 
 
 def real_file(pattern):
-    """A file in the folder that QAEVAL_DATA names, or in one beside it."""
+    """A file in the folder that QAEVAL_DATA names, in one beside it, or in those of `../../qa`."""
     if not REAL_DATA:
         pytest.skip("needs real data: set QAEVAL_DATA to the folder of the MRQA dev files")
     folder = Path(REAL_DATA.split(os.pathsep)[0]).resolve()
-    found = [*folder.glob(pattern), *folder.parent.glob(f"*/{pattern}")]
+    found = [*folder.glob(pattern), *folder.parent.glob(f"*/{pattern}"), *folder.parent.parent.glob(f"qa/*/{pattern}")]
     if not found:
         pytest.skip(f"needs {pattern} in or beside {folder}")
     return found[0]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+    return path

@@ -49,6 +49,9 @@ def assert_same_answers(found, expected, tolerance):
     assert [a.text for a, _ in clear] == [b.text for _, b in clear]
     assert [a.margin for a, _ in clear] == pytest.approx([b.margin for _, b in clear], abs=tolerance)
     assert [a.confidence for a, _ in clear] == pytest.approx([b.confidence for _, b in clear], abs=tolerance)
+    scores = [b.no_answer_score for _, b in clear]
+    assert [a.no_answer_score for a, _ in clear] == pytest.approx(scores, abs=10 * tolerance)
+    assert [len(a.alternatives) for a, _ in clear] == [len(b.alternatives) for _, b in clear]
     return len(clear)
 
 

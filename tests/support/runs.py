@@ -8,7 +8,8 @@ from qaeval.engine.data.question import Question
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
 from qaeval.engine.runs.folder import Job, claim
-from qaeval.engine.runs.results import Results, Tally, macro_averages
+from qaeval.engine.runs.results import Results, macro_averages
+from qaeval.engine.runs.tally import Tally
 from qaeval.engine.text.settings import Settings
 from qaeval.engine.text.template import SPAN_TEMPLATE
 from qaeval.engine.types import Answer
@@ -38,10 +39,13 @@ def write_run(path, sets, answer, name=None, rate=10.0, length=512, official=Fal
     with claim(path, Job(fingerprints=prints, sets=tuple(s.name for s in data.sets), runtime=runtime), False) as folder:
         folder.begin()
         for source in data.sets:
-            questions, tally = list(source.questions()), Tally(computed=source.count, seconds=source.count / rate)
+            questions, tally = (
+                list(source.questions()),
+                Tally(source, computed=source.count, seconds=source.count / rate),
+            )
             answers = [_answer(answer(source.name, n, q), q, length) for n, q in enumerate(questions)]
-            tally.add(folder.add(source.name, questions, answers))
-            scores[source.name] = msgspec.structs.replace(tally.result(source, Seen.load(path)), official=official)
+            tally.add(folder.add(source, questions, answers))
+            scores[source.name] = msgspec.structs.replace(tally.result(Seen.load(path)), official=official)
         fields = msgspec.structs.asdict(runtime) | {
             "reader": name,
             "kind": "e_ext",

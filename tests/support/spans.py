@@ -31,4 +31,4 @@ def assert_equals_brute_force(found, logits, batch, cap, first_of_ties=True):
             start, end = found.start[row], found.end[row]
         total = sum(map(math.exp, starts[first:stop])) * sum(map(math.exp, ends[first:stop]))
         expected = (start, end, score, score - others[0][0] if others else MAX_MARGIN, score - math.log(total))
-        assert tuple(column[row] for column in found) == pytest.approx(expected, abs=1e-4)
+        assert tuple(column[row] for column in found[:5]) == pytest.approx(expected, abs=1e-4)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qaeval.engine.data.formats.passages import join_passages
 from qaeval.engine.data.question import Question
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.checkpoints import find_backbone
@@ -28,7 +29,7 @@ def label(checkpoint):
         reference, text = tokenizers_of(BACKBONES[family])
         labeller = labeller_for(card, text)
         (prepared,) = WindowCutter(text, kind_of(card).resolve(AnswerOptions(), card)).prepare([question])
-        return labeller.label(question, prepared), prepared.context, +labeller.counts, reference
+        return labeller.label(question, prepared), prepared.contexts[0], +labeller.counts, reference
 
     return call
 
@@ -105,3 +106,17 @@ def test_the_learning_rate_rises_for_a_tenth_and_then_falls():
     recipe = Recipe(1, 1.0, 1, 0, "last")
     assert [recipe.rate_at(update, 20) for update in (0, 1, 2, 19)] == pytest.approx([0.5, 1, 18 / 19, 1 / 19])
     assert recipe.rate_at(0, 1) == 1
+
+
+@pytest.mark.parametrize("preset", ["t5_e_ext", "electra", "t5_ed_gen", "bart_ed_gen"])
+def test_an_unanswerable_question_is_labelled_as_having_no_answer(label, preset):
+    ((window, labels),), _, counts, reference = label(preset, Question("q", "Who?", "Ann came.", unanswerable=True))
+    taught = labels if preset.endswith("gen") else window.ids[labels].tolist()
+    expected = {"t5_e_ext": ["</s>"] * 2, "electra": ["[CLS]"] * 2}.get(preset, ["</s>"])
+    assert (reference.convert_ids_to_tokens(taught), counts) == (expected, {})
+
+
+def test_each_passage_is_labelled_on_its_own(label):
+    context, passages = join_passages(["Annie left.", "", {"title": "T", "text": "Then Ann came."}])
+    windows, *_, reference = label("electra", Question("q", "Who?", context, ("Ann",), passages=passages))
+    assert [reference.decode(window.ids[start : end + 1]) for window, (start, end) in windows] == ["[CLS]", "ann"]

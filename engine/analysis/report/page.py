@@ -30,7 +30,11 @@ class Section:
 
 
 def write_report(
-    runs: Sequence[FinishedRun], out: Path, tables: Path | None = None, notes: Sequence[str] = ()
+    runs: Sequence[FinishedRun],
+    out: Path,
+    tables: Path | None = None,
+    notes: Sequence[str] = (),
+    columns: Sequence[str] = (),
 ) -> Ranking:
     """Write the HTML file `out`, and each table in every form into the folder `tables`."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
@@ -38,8 +42,9 @@ def write_report(
     if tables and tables.exists() and not tables.is_dir():
         raise InputError(f"--tables {tables} is a file. Give a folder.")
     aligned = AlignedRuns(runs)
+    sliced = [diagnoses.column_table(aligned, column) for column in columns]
     ranking = rank_runs(aligned)
-    sections = _sections(aligned, ranking)
+    sections = _sections(aligned, ranking, sliced)
     exports = {name: text for section in sections for name, text in section.table.exports().items()}
     browsed, script = error_browser.choose_errors(aligned), _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -68,7 +73,7 @@ def _asset(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
 
 
-def _sections(aligned: AlignedRuns, ranking: Ranking) -> list[Section]:
+def _sections(aligned: AlignedRuns, ranking: Ranking, sliced: list[Table]) -> list[Section]:
     order = list(dict.fromkeys(e.label for e in (*(s.member for s in ranking.ranked_runs), *aligned.members)))
     lengths, words, rarity = diagnoses.by_length(aligned), diagnoses.by_words(aligned), diagnoses.by_rarity(aligned)
     words_note = "As the paper's Figure 4: words in question plus context, with each domain's questions pooled."
@@ -77,6 +82,8 @@ def _sections(aligned: AlignedRuns, ranking: Ranking) -> list[Section]:
         Section(ranking.table(), list(plots.speed_plot(ranking.ranked_runs))),
         Section(diagnoses.scores_table(aligned, "f1")),
         Section(diagnoses.scores_table(aligned, "em")),
+        Section(diagnoses.figures_table(aligned)),
+        *map(Section, sliced),
         Section(diagnoses.length_table(lengths), list(plots.length_plot(lengths))),
         Section(
             diagnoses.slices_table(words, diagnoses.WORD_BINS, "F1 by words", words_note),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..aligned import AlignedRuns, RunScores
-from ..bootstrap import LEVEL, MIN_CONTEXTS, holm, macro_average, resample
 from ..compare import caveats
+from ..intervals import LEVEL, estimate_means, holm, macro_average
 from ..tables import Cell, Table
 
 CLOSE = 1.0  # F1 points
@@ -33,7 +33,7 @@ class Ranking:
             gap = [entry.f1 - self.ranked_runs[0].f1, *(entry.interval or (None, None))] if rank > 1 else [None] * 3
             rows.append([str(rank), entry.member.label, entry.f1, *gap, entry.rate])
         header = ["Rank", "Run", "F1", "Against the best", f"{LEVEL:.0%} from", "to", "Questions/s"]
-        note = "The macro average over the questions that all runs have, with a paired bootstrap over contexts."
+        note = "The macro average over the questions that all runs have, with intervals that count contexts."
         return Table(header, rows, 2, "Ranking", note)
 
 
@@ -48,7 +48,7 @@ def rank_runs(aligned: AlignedRuns) -> Ranking:
     f1 = [float(np.mean([member.f1[held].mean() for held in rows.values()])) for member in members]
     ranked = sorted(zip(f1, members, strict=True), key=lambda entry: (-entry[0], -(entry[1].rate(rows) or 0)))
     gaps = np.column_stack([member.f1 - ranked[0][1].f1 for _, member in ranked])
-    estimate = macro_average([resample(gaps[held], aligned.context_keys[held]) for held in rows.values()])
+    estimate = macro_average([estimate_means(gaps[held], aligned.context_keys[held]) for held in rows.values()])
     p_values = [None, *holm([estimate.p_value(column) for column in range(1, len(ranked))])]
     ranked_runs = [
         RankedRun(member, score, estimate.interval(column), p is not None and p < 1 - LEVEL, member.rate(rows))
@@ -56,7 +56,12 @@ def rank_runs(aligned: AlignedRuns) -> Ranking:
     ]
     count = sum(map(len, rows.values()))
     basis = f"F1 {ranked_runs[0].f1:.2f} on {count:,} questions of {len(rows)} set{'s' * (len(rows) > 1)}"
-    return Ranking(ranked_runs, _sentences(ranked_runs, basis), notes + caveats(members, rows))
+    sentences = _sentences(ranked_runs, basis)
+    if len(ranked) > 1 and not ranked_runs[1].behind and (more := estimate.more_contexts(1, len(ranked) - 1)):
+        notes.append(
+            f"If the lead over {ranked[1][1].label} is as it seems, about {more:,} more contexts would settle it."
+        )
+    return Ranking(ranked_runs, sentences, notes + caveats(members, rows))
 
 
 def _some(ranked_runs: list[RankedRun]) -> str:
@@ -71,8 +76,8 @@ def _sentences(ranked_runs: list[RankedRun], basis: str) -> list[str]:
         return [f"{name} has {basis}.", "With one run there is nothing to choose between."]
     if best.interval is None:
         return [
-            f"The data cannot tell which reader is best: a set has under {MIN_CONTEXTS} contexts.",
-            f"{name} scores highest, with {basis}. Run more questions, or leave small sets out.",
+            "The data cannot tell which reader is best: the questions are all on one context.",
+            f"{name} scores highest, with {basis}. Run more questions.",
         ]
     if level := [entry for entry in rest if not entry.behind]:
         first = f"Best: {name}, with {basis}. The data cannot tell it from {_some(level)}."

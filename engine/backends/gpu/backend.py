@@ -35,6 +35,7 @@ class _SpanBuffers(NamedTuple):
     inputs: EncoderInputs
     indices: Buffer
     values: Buffer
+    logits: Buffer
 
 
 class _Generation(NamedTuple):
@@ -60,9 +61,12 @@ class GpuBackend:
         if generates:
             self._decoder = Decoder(device, programs, card, reader.profile, DTYPES[reader.precision], budget)
             return
-        rows = max(budget.rows.values())
+        rows, tokens = max(budget.rows.values()), max(budget.tokens, *budget.rows)
         for _ in range(streams):
-            outputs = Buffer(device, np.int32, 2 * rows), Buffer(device, np.float32, 3 * rows)
+            outputs = (
+                Buffer(device, np.int32, 2 * rows),
+                *(Buffer(device, np.float32, n) for n in (3 * rows, 2 * tokens)),
+            )
             self._free.put(_SpanBuffers(EncoderInputs(device, budget, card.pad_token), *outputs))
 
     def warm_up(self, length: int) -> None:
@@ -83,18 +87,19 @@ class GpuBackend:
         self._device.activate()
         width, buffers = self._budget.width(batch.width), self._free.get()
         band = np.arange(min(cap, width))
+        wanted: dict[str, tuple[Buffer, tuple[int, ...]]]
+        wanted = {"indices": (buffers.indices, (batch.rows, 2)), "values": (buffers.values, (batch.rows, 3))}
+        if self._programs[0].has_output("logits"):
+            wanted["logits"] = buffers.logits, (batch.rows, width, 2)
         try:
             with self._queueing:
                 inputs = buffers.inputs.put(batch, band=band, cap=np.array([len(band)]))
-                outputs = {
-                    "indices": buffers.indices.tensor(batch.rows, 2),
-                    "values": buffers.values.tensor(batch.rows, 3),
-                }
+                outputs = {name: buffer.tensor(*shape) for name, (buffer, shape) in wanted.items()}
                 self._programs[0].bind(inputs, outputs, self._budget.bucket(width))()
-                indices, values = buffers.indices.request(batch.rows, 2), buffers.values.request(batch.rows, 3)
+                requested = [buffer.request(*shape) for buffer, shape in wanted.values()]
                 wait = self._device.record()
             wait()
-            return Spans.unpack(indices.copy(), values.copy())
+            return Spans.unpack(*(array.copy() for array in requested))
         finally:
             self._free.put(buffers)
 

@@ -44,6 +44,9 @@ Launch = Callable[[], None]
 class Program(Protocol):
     """One graph, loaded by a runtime."""
 
+    def has_output(self, name: str) -> bool:
+        """Of those that a current graph has. An older one may lack some."""
+
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
         """A call that queues the graph on these tensors. It may be made again and again.
 

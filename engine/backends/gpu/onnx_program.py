@@ -36,6 +36,9 @@ class OnnxProgram:
         self._inputs = {value.name for value in session.get_inputs()}
         self._graph_ids = count(1) if capture else None
 
+    def has_output(self, name: str) -> bool:
+        return any(value.name == name for value in self.session.get_outputs())
+
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
         binding, options = self.session.io_binding(), ort.RunOptions()
         options.add_run_config_entry("disable_synchronize_execution_providers", "1")

@@ -37,6 +37,9 @@ class TensorRtProgram:
         context.set_device_memory(*self._scratch)
         return context
 
+    def has_output(self, name: str) -> bool:
+        return name in self._names
+
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
         context, require = self._new_context(bucket) if self._capture else self._contexts[bucket], self._builder.require
         inputs = {name: tensor for name, tensor in inputs.items() if name in self._names}

@@ -99,6 +99,9 @@ class TorchProgram:
     def __init__(self, device: TorchDevice, compute: Callable[[Tensors], None], capture: bool = False) -> None:
         self._device, self._compute, self._capture = device, compute, capture
 
+    def has_output(self, name: str) -> bool:
+        return True
+
     def bind(self, inputs: dict[str, Tensor], outputs: dict[str, Tensor], bucket: int) -> Launch:
         tensors = {name: self._device.view(tensor) for name, tensor in (inputs | outputs).items()}
 

@@ -1,4 +1,4 @@
-"""Span search and argmax on the device, so that only indices, scores and margins leave it. All in fp32."""
+"""Span search and argmax on the device, so that the host never searches. All in fp32."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from .device import Tensors
 
 def search_spans(logits: Tensor, tensors: Tensors) -> None:
     """`logits` is [rows, width, 2]. Only the band of spans that are short enough is scored."""
+    tensors["logits"].copy_(logits)
     bounds, cap = tensors["bounds"], len(tensors["band"])
     positions = torch.arange(logits.shape[1], device=logits.device)
     outside = (positions < bounds[:, CONTEXT_START, None]) | (positions >= bounds[:, CONTEXT_END, None])

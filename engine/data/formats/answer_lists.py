@@ -15,7 +15,7 @@ _NUMBERS = re.compile(r"\[\s*-?[\d.]++(?:\s*,\s*-?[\d.]++)*+\s*\]")
 _TEXTS = re.compile(rf"""["']text["']:\s*(?:array\()?({_LIST.pattern}|{_STRING})""", re.DOTALL)
 _BRACKETED = re.compile(r"(?:c|list|array|np\.array)?[\[({].*[\])}]", re.DOTALL)
 _BLANKS = ("nan", "NaN", "None", "null")
-_LONGEST_LITERAL = 1 << 20  # Python's parser needs far more memory than its input
+LONGEST_LITERAL = 1 << 20  # Python's parser needs far more memory than its input
 
 
 def read_list(cell: str, plural: bool) -> object:
@@ -23,14 +23,19 @@ def read_list(cell: str, plural: bool) -> object:
     cell = cell.strip()
     if cell.startswith(("{", "[{")) and (found := _TEXTS.findall(cell)):
         return {"text": [text for listed in found for text in _strings(listed)]}
-    if _LIST.fullmatch(cell):
-        return _strings(cell)
+    if (strings := read_strings(cell)) is not None:
+        return strings
     if plural and _NUMBERS.fullmatch(cell):
         return [number.strip() for number in cell[1:-1].split(",")]
-    if _BRACKETED.fullmatch(cell) and len(cell) < _LONGEST_LITERAL and (plural or re.search(_STRING, cell)):
+    if _BRACKETED.fullmatch(cell) and len(cell) < LONGEST_LITERAL and (plural or re.search(_STRING, cell)):
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
             return _items(ast.parse(cell, mode="eval").body, cell)
     return [part.strip() for part in cell.split("|")] if plural and "|" in cell else cell
+
+
+def read_strings(cell: str) -> list[str] | None:
+    """None unless `cell` is a list of nothing but quoted strings."""
+    return _strings(cell) if _LIST.fullmatch(cell) else None
 
 
 def looks_like_list(cell: str, plural: bool) -> bool:
@@ -73,4 +78,4 @@ def _strings(listed: str) -> list[str]:
     try:
         return [value(quoted) for quoted in re.findall(_STRING, listed, re.DOTALL)]
     except (SyntaxError, ValueError) as error:
-        raise InputError("the list of answers has a broken escape. Write it as a JSON list.") from error
+        raise InputError("a list has a broken escape. Write it as a JSON list.") from error

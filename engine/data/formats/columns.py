@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 from ...utils.errors import InputError
 
@@ -13,7 +14,13 @@ _Tiers = tuple[str, ...]  # a role's usual names. The first tier that is present
 _ID: _Tiers = ("qid questionid qasid", "id uid exampleid")
 _QUESTION_ROLES: dict[str, _Tiers] = {
     "question": ("question questions questiontext", "query q"),
-    "context": ("context contexts contexttext", "passage passagetext paragraph document doc article story", "text c"),
+    "context": (
+        "context contexttext",
+        "contexts",
+        "passage passagetext paragraph document doc article story",
+        "text c",
+        "ctxs passages retrievedcontexts",
+    ),
     "answer": (
         "answer answertext goldanswer correctanswer referenceanswer expectedanswer",
         "gold groundtruth reference expected target a",
@@ -31,24 +38,42 @@ _PREDICTION_ROLES: dict[str, _Tiers] = {
         "answer output response text",
     ),
 }
+_SCORE_ROLES: dict[str, _Tiers] = {
+    "id": _ID,
+    "score": ("noanswerscore noanswerprobability nullodds naprob", "score"),
+}
 _OPEN_ROLES = ("question", "context", "answer", "id", "set")
 _MOST_LISTED = 60
-PREDICTIONS_SHAPE = (
-    'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}, or a table with the columns id '
-    "and prediction."
-)
+_SHAPES = {
+    "questions": "this is no question. Each must be an object with a question and a context.",
+    "predictions": 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}, or a table with '
+    "the columns id and prediction.",
+    "scores": 'No-answer scores are one JSON object from question id to number, as in {"id-1": -2.5}, or a table with '
+    "the columns id and no_answer_score.",
+}
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns to look for: those of questions, or those of predictions."""
+    """The columns to look for, and how to read them."""
 
     named: Named = ()
-    predictions: bool = False
+    holds: Literal["questions", "predictions", "scores"] = "questions"
+    no_answer: tuple[str, ...] = ()  # gold answers that mark a question as unanswerable
+    passages: int | None = None  # how many of a question's are read
+
+    @property
+    def predictions(self) -> bool:
+        """Whether it is of a model's output, to which the options for data do not apply."""
+        return self.holds != "questions"
 
     @property
     def roles(self) -> dict[str, _Tiers]:
-        return _PREDICTION_ROLES if self.predictions else _QUESTION_ROLES
+        return {"questions": _QUESTION_ROLES, "predictions": _PREDICTION_ROLES, "scores": _SCORE_ROLES}[self.holds]
+
+    @property
+    def shape(self) -> str:
+        return _SHAPES[self.holds]
 
     @property
     def required(self) -> list[str]:
@@ -66,6 +91,8 @@ class Columns:
     answers: tuple[int, ...]
     plural: bool  # the answers' column is named as holding several
     guesses: tuple[str, ...]  # a sentence for each choice that the user has to hear of
+    plural_context: bool = False  # the context's column is named as holding several
+    extra: tuple[tuple[int, str], ...] = ()  # those with no role, and their names
 
     @property
     def used(self) -> list[int]:
@@ -85,6 +112,10 @@ def parse_columns(text: str | Named | None) -> Named:
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def is_plural_context(name: str) -> bool:
+    return plain_name(name).endswith(("contexts", "ctxs", "passages", "documents", "docs", "chunks"))
 
 
 def _stem(name: str) -> str:
@@ -130,12 +161,16 @@ def find_columns(names: tuple[str, ...], schema: Schema) -> Columns | None:
                 f"both '{names[held[0]]}' and '{names[held[1]]}' could hold the {role}. Remove one, or "
                 f"{schema.fix(role)}."
             )
+    taken = {n for held in found.values() for n in held}
+    extra = [(n, name) for n, name in enumerate(names) if name and n not in taken and not schema.predictions]
     answers = tuple(found.pop("answer", ()))
     return Columns(
         {role: held[0] for role, held in found.items()},
         answers,
         any("answers" in plain[n] for n in answers),
         tuple(guesses),
+        any(is_plural_context(names[n]) for n in found.get("context", ())),
+        tuple(extra),
     )
 
 
@@ -149,7 +184,7 @@ def no_columns(names: Sequence[str], schema: Schema) -> str:
     unnamed = [role for role in schema.required if role not in dict(schema.named)]
     absent = [role for role in unnamed if plain.isdisjoint(" ".join(schema.roles[role]).split())]
     if schema.predictions:
-        return f"found no {' and '.join(absent)} among {seen}. {PREDICTIONS_SHAPE}"
+        return f"found no {' and '.join(absent)} among {seen}. {schema.shape}"
     if len(absent) == 1:
         return f"found no {absent[0]} among {seen}. Add it, or name it with --columns {absent[0]}=NAME."
     return f"found no question and context among {seen}. Name them, as in --columns question=Q,context=C,answer=A."

@@ -7,12 +7,11 @@ from typing import Any
 from ...utils.errors import InputError
 from ...utils.progress import log
 from ..json_text import decode_any
-from .columns import PREDICTIONS_SHAPE, Schema, find_columns, no_columns, plain_name
+from .columns import Schema, find_columns, is_plural_context, no_columns, plain_name
 from .rows import Row
 
 _LISTS = ("data", "paragraphs", "qas", "rows", "records", "examples", "items", "questions", "predictions")
 _DEEPEST = 8
-_NO_QUESTION = "this is no question. Each must be an object with a question and a context."
 
 
 def line_rows(path: Path, lines: Iterable[tuple[int, str]], schema: Schema) -> Iterator[Row]:
@@ -29,7 +28,7 @@ def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], schem
     """`outer` is the object that holds the list which `value` is in. It may have the context."""
     here = place.strip().replace(" .", " ").removeprefix(".") or "line 1"
     if depth > _DEEPEST or not isinstance(value, list | dict):
-        raise InputError(f"{path}, {here}: {PREDICTIONS_SHAPE if schema.predictions else _NO_QUESTION}")
+        raise InputError(f"{path}, {here}: {schema.shape}")
     if isinstance(value, list):
         for number, item in enumerate(value):
             yield from _rows(path, item, f"{place}[{number}]", outer, schema, depth + 1)
@@ -39,7 +38,8 @@ def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], schem
         key, *others = [key for key in lists if value[key]] or lists
         if others and depth == 0:
             log.warning("%s, %s: the list '%s' is read, and '%s' is left out.", path, here, key, "', '".join(others))
-        yield from _rows(path, value[key], f"{place}.{key}", value, schema, depth + 1)
+        title = {"title": outer["title"]} if "title" in outer else {}  # SQuAD's article, for slices
+        yield from _rows(path, value[key], f"{place}.{key}", title | value, schema, depth + 1)
         return
     if depth == 0 and (records := _from_columns(value, schema)) is not None:
         yield from _rows(path, records, place, {}, schema, depth + 1)
@@ -47,13 +47,19 @@ def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], schem
     try:
         columns = find_columns(tuple(value), schema)
         if columns is None:  # only the context may be inherited: a passage's id is not its questions'
-            value = {k: v for k, v in outer.items() if isinstance(v, str) and plain_name(k) != "id"} | value
+            value = {k: v for k, v in outer.items() if _is_inherited(k, v)} | value
             columns = find_columns(tuple(value), schema)
         if columns is None:
             raise InputError(no_columns(list(value), schema))
     except InputError as error:
         raise InputError(f"{path}, {here}: {error}") from error
-    yield Row(here, columns, list(value.values()))
+    yield Row(here, columns, list(value.values()), squad="paragraphs[" in place.lower())
+
+
+def _is_inherited(key: str, value: object) -> bool:
+    if isinstance(value, list):
+        return is_plural_context(key) or plain_name(key) == "context"
+    return isinstance(value, str) and plain_name(key) != "id"
 
 
 def _holds_questions(value: dict[str, Any], held: list[Any], schema: Schema) -> bool:

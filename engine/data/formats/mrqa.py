@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ...utils.errors import InputError
 from ..json_text import JSON_ERRORS, broken
 from ..question import Question, stable_id
-from .rows import UNANSWERABLE
+from .cells import short_cells
 
 _SHAPE = 'Each line must be {"context": ..., "qas": [{"qid": ..., "question": ..., "answers": [...]}]}.'
 
@@ -58,20 +59,29 @@ def is_mrqa(line: str) -> bool:
 
 
 def mrqa_questions(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, Question]]:
-    decoder = msgspec.json.Decoder(_Passage)
+    """Decoding every key is slow, so extra ones are kept only where the first line has some."""
+    decoder, has_extra = msgspec.json.Decoder(_Passage), None
     for number, line in lines:
         place = f"line {number}"
         try:
             passage = decoder.decode(line)
+            extras = [None] * len(passage.qas) if has_extra is False else _extras(line)
         except JSON_ERRORS as error:
             if read_header(line):
                 raise InputError(f"{path}, {place}: a second header, so files were joined. Pass them apart.") from error
             raise InputError(f"{broken(path, line, number, error)} {_SHAPE}") from error
-        for entry in passage.qas:
+        has_extra = has_extra or any(extras)
+        for entry, extra in zip(passage.qas, extras, strict=True):
             given = entry.id if entry.qid is None else entry.qid
             identifier = ("" if given is None else str(given).strip()) or stable_id(entry.question, passage.context)
-            if entry.is_impossible:
-                raise InputError(f"{path}, {place}: question {identifier} {UNANSWERABLE}")
             spans = [(start, end + 1) for found in entry.detected_answers or () for start, end in found.char_spans]
-            answers = tuple(map(str, entry.answers or ()))
-            yield place, Question(identifier, entry.question, passage.context, answers, tuple(spans))
+            answers = () if entry.is_impossible else tuple(map(str, entry.answers or ()))
+            labels = answers, tuple(spans), (), entry.is_impossible, extra
+            yield place, Question(identifier, entry.question, passage.context, *labels)
+
+
+def _extras(line: str) -> list[dict[str, str] | None]:
+    """Of each question, with those of its context."""
+    passage: dict[str, Any] = msgspec.json.decode(line)
+    known = {*_Passage.__struct_fields__, *_Entry.__struct_fields__}
+    return [short_cells(cell for cell in (passage | entry).items() if cell[0] not in known) for entry in passage["qas"]]

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ...utils.errors import InputError
 from ...utils.progress import log
-from ..question import Question, stable_id
+from ..question import Passage, Question, stable_id
 from .answer_lists import looks_like_list, read_list
+from .cells import cell_text, short_cells
 from .columns import Columns
+from .passages import join_passages, read_spelled_list, starts_as_list
 
-UNANSWERABLE = "is unanswerable, as in SQuAD 2.0, but these readers always answer. Remove such questions."
-
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """A cell that is an error only if it is needed."""
-
-    reason: str
+# What can be said of rows. Each is one warning for a table, with the count and the first place.
+LIST_LIKE = (
+    "%d answers look like lists, and are each taken as one answer. The first is at %s. Write several answers as "
+    '["Ann", "Ann Lee"] in a column named answers.'
+)
+_SPLIT = "%d contexts are lists that are spelled out as text, and are read as passages. The first is at %s."
+_NOT_SPLIT = (
+    "%d contexts look like lists, and are each read as one text. The first is at %s. To have them read as passages, "
+    "name the column contexts."
+)
+_NOT_CLOSED = "%d contexts start as lists but do not end as lists, and are each read as one text. The first is at %s."
+BLANK_PASSAGES = "%d passages are blank, and are not read. The first is at %s."
 
 
 class Row(NamedTuple):
@@ -30,65 +32,56 @@ class Row(NamedTuple):
     columns: Columns
     values: Sequence[Any]
     tabular: bool = False  # its cells hold only text, so a list has to be spelled out in one
+    squad: bool = False  # it stands in one of SQuAD's paragraphs
 
 
 class Parsed(NamedTuple):
     question: Question
     subset: str | None = None
-    unanswered: bool = False  # it has the Hub's form of an answer, with none in it
-    list_like: bool = False  # a cell that looks like a list is taken as one answer
+    unanswered: bool = False  # it has SQuAD's or the Hub's list of answers, with none in it
+    labelled: bool = True  # it has a place for a gold answer, whether or not that is filled
+    notices: Sequence[str] = ()
 
 
-def parse_row(row: Row) -> Parsed:
+def parse_row(row: Row, most_passages: int | None = None) -> Parsed:
     """An error lacks its place."""
     cells = {role: row.values[position] for role, position in row.columns.single.items()}
-    question, context, identifier, subset = (
-        cell_text(cells.get(role), role) for role in ("question", "context", "id", "set")
-    )
+    question, identifier, subset = (cell_text(cells.get(role), role) for role in ("question", "id", "set"))
+    notices: list[str] = []
+    context, passages = _context(cells["context"], row.columns.plural_context, most_passages, notices)
     for role, text in (("question", question), ("context", context)):
-        if text is None or (row.tabular and not text.strip()):
+        if text is None or (row.tabular and not text.strip() and not (role == "context" and passages)):
             raise InputError(f"the {role} is empty. Fill it in on every row, with no merged cells.")
     assert question is not None and context is not None
     identifier = (identifier or "").strip() or stable_id(question, context)
-    if str(cells.get("impossible")).strip().lower() in ("true", "1", "yes"):
-        raise InputError(f"question {identifier} {UNANSWERABLE}")
-    given = [row.values[position] for position in row.columns.answers]
+    impossible = str(cells.get("impossible")).strip().lower() in ("true", "1", "1.0", "yes")
+    given = [] if impossible else [row.values[position] for position in row.columns.answers]
     if row.tabular or row.columns.plural:  # JSON and Parquet that were made from a CSV keep its cells
         given = [read_list(cell, row.columns.plural) if isinstance(cell, str) else cell for cell in given]
-    list_like = any(isinstance(cell, str) and looks_like_list(cell, row.columns.plural) for cell in given)
+    notices += [LIST_LIKE] * any(isinstance(c, str) and looks_like_list(c, row.columns.plural) for c in given)
     golds = [gold for cell in given for gold in _golds(cell, cells.get("start") if len(given) == 1 else None)]
-    spans = [(start, start + len(text)) for text, start in golds if start is not None] + _detected(
-        cells.get("detected")
-    )
+    spans = [(start, start + len(text)) for text, start in golds if start is not None]
+    spans = [] if passages else spans + _detected(cells.get("detected"))
     answers = tuple(text for text, _ in golds if text.strip())
-    unanswered = not answers and any(isinstance(cell, dict) for cell in given)
+    unanswered = not answers and any(isinstance(cell, dict) or (row.squad and cell == []) for cell in given)
+    extra = short_cells((name, row.values[position]) for position, name in row.columns.extra)
     return Parsed(
-        Question(identifier, question, context, answers, tuple(spans)), subset and subset.strip(), unanswered, list_like
+        Question(identifier, question, context, answers, tuple(spans), passages, impossible, extra),
+        subset and subset.strip(),
+        unanswered,
+        bool(row.columns.answers),
+        notices,
     )
 
 
-def cell_text(value: object, role: str) -> str | None:
-    if isinstance(value, Unreadable):
-        raise InputError(f"the {role} {value.reason}.")
-    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
-        raise InputError(f"the {role} holds half a surrogate pair. Write its source again as UTF-8.")
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, bytes):  # as older Parquet writers store text
-        try:
-            return value.decode()
-        except UnicodeDecodeError as error:
-            raise InputError(f"the {role} is not UTF-8 text. Write it as a string.") from error
-    if isinstance(value, int | float):
-        return None if value != value else number_text(value)  # NaN is blank
-    raise InputError(f"the {role} is a {type(value).__name__}, not text. Write it as one string.")
-
-
-def number_text(value: float) -> str:
-    """As people write it: 0.00001, and not 1e-05."""
-    if isinstance(value, int):
-        return str(value)
-    return format(Decimal(f"{value:.15g}"), "f") if 1e-12 < abs(value) < 1e15 else f"{value:.15g}"
+def _context(
+    cell: object, plural: bool, most: int | None, notices: list[str]
+) -> tuple[str | None, tuple[Passage, ...]]:
+    if isinstance(cell, str) and starts_as_list(cell):
+        closed = cell.rstrip().endswith("]")
+        notices += [_SPLIT if plural else _NOT_SPLIT] if closed else [_NOT_CLOSED] * plural
+        cell = read_spelled_list(cell) if plural and closed else cell
+    return join_passages(cell, most) if isinstance(cell, list | tuple | dict) else (cell_text(cell, "context"), ())
 
 
 def _golds(cell: object, start: object, depth: int = 0) -> list[tuple[str, int | None]]:

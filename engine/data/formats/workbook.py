@@ -13,9 +13,10 @@ from openpyxl.utils.escape import unescape
 
 from ...utils.errors import InputError
 from ...utils.progress import log
+from .cells import Unreadable, number_text
 from .columns import Schema, find_columns
 from .grids import HEADER_ROWS, Grid, grid_rows, names_of
-from .rows import Row, Unreadable, number_text
+from .rows import Row
 
 _MOST_ROWS, _MOST_CHARACTERS = 1_048_576, 32_767  # Excel's own limits
 _AS_TEXT = "Format the column as text, and enter the value again"
@@ -75,12 +76,12 @@ def _shown(cell: Any) -> str | Unreadable | None:
     if isinstance(value, bool):
         return str(value).upper()
     if not isinstance(value, int | float):
-        return Unreadable(f"was turned into the date or time {value}. {_AS_TEXT}")
+        return Unreadable(f"was turned into the date or time {value}. {_AS_TEXT}", str(value).removesuffix(" 00:00:00"))
     style = cell.number_format
     if style in ("General", "@"):
         return number_text(value) if abs(value) < 1e15 else Unreadable(f"has more digits than Excel keeps. {_AS_TEXT}")
     if not (match := re.fullmatch(r"(#,##)?(0+)(?:\.(0+))?(%?)", style)):
-        return Unreadable(f"is the number {value}, shown in the format {style}. {_AS_TEXT}")
+        return Unreadable(f"is the number {value}, shown in the format {style}. {_AS_TEXT}", number_text(value))
     grouped, zeros, decimals, percent = match.groups("")
     width = len(zeros) + bool(decimals) + len(decimals)
     number = Decimal(f"{value:.15g}").scaleb(2 * bool(percent))  # Excel rounds the digits that it shows, half up

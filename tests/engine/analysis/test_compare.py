@@ -8,14 +8,16 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
-from qaeval.engine.analysis.bootstrap import holm, macro_average, resample
+from qaeval.engine.analysis.intervals import estimate_means, holm, macro_average
 from support.data import write_mrqa
 from support.runs import numbered, write_run, wrong_where
 
 
-def clustered_differences(random, contexts):
+def clustered_differences(random, contexts, sizes=None):
     """Two readers' scores, where each context favours one of them. The second is truly 4 points ahead."""
-    owners = np.repeat(np.arange(contexts), 1 + random.poisson(random.gamma(2, 2, contexts)))
+    owners = np.repeat(
+        np.arange(contexts), 1 + random.poisson(random.gamma(2, 2, contexts)) if sizes is None else sizes
+    )
     favour = 0.04 + random.uniform(-0.4, 0.4, contexts)[owners]
     differs = random.random(len(owners)) < 0.5
     return 100.0 * (differs * np.where(random.random(len(owners)) < 0.5 + favour, 1, -1))[:, None], owners
@@ -26,7 +28,7 @@ def test_the_interval_covers_the_truth_95_times_in_100(sizes, record_property):
     random, covered, naive = np.random.default_rng(0), [], []
     for _ in range(2000):
         sets = [clustered_differences(random, contexts) for contexts in sizes]
-        low, high = macro_average([resample(*entry) for entry in sets]).interval(0)
+        low, high = macro_average([estimate_means(*entry) for entry in sets]).interval(0)
         covered.append(low <= 4 <= high)
         error = np.sqrt(sum(values.var() / len(values) for values, _ in sets)) / len(sets)
         naive.append(abs((low + high) / 2 - 4) <= 1.96 * error)
@@ -35,13 +37,47 @@ def test_the_interval_covers_the_truth_95_times_in_100(sizes, record_property):
     assert np.mean(naive) < 0.9
 
 
+@pytest.mark.parametrize("contexts", [5, 10, 20])
+@pytest.mark.parametrize("spread", [0.5, 1.2])
+def test_it_holds_with_few_contexts_of_uneven_sizes(contexts, spread, record_property):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(2000):
+        sizes = np.ceil(random.lognormal(2.5, spread, contexts)).astype(int)
+        low, high = estimate_means(*clustered_differences(random, contexts, sizes)).interval(0)
+        covered.append(low <= 4 <= high)
+    record_property("coverage", f"{np.mean(covered):.2%}")
+    assert 0.93 <= np.mean(covered) <= 0.995
+
+
+def test_the_contexts_that_it_asks_for_settle_it_four_times_in_five():
+    random = np.random.default_rng(0)
+    values, owners = clustered_differences(random, 200)
+    estimate = estimate_means(values - values.mean() + 4, owners)
+    total = 200 + estimate.more_contexts(0)
+    settled = [estimate_means(*clustered_differences(random, total)).p_value(0) < 0.05 for _ in range(150)]
+    assert 0.65 < np.mean(settled) < 0.92
+
+
+def test_small_sets_get_a_wide_interval_and_one_context_none(qaeval, tmp_path):
+    sets = {"Few": numbered(10, 20), "One": numbered(1, 30, words=6)}
+    first = write_run(tmp_path / "a", sets, wrong_where(lambda n: n < 25))
+    second = write_run(tmp_path / "b", sets, wrong_where(lambda n: 30 < n < 45))
+    found = qaeval("compare", first, second, "--json").json
+    few, one = found["sets"].values()
+    assert (few["f1"]["interval"][0] < 0 < few["f1"]["interval"][1], few["more_contexts"] > 100) == (True, True)
+    assert (one["f1"]["interval"], "No interval for One" in " ".join(found["notes"])) == (None, True)
+    assert found["averages"]["all"]["f1"]["interval"]
+    low, high = qaeval("compare", first, first, "--json").json["sets"]["Few"]["f1"]["interval"]
+    assert low == -high < -1  # 200 equal answers do not prove two readers equal
+
+
 def test_with_one_question_a_context_it_is_the_paired_t_test():
     random = np.random.default_rng(1)
     values, order = random.normal(0.2, 1, (200, 1)), random.permutation(200)
-    found, expected = resample(values, np.arange(200)), stats.ttest_1samp(values[:, 0], 0)
+    found, expected = estimate_means(values, np.arange(200)), stats.ttest_1samp(values[:, 0], 0)
     assert found.interval(0) == pytest.approx(tuple(expected.confidence_interval()), abs=0.01)
     assert np.log(found.p_value(0)) == pytest.approx(np.log(expected.pvalue), rel=0.15)
-    assert resample(values[order], order).interval(0) == pytest.approx(found.interval(0))
+    assert estimate_means(values[order], order).interval(0) == pytest.approx(found.interval(0))
 
 
 def test_holm_steps_down_and_leaves_out_what_has_no_p():
@@ -59,14 +95,13 @@ def test_differences_wins_losses_and_speed(qaeval, tmp_path):
     assert [squad["f1"][key] for key in ("first", "second", "difference")] == pytest.approx([50, 99, 49])
     assert squad["em"] == squad["f1"]
     assert squad["speed_ratio"] == pytest.approx(2.5)
-    assert [entry["f1"]["significant"] for entry in (squad, news, drop)] == [True, False, None]
+    assert [entry["f1"]["significant"] for entry in (squad, news, drop)] == [True, False, True]
     assert news["f1"]["interval"][0] < -1.25 < 0 < news["f1"]["interval"][1]
-    assert drop["f1"]["interval"] is found["averages"]["all"]["f1"]["interval"] is None
+    assert drop["f1"]["interval"] and found["averages"]["all"]["f1"]["significant"]  # one small set takes nothing away
     in_domain = found["averages"]["in_domain"]
     assert (in_domain["sets"], in_domain["f1"]["difference"]) == (2, pytest.approx((49 - 1.25) / 2))
     assert in_domain["f1"]["significant"]
     printed = qaeval("compare", first, second).out
-    assert "No interval for DROP" in printed
     assert "+49.00" in printed
     backwards = qaeval("compare", second, first, "--json").json["sets"]["SQuAD"]["f1"]
     assert backwards["interval"] == pytest.approx([-bound for bound in squad["f1"]["interval"][::-1]])

@@ -47,8 +47,10 @@ def test_a_clear_lead_is_called_one(qaeval, tmp_path):
     assert "Fastest within 1 F1 of the best: best" in said
 
 
-def test_few_contexts_recommend_nothing(qaeval, tmp_path):
-    said = recommendation(qaeval, tmp_path, 29, best=(1, lambda n: False), poor=(9, lambda n: True))
+def test_few_contexts_can_decide_and_one_cannot(qaeval, tmp_path):
+    readers = {"best": (1, lambda n: False), "poor": (9, lambda n: True)}
+    assert "is more than chance" in recommendation(qaeval, tmp_path / "few", 10, **readers)
+    said = recommendation(qaeval, tmp_path / "one", 1, **readers)
     assert said.startswith("The data cannot tell")
     assert "Fastest" not in said
 

@@ -13,6 +13,7 @@ import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from qaeval.engine import InputError
 from qaeval.engine.data.question import Question
@@ -30,9 +31,8 @@ def read(tmp_path_factory):
 
     def questions(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [
-            question for source in load_data(DataRequest([path], **options)).sets for question in source.questions()
-        ]
+        sets = load_data(DataRequest([path], **options)).sets
+        return [replace(question, extra=None) for source in sets for question in source.questions()]
 
     return questions
 
@@ -219,11 +219,7 @@ def one_row(*cells):
         (workbook(one_row("1", "Who?", "x" * 32767, "x")), "row 2: the context was cut at Excel's"),
         (workbook(one_row("1", "Who?", "Me.", "#N/A")), "row 2: the answer is Excel's error"),
         (workbook(grid(), grid()), "both the sheets"),
-        (
-            lines([*flat(answers=hub), flat(answers=lambda a: hub([]))[0] | {"id": "z"}]),
-            "line 4: question z is unanswerable",
-        ),
-        (lines([flat()[0], flat()[1] | {"context": ["Me.", "You."]}]), "line 2: the context is a list"),
+        (lines([flat()[0], flat()[1] | {"question": ["Me?", "You?"]}]), "line 2: the question is a list"),
         (json.dumps([*flat(), {"question": "Who?"}]), r"\[3\]: found no context among 'question'"),
         ("```json\n" + json.dumps(flat(), indent=1) + "\n```\n", "line 1: not valid JSON"),
         ("// Exported\n" + json.dumps(flat()), "line 1: not valid JSON"),
@@ -251,7 +247,10 @@ TEXT = st.text(st.sampled_from(list("ab0 ,;|\t\n\"'\\[]{}é–-")), min_size=1, 
 def test_any_questions_come_back_from_every_format(read, rows):
     questions = [Question(str(n), text, context, tuple(answers)) for n, (text, context, answers) in enumerate(rows)]
     for form, content in clean_forms(questions).items():
-        assert read(content) == questions, form
+        labelled = form == "squad" and len({bool(q.answers) for q in questions}) == 2  # an empty list among filled ones
+        assert read(content) == [
+            replace(q, unanswerable=labelled and not q.answers, squad2=labelled) for q in questions
+        ]
 
 
 def damage(data, content):

@@ -66,7 +66,7 @@ def test_an_error_lists_all_columns_or_how_many_more(read):
 @pytest.mark.parametrize(("encoding", "answer"), [("cp1251", "Москве"), ("shift_jis", "東京"), ("cp1250", "Łódź")])
 def test_a_legacy_encoding_is_given_or_its_guess_is_named(read, encoding, answer):
     content = one_answer(answer).encode(encoding)
-    questions, said = read(content, encoding=encoding)
+    questions, said = read(content, encoding=encoding, language="ja")
     assert (questions[0].answers, said) == ((answer,), [])
     try:
         (said,) = read(content)[1]

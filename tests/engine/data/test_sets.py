@@ -94,7 +94,6 @@ def test_every_form_of_a_file_gives_the_same_questions(tmp_path, content):
         (MRQA.encode() + b" " * 300_000 + b"\xe9", "line 4 is not UTF-8"),
         (gzip.compress(MRQA.encode())[:-12], "cut off"),
         (json.dumps(SQUAD, indent=1)[:-9], r"line \d+: not valid JSON"),
-        (json.dumps(SQUAD).replace('"id": "2"', '"is_impossible": true, "id": "2"'), "2 is unanswerable"),
         ("[" * 100_000, "nested too deeply"),
         ("", "holds no questions"),
         (mrqa_lines([]), "holds no questions"),

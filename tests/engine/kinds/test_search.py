@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from qaeval.engine import RunError
 from qaeval.engine.backends.memory import AttentionBudget
@@ -42,11 +43,15 @@ def test_logits_that_are_not_finite_stop_the_run(value):
 def test_windows_compete_by_logit_or_by_probability(reader):
     cutter = WindowCutter(stored_tokenizer(reader("bert").path), Settings(8, 30, SPAN_TEMPLATE, 1, "logit"))
     (prepared,) = cutter.prepare([Question("q", "?", "a b c d e f g")])  # windows: a b c d, and d e f g
-    spans = [(3, 4, 9.0, 5.0, math.log(0.3)), (5, 6, 7.5, 6.0, math.log(0.9))]
-    by_logit, by_probability = (span_answer(prepared, spans, rule, 30) for rule in ("logit", "prob"))
+
+    def answer(spans, rule):
+        return span_answer(prepared, spans, cutter.tokenizer, replace(cutter.settings, span_score=rule), None)
+
+    spans = [(3, 4, 9.0, 5.0, math.log(0.3), None), (5, 6, 7.5, 6.0, math.log(0.9), None)]
+    by_logit, by_probability = answer(spans, "logit"), answer(spans, "prob")
     assert (by_logit.text, by_logit.confidence, by_logit.margin) == ("a b", pytest.approx(0.3), 1.5)
     assert (by_probability.text, by_probability.confidence) == ("f g", pytest.approx(0.9))
-    shared = span_answer(prepared, [(6, 6, 9.0, 5.0, 0.0), (3, 3, 8.0, 2.0, 0.0)], "logit", 30)
+    shared = answer([(6, 6, 9.0, 5.0, 0.0, None), (3, 3, 8.0, 2.0, 0.0, None)], "logit")
     assert (shared.text, shared.margin) == ("d", 3.0)  # the same span in two windows is not its own rival
 
 

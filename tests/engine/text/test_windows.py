@@ -112,7 +112,7 @@ def test_a_generative_input_loses_only_the_end_of_its_context(name):
 
 def answer_from_gold_positions(prepared, start, end):
     """Give the tokens that touch characters `start` to `end` high logits, and read the answer back."""
-    lead, offsets = prepared.context.lead, prepared.context.encoding.offsets
+    lead, offsets = prepared.contexts[0].lead, prepared.contexts[0].encoding.offsets
     touching = [i for i, (a, b) in enumerate(offsets) if a - lead < end and b - lead > start]
     logits = [np.zeros((len(window.ids), 2), np.float32) for window in prepared.windows]
     for window, scores in zip(prepared.windows, logits, strict=True):
@@ -120,7 +120,7 @@ def answer_from_gold_positions(prepared, start, end):
             if window.context_start <= (at := token - window.offset + window.context_start) < window.context_end:
                 scores[at, side] = 9
     spans = best_spans(logits, Batch.of(prepared.windows), 30)
-    return span_answer(prepared, list(zip(*(column.tolist() for column in spans), strict=True)), "logit", 30)
+    return span_answer(prepared, spans._replace(logits=None).rows(), None, Settings(512, 30, "", 0, "logit"), None)
 
 
 @every_tokenizer
@@ -142,7 +142,7 @@ def test_gold_positions_return_the_gold_text(name, template):
 
 
 def test_a_span_that_ends_on_a_bare_word_start_takes_nothing_of_the_next_word():
-    context = prepare(T5, "Who?", "Paris Ωmega").context
+    context = prepare(T5, "Who?", "Paris Ωmega").contexts[0]
     assert tokenizers_of(T5)[0].convert_ids_to_tokens(context.ids[:2].tolist()) == ["▁Paris", "▁"]
     assert context.characters(0, 1) == (0, 5)
 

@@ -36,7 +36,7 @@ QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
 @pytest.mark.parametrize("target", ["cuda", "tensorrt"])
 def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target):
     source, (folder, described) = reader(name), graphs(name, target, "fp32")
-    options = {"length": 600, "max_answer_tokens": 64 if target == "cuda" else 5}
+    options = {"length": 600, "max_answer_tokens": 64 if target == "cuda" else 5, "top_k": 2}
     found = reader_on(
         source, emulated_backend(graph_files(source, folder), source.card, described.geometry), **options
     ).answer_batch(QUESTIONS)
@@ -102,7 +102,10 @@ def search_in_a_graph(path):
 
 def search_in_torch(logits, bounds, band):
     outputs = {"indices": torch.empty(len(logits), 2, dtype=torch.int32), "values": torch.empty(len(logits), 3)}
-    search_spans(torch.tensor(logits), {"bounds": torch.tensor(bounds), "band": band} | outputs)
+    search_spans(
+        torch.tensor(logits),
+        {"bounds": torch.tensor(bounds), "band": band, "logits": torch.empty(logits.shape)} | outputs,
+    )
     return [output.numpy() for output in outputs.values()]
 
 
@@ -147,7 +150,10 @@ def test_graphs_hold_attention_in_forms_that_their_runtime_honours(graphs, name,
             assert (node.input[3:], len(node.output)) == (["", "", "", attention[0].input[6]], 1)
             assert [attribute.name for attribute in node.attribute] == ["scale"]
         if path.name != "encoder.onnx":
-            assert {o.name for o in model.graph.output if not o.name.startswith("new_")} == {"indices", "values"}
+            assert {o.name for o in model.graph.output if not o.name.startswith("new_")} - {"logits"} == {
+                "indices",
+                "values",
+            }
 
 
 @pytest.mark.parametrize("name", ["t5-span", "flan-span"])

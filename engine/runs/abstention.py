@@ -1,0 +1,58 @@
+"""What a run would score at each no-answer threshold. It follows from the records, with no new run."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..metrics import ScoringRule
+from .records import Record
+
+
+class Outcome(NamedTuple):
+    """One scored question. Many are held as the rows of an array."""
+
+    score: float  # its no-answer score. It is infinite where no threshold would give an answer.
+    answered: float  # its F1 with its best answer
+    abstained: float  # and with none
+
+    @classmethod
+    def of(cls, record: Record, rule: ScoringRule) -> "Outcome":
+        assert record.f1 is not None
+        if record.no_answer_score is None or not record.best_answer:
+            return cls(math.inf, record.f1, record.f1)
+        answered, abstained = (
+            record.f1 if text == record.prediction else rule.score(text, record.answers).f1
+            for text in (record.best_answer, "")
+        )
+        return cls(record.no_answer_score, answered, abstained)
+
+
+class Curve(NamedTuple):
+    """An entry for each threshold that makes a difference, from one that answers nothing upwards."""
+
+    thresholds: np.ndarray
+    f1: np.ndarray
+    precision: np.ndarray  # the mean F1 of the answers given; NaN where there is none
+
+    @classmethod
+    def of(cls, outcomes: np.ndarray) -> "Curve":
+        scores, answered, abstained = outcomes[np.isfinite(outcomes[:, 0])].T
+        thresholds, places = np.unique(scores, return_inverse=True)  # a threshold cannot part equal scores
+
+        def running(values: np.ndarray) -> np.ndarray:
+            return np.concatenate(([0], np.bincount(places, values).cumsum()))
+
+        f1 = (outcomes[:, 2].sum() + running(answered - abstained)) / len(outcomes)
+        with np.errstate(invalid="ignore"):
+            precision = running(answered) / running(np.ones(len(scores)))
+        lowest = thresholds[0] - max(1, abs(thresholds[0])) if len(thresholds) else 0
+        return cls(np.concatenate(([lowest], thresholds)), f1, precision)
+
+    def best(self) -> int:
+        """The lowest threshold with the highest F1."""
+        return int(self.f1.round(9).argmax())
+
+    def widest(self, min_precision: float) -> int:
+        """The highest threshold with that precision, or else the one that answers nothing."""
+        return int(np.flatnonzero(self.precision.round(9) >= min_precision).max(initial=0))
