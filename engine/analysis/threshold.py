@@ -79,7 +79,7 @@ def choose_threshold(run: FinishedRun, min_precision: float | None) -> Threshold
         notes.append("Held-out questions fall short of that precision. Ask for a higher one, or run on more questions.")
     return Threshold(
         threshold=chosen(whole),
-        f1=float(np.where(given, answered, abstained).mean()),
+        f1=float((answered[given].sum() + abstained[~given].sum()) / len(given)),
         precision=precision,
         coverage=100 * float(given.mean()),
         min_precision=min_precision,
