@@ -39,7 +39,7 @@ def test_every_family_and_kind_keeps_the_answers_of_fp32(reader, name):
     folder, questions = reader(name).path, pairs(mixed_questions())
     exact = engine.Reader.load(folder).answer_batch(questions)
     alone = api.Reader.load(folder, precision="int16", recheck=False).answer_batch(questions)
-    assert assert_same_answers(alone, exact, 0.01) > len(questions) / 3
+    assert assert_same_answers(alone, exact, 0.002) > len(questions) / 3
     assert [a.confidence for a in alone] != [a.confidence for a in exact]
     for precision, changes in (("int16", 0), ("int8", 1)):
         found = api.Reader.load(folder, precision=precision).answer_batch(questions)
