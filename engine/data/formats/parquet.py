@@ -1,6 +1,8 @@
-"""Parquet, as the Hub holds its data sets. Extra columns are read only where a record could keep their cells."""
+"""Parquet, as the Hub holds its data sets.
 
-from collections import Counter
+A row group's `column()` must not be called: on damaged metadata, pyarrow aborts the process there.
+"""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -10,7 +12,6 @@ from pyarrow.parquet import ParquetFile
 
 from ...utils.errors import InputError, one_line
 from ..text_files import LINE_LIMIT, require_sane_ratio
-from .cells import SHORT_CELL
 from .columns import Schema, find_columns, no_columns
 from .rows import Row
 
@@ -28,10 +29,11 @@ def parquet_rows(path: Path, file: IO[bytes], schema: Schema) -> Iterator[Row]:
                 raise InputError(no_columns(names, schema))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-        number = 0
-        read = [names[n] for n in columns.used] + sorted(_short_columns(table) & {name for _, name in columns.extra})
-        for batch in table.iter_batches(_BATCH_ROWS, columns=read, use_threads=False):
-            if batch.nbytes > LINE_LIMIT * 4:
+        number, used = 0, [names[n] for n in columns.used]
+        extra = [names[n] for n, _ in columns.extra if is_single_value(table.schema_arrow.field(n).type)]
+        for batch in table.iter_batches(_BATCH_ROWS, columns=used + extra, use_threads=False):
+            parts = zip(batch.schema.names, batch.columns, strict=True)
+            if sum(column.nbytes for name, column in parts if name in used) > LINE_LIMIT * 4:
                 raise InputError(f"{path}, from row {number + 1}: {_BATCH_ROWS} rows are over 64 MiB. Shorten them.")
             for cells in zip(*(shortest_floats(column).to_pylist() for column in batch.columns), strict=True):
                 record = dict(zip(batch.schema.names, cells, strict=True))
@@ -43,20 +45,11 @@ def parquet_rows(path: Path, file: IO[bytes], schema: Schema) -> Iterator[Row]:
         ) from error
 
 
-def _short_columns(table: ParquetFile) -> set[str]:
-    """Those of single values that are not, on average, several times as long as a short cell."""
-    sizes = Counter[str]()
-    for group in map(table.metadata.row_group, range(table.num_row_groups)):
-        for column in map(group.column, range(group.num_columns)):
-            sizes[column.path_in_schema] += column.total_uncompressed_size
-    most = 10 * SHORT_CELL * table.metadata.num_rows
-    return {field.name for field in table.schema_arrow if is_single_value(field.type) and sizes[field.name] < most}
-
-
 def is_single_value(kind: Any) -> bool:
-    """Of an Arrow type. Times are left out, since Python cannot hold all of them."""
+    """Of an Arrow type. Bytes are left out, and so are times, since Python cannot hold all of them."""
     types = pyarrow.types
-    return not (types.is_nested(kind) or (types.is_temporal(kind) and not types.is_date(kind)))
+    left_out = types.is_nested, types.is_binary, types.is_large_binary, types.is_temporal
+    return types.is_date(kind) or not any(is_that(kind) for is_that in left_out)
 
 
 def shortest_floats(column: Any) -> Any:

@@ -228,6 +228,7 @@ def one_row(*cells):
             r"\[1\]: the context holds half a surrogate",
         ),
         (CLEAN["parquet"][:-20], "cut off"),
+        (CLEAN["parquet"].replace(b"\x0c%\x02\x18\x08question", b"\x00%\x02\x18\x08question"), "damaged"),  # its type
         (CLEAN["xlsx"][:-200], "cut off"),
         (zipped(CLEAN["csv"])[:-30], "cut off"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "Save it as xlsx"),

@@ -148,6 +148,12 @@ def test_short_extra_cells_are_kept_as_the_same_text(form, tmp_path):
     assert [q.extra for q in questions(saved(form, rows, tmp_path))] == [kept | {"Area": "billing"}, kept]
 
 
+@pytest.mark.parametrize("form", WRITERS)
+def test_a_short_cell_is_kept_among_long_ones(form, tmp_path):
+    rows = rows_with("notes", "short", "long " * 2000)
+    assert [q.extra for q in questions(saved(form, rows, tmp_path))] == [{"notes": "short"}, None]
+
+
 def test_an_edited_extra_column_reaches_a_finished_run_with_no_new_answers(tmp_path):
     def reader(pairs):
         asked.extend(pairs)
