@@ -61,15 +61,33 @@ static Floats softmax(float *scores, size_t keys, const float *bias) {
     return sum;
 }
 
-/* `turned` is [size, QUERIES], and `scores` [keys, QUERIES]. `bias` is by query minus key. */
+/* The `count` queries from `first` on, scaled, into the lanes of `turned`. The other lanes are 0. */
+static void load_queries(const Head *h, size_t first, size_t count, float *turned) {
+    for (size_t at = 0; at < h->size; at += LANES) {
+        Floats block[LANES];
+        UNROLL for (size_t n = 0; n < LANES; n++)
+            block[n] = n < count ? load_within(h->query + (first + n) * h->query_stride, at, h->size) * h->scale : splat(0);
+        transpose(block);
+        UNROLL for (size_t n = 0; n < LANES; n++) store(turned + (at + n) * QUERIES, block[n]);
+    }
+}
+
+static void store_outputs(const Head *h, size_t first, size_t count, const float *turned, Floats factor) {
+    for (size_t at = 0; at < h->size; at += LANES) {
+        Floats block[LANES];
+        UNROLL for (size_t n = 0; n < LANES; n++) block[n] = load(turned + (at + n) * QUERIES) * factor;
+        transpose(block);
+        UNROLL for (size_t n = 0; n < LANES; n++)
+            if (n < count) store_within(h->y + (first + n) * h->y_stride, at, h->size, block[n]);
+    }
+}
+
+/* `turned` is [padded size, QUERIES], and `scores` [keys, QUERIES]. `bias` is by query minus key. */
 static void attend_block(const Head *h, size_t first, const float *bias, float *turned, float *scores) {
     const size_t queries = smaller(QUERIES, h->queries - first), size = h->size;
     const size_t keys = h->causal ? smaller(h->keys, (first / 32 + 1) * 32) : h->keys;
     const int vectors = (int)divide_up(queries, LANES);
-    if (queries < QUERIES) memset(turned, 0, size * QUERIES * sizeof(float));
-    for (size_t query = 0; query < queries; query++)
-        for (size_t n = 0; n < size; n++)
-            turned[n * QUERIES + query] = h->query[(first + query) * h->query_stride + n] * h->scale;
+    for (size_t at = 0; at < queries; at += LANES) load_queries(h, first + at, queries - at, turned + at);
     sum_products(&(Sum){h->key, h->key_stride, 1, size, turned, scores, false}, keys, vectors);
 
     float inverse[QUERIES];
@@ -80,9 +98,7 @@ static void attend_block(const Head *h, size_t first, const float *bias, float *
                       scores + key * QUERIES, turned, key > 0};
         sum_products(&values, size, vectors);
     }
-    for (size_t query = 0; query < queries; query++)
-        for (size_t n = 0; n < size; n++)
-            h->y[(first + query) * h->y_stride + n] = turned[n * QUERIES + query] * inverse[query];
+    for (size_t at = 0; at < queries; at += LANES) store_outputs(h, first + at, queries - at, turned + at, load(inverse + at));
 }
 
 static const float *gathered(const float *from, const Head *h, size_t stride, float *to) {
@@ -95,10 +111,10 @@ bool attend(const Head *given) {
     /* Keys and values that several blocks read are first gathered, since their rows lie far apart. */
     const size_t stride = h.queries > QUERIES ? (divide_up(h.size, 16) | 1) * 16 : 0;
     const size_t distances = h.bias ? h.queries + h.keys + QUERIES : 0;
-    const size_t floats = (h.size + h.keys) * QUERIES + 2 * h.keys * stride + distances;
+    const size_t padded = divide_up(h.size, LANES) * LANES, floats = (padded + h.keys) * QUERIES + 2 * h.keys * stride + distances;
     float *turned = aligned_alloc(64, divide_up(floats, 16) * 64);
     if (!turned) return false;
-    float *scores = turned + h.size * QUERIES, *copies = scores + h.keys * QUERIES, *bias = copies + 2 * h.keys * stride;
+    float *scores = turned + padded * QUERIES, *copies = scores + h.keys * QUERIES, *bias = copies + 2 * h.keys * stride;
     if (stride) {
         h.key = gathered(given->key, given, stride, copies);
         h.value = gathered(given->value, given, stride, copies + h.keys * stride);

@@ -131,6 +131,18 @@ INLINE __m128i to_int8(Ints x) { return _mm_packs_epi16(to_int16(x), to_int16(x)
 
 #endif
 
+INLINE void transpose(Floats rows[LANES]) {
+    UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
+        const Ints upper = (lane_numbers() & distance) != 0;
+        UNROLL for (int n = 0; n < LANES; n++)
+            if (!(n & distance)) {
+                Ints change = ((Ints)rows[n] ^ (Ints)swap_lanes(rows[n + distance], distance)) & upper;
+                rows[n] = (Floats)((Ints)rows[n] ^ change);
+                rows[n + distance] = (Floats)((Ints)rows[n + distance] ^ (Ints)swap_lanes((Floats)change, distance));
+            }
+    }
+}
+
 /* Each lane plus 128, as one unsigned byte. */
 INLINE void store_uint8(void *to, Ints x) {
     __m128i bytes = _mm_xor_si128(to_int8(x), _mm_set1_epi8(-128));
