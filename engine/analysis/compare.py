@@ -68,8 +68,8 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Seque
 
     def contrasts(parts: dict[str, tuple[Rows, Estimate]], timed: bool = True) -> dict[str, Contrast]:
         """Of parts that are tested together."""
-        pooled = [estimate for _, estimate in parts.values()]
-        f1, em = (_differences(pooled, column) for column in (0, 1))
+        tested = [estimate for _, estimate in parts.values()]
+        f1, em = (_differences(tested, column) for column in (0, 1))
         found = {}
         for n, (key, (held, estimate)) in enumerate(parts.items()):
             gains = values[np.concatenate(list(held.values())), 0]

@@ -60,11 +60,11 @@ def _tables(results: Scores, digits: int, speeds: dict[str, list[str]]) -> Itera
         if a.sets
     ]
     yield Table(["Set", "Questions", "EM", "F1", *more], rows + averages, totals=len(averages))
+    figures = {name: further_figures(entry) for name, entry in results.sets.items()}
     further: list[list[Cell]] = [
         [name, *(_number(cell, digits) if isinstance(cell, float) else cell for cell in cells)]
-        for name, entry in results.sets.items()
-        if any(cell is not None for cell in further_figures(entry))
-        for cells in [further_figures(entry)]
+        for name, cells in figures.items()
+        if any(cell is not None for cell in cells)
     ]
     if further:
         yield Table(["Set", *FURTHER_FIGURES], further).without_empty_columns()

@@ -102,7 +102,7 @@ def parse_texts(value: object) -> tuple[str, ...]:
     """One text or several, each once."""
     texts: Any = value if isinstance(value, list | tuple) else [value]
     for text in texts:
-        if not isinstance(text, str) or not text.encode(errors="replace").decode() == text:
+        if not isinstance(text, str) or text.encode(errors="replace").decode() != text:
             raise InputError(f"{reprlib.repr(text)} is not text. Give a string, or a list of them.")
     return tuple(dict.fromkeys(texts))
 

@@ -80,8 +80,13 @@ def mrqa_questions(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[tup
             yield place, Question(identifier, entry.question, passage.context, *labels)
 
 
+_KNOWN_KEYS = {*_Passage.__struct_fields__, *_Entry.__struct_fields__}
+
+
 def _extras(line: str) -> list[dict[str, str] | None]:
     """Of each question, with those of its context."""
     passage: dict[str, Any] = msgspec.json.decode(line)
-    known = {*_Passage.__struct_fields__, *_Entry.__struct_fields__}
-    return [short_cells(cell for cell in (passage | entry).items() if cell[0] not in known) for entry in passage["qas"]]
+    return [
+        short_cells(cell for cell in (passage | entry).items() if cell[0] not in _KNOWN_KEYS)
+        for entry in passage["qas"]
+    ]
