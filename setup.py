@@ -13,9 +13,10 @@ FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fn
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
 INSTRUCTION_SETS = {
-    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", *_AVX2],
-    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", *_AVX512],
-    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", *_AVX512, "-mavx512vnni"],
+    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", "-DAMX=0", *_AVX2],
+    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", "-DAMX=0", *_AVX512],
+    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=0", *_AVX512, "-mavx512vnni"],
+    "amx": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", *_AVX512, "-mavx512vnni", "-mamx-tile", "-mamx-int8"],
 }
 
 

@@ -19,7 +19,7 @@ def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> 
     require_current(reader)
     target, precision = runtime.spec.target, runtime.precision
     kernels: tuple[Path, ...] = ()
-    if precision in QUANTIZED and get_family(reader.card.family).native and isinstance(find_kernels(), Kernels):
+    if precision in QUANTIZED and get_family(reader.card.family).builds(reader.card.kind) and isinstance(find_kernels(), Kernels):
         kernels = _kernel_folders(workspace, reader, precision)[: None if runtime.recheck else 1]
         target, precision = target if runtime.recheck else None, "fp32"
     folder = _stock_folder(workspace, reader, target, precision) if target else None

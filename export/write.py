@@ -27,7 +27,7 @@ from ..engine.types import Precision, Target
 from ..engine.utils import hardware
 from ..engine.utils.errors import InputError
 from ..engine.utils.storage import file_hash, read_document, write_document
-from .layers.network import Weights
+from .layers.weights import Weights
 from .quantization.calibration import write_int8_graphs, write_int8_kernel_graphs
 from .quantization.linear import Int16Linears
 from .quantization.thresholds import int16_thresholds
@@ -39,7 +39,7 @@ from .targets.kernels import KernelGraphs
 
 
 def require_exportable(card: Card, target: Target, precision: Precision) -> None:
-    if get_family(card.family).native:
+    if get_family(card.family).builds(card.kind):
         return
     traced = f"{card.source} is a {card.family} model, which qaeval exports through Optimum"
     if (target, precision) != ("cpu", "fp32"):
@@ -56,7 +56,7 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
         return check_probes(backend, card, source, "fp32", "The export")
 
     family = get_family(card.family)
-    if not family.native:
+    if not family.builds(card.kind):
         from .targets.traced import write_traced_graph
 
         write_traced_graph(source, card, out / SPAN_GRAPH)

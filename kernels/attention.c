@@ -85,16 +85,20 @@ static void store_outputs(const Head *h, size_t first, size_t count, const float
 /* `turned` is [padded size, QUERIES], and `scores` [keys, QUERIES]. `bias` is by query minus key. */
 static void attend_block(const Head *h, size_t first, const float *bias, float *turned, float *scores) {
     const size_t queries = smaller(QUERIES, h->queries - first), size = h->size;
-    const size_t keys = h->causal ? smaller(h->keys, (first / 32 + 1) * 32) : h->keys;
+    /* What is left out follows from blocks of 32 queries, so that it is the same at every vector width. */
+    const size_t block = h->position + first / 32 * 32, skipped = h->local && block > h->reach ? block - h->reach : 0;
+    const size_t end = h->causal ? block + 32 : h->local ? block + 32 + h->reach : h->keys;
+    const size_t keys = smaller(h->keys, end) - skipped;
+    const float *key_rows = h->key + skipped * h->key_stride, *value_rows = h->value + skipped * h->key_stride;
     const int vectors = (int)divide_up(queries, LANES);
     for (size_t at = 0; at < queries; at += LANES) load_queries(h, first + at, queries - at, turned + at);
-    sum_products(&(Sum){h->key, h->key_stride, 1, size, turned, scores, false}, keys, vectors);
+    sum_products(&(Sum){key_rows, h->key_stride, 1, size, turned, scores, false}, keys, vectors);
 
     float inverse[QUERIES];
     for (int v = 0; v < vectors; v++)
-        store(inverse + v * LANES, 1 / softmax(scores + v * LANES, keys, bias ? bias + first + v * LANES : NULL));
+        store(inverse + v * LANES, 1 / softmax(scores + v * LANES, keys, bias ? bias + first + v * LANES - skipped : NULL));
     for (size_t key = 0; key < keys; key += KEYS_AT_ONCE) {
-        Sum values = {h->value + key * h->key_stride, 1, h->key_stride, smaller(KEYS_AT_ONCE, keys - key),
+        Sum values = {value_rows + key * h->key_stride, 1, h->key_stride, smaller(KEYS_AT_ONCE, keys - key),
                       scores + key * QUERIES, turned, key > 0};
         sum_products(&values, size, vectors);
     }
@@ -109,7 +113,7 @@ static const float *gathered(const float *from, const Head *h, size_t stride, fl
 bool attend(const Head *given) {
     Head h = *given;
     /* Keys and values that several blocks read are first gathered, since their rows lie far apart. */
-    const size_t stride = h.queries > QUERIES ? (divide_up(h.size, 16) | 1) * 16 : 0;
+    const size_t stride = h.queries > QUERIES && h.key_stride > compact_stride(h.size) ? compact_stride(h.size) : 0;
     const size_t distances = h.bias ? h.queries + h.keys + QUERIES : 0;
     const size_t padded = divide_up(h.size, LANES) * LANES, floats = (padded + h.keys) * QUERIES + 2 * h.keys * stride + distances;
     float *turned = aligned_alloc(64, divide_up(floats, 16) * 64);

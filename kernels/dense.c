@@ -7,6 +7,7 @@
 #include "tiles.h"
 
 enum { BAND_TILES = 516 / TILE_ROWS }; /* a long input goes in bands, each of which stays in the cache */
+enum { AMX_ROWS = 6 };                 /* fewer rows wait for memory, and gain nothing from AMX */
 
 typedef struct {
     const Product *product;
@@ -79,6 +80,9 @@ static void multiply_strip(void *shared, size_t number) {
 }
 
 bool dense_product(const Product *p, Threads *threads) {
+#if AMX
+    if (p->rows >= AMX_ROWS) return amx_product(p, threads);
+#endif
     Work work = {.product = p,
                  .tiles = divide_up(p->rows, TILE_ROWS),
                  .strips = divide_up(p->columns, STRIP),

@@ -43,6 +43,7 @@ typedef struct {
 } Product;
 
 bool dense_product(const Product *product, Threads *threads);
+bool amx_product(const Product *product, Threads *threads); /* a dense one, of at least one row */
 bool sparse_product(const Product *product, Threads *threads);
 
 /* One head of softmax(scale * queries times keys + bias) times values. Strides are in floats, from row to row. */
@@ -56,9 +57,37 @@ typedef struct {
     size_t reach;
     size_t position;          /* of the first query, counted from the first key. It is below `keys`. */
     bool causal;              /* the bias masks all later keys, so most are not computed */
+    bool local;               /* and the same for all keys at `reach` or further */
 } Head;
 
 bool attend(const Head *head);
+
+/* From row to row of gathered keys: an odd count of cache lines, so that they spread over the cache's sets. */
+static inline size_t compact_stride(size_t size) { return ((size + 15) / 16 | 1) * 16; }
+
+/* A decoder-only model's step. Each chunk of tokens attends to its slots of the cache, and then causally to itself. */
+typedef struct {
+    size_t chunks, heads, groups, size; /* groups: of heads that share their keys and values */
+    const float *x;           /* [tokens, queries, keys and values] */
+    const float *cache;       /* [capacity, keys and values] */
+    const int32_t *starts;    /* [chunks + 1, 2]: each chunk's first token, and its first entry of `slots` */
+    const int32_t *slots;
+    float *y;                 /* [tokens, heads * size] */
+    float scale;
+    size_t window;            /* the keys that a query sees, its own among them, or 0 for all */
+} Paged;
+
+bool attend_paged(const Paged *paged, Threads *threads);
+
+/* Rotary positions for the heads in the first `columns` channels of each row. The other channels are copied. */
+typedef struct {
+    size_t rows, channels, columns, size;
+    const float *x;
+    const float *angles;      /* [rows, size]: the cosines, and then the sines */
+    float *y;
+} Rotary;
+
+void rotate_heads(const Rotary *rotary, Threads *threads);
 
 /* Layer normalization, or with no `shift`, RMS normalization. */
 typedef struct {

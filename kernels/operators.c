@@ -65,7 +65,8 @@ static const char *attention(Call *call) {
     const size_t width = (size_t)a->columns, count = (size_t)a->heads;
     if (a->heads < 1 || a->columns < 1 || width % count || query->rank != 3 || memory->rank != 3 || query->shape[0] != 1 ||
         memory->shape[0] != 1 || last_axis(query) < width || last_axis(memory) < 2 * width ||
-        (query->count && !memory->count) || (a->causal && !bias->data) ||
+        (query->count && !memory->count) || ((a->causal || a->local) && !bias->data) ||
+        (a->local && query->shape[1] > memory->shape[1]) ||
         (bias->data && (last_axis(bias) % 2 == 0 || bias->count != count * last_axis(bias))))
         return MISFIT;
     float *y = make_output(call, width);
@@ -75,7 +76,7 @@ static const char *attention(Call *call) {
                              .query = query->data, .key = values - width, .value = values, .y = y,
                              .query_stride = last_axis(query), .key_stride = last_axis(memory), .y_stride = width,
                              .scale = a->scale, .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0,
-                             .causal = a->causal}};
+                             .causal = a->causal, .local = a->local}};
     call->threads.run(&call->threads, attend_head, count, &heads);
     return heads.out_of_memory ? NO_MEMORY : NULL;
 }
@@ -138,6 +139,38 @@ static const char *state_attention(Call *call) {
     return rows.out_of_memory ? NO_MEMORY : NULL;
 }
 
+/* The inputs are those of `Paged`: x [1, tokens, channels], the cache, the starts and the slots. */
+static const char *paged_attention(Call *call) {
+    const Tensor *x = &call->inputs[0], *cache = &call->inputs[1], *starts = &call->inputs[2], *slots = &call->inputs[3];
+    const Attributes *a = &call->attributes;
+    if (a->heads < 1 || a->groups < 1 || a->heads % a->groups || a->window < 0 || starts->count < 2 || starts->count % 2)
+        return MISFIT;
+    const size_t all_heads = (size_t)(a->heads + 2 * a->groups), size = last_axis(x) / all_heads;
+    if (!size || last_axis(x) % all_heads || last_axis(cache) != 2 * (size_t)a->groups * size) return MISFIT;
+    Paged p = {.chunks = starts->count / 2 - 1, .heads = (size_t)a->heads, .groups = (size_t)a->groups, .size = size,
+               .x = x->data, .cache = cache->data, .starts = starts->data, .slots = slots->data, .scale = a->scale,
+               .window = (size_t)a->window};
+    const int32_t *end = p.starts + 2 * p.chunks;
+    if (p.starts[0] || p.starts[1] || (size_t)end[0] != x->count / last_axis(x) || (size_t)end[1] != slots->count)
+        return MISFIT;
+    for (const int32_t *start = p.starts; start < end; start += 2)
+        if (start[2] <= start[0] || start[3] < start[1]) return MISFIT;
+    for (size_t n = 0, capacity = cache->count / last_axis(cache); n < slots->count; n++)
+        if ((size_t)p.slots[n] >= capacity) return MISFIT;
+    if (!(p.y = make_output(call, p.heads * size))) return NULL;
+    return attend_paged(&p, &call->threads) ? NULL : NO_MEMORY;
+}
+
+static const char *rotary(Call *call) {
+    const Tensor *x = &call->inputs[0], *angles = &call->inputs[1];
+    const size_t channels = last_axis(x), size = last_axis(angles), columns = (size_t)call->attributes.columns;
+    if (!channels || !size || size % 2 || columns > channels || columns % size || angles->count != x->count / channels * size)
+        return MISFIT;
+    Rotary r = {x->count / channels, channels, columns, size, x->data, angles->data, make_output(call, channels)};
+    if (r.y) rotate_heads(&r, &call->threads);
+    return NULL;
+}
+
 static const char *norm(Call *call) {
     const Tensor *x = &call->inputs[0], *scale = &call->inputs[1], *shift = &call->inputs[2];
     const size_t channels = last_axis(x);
@@ -155,5 +188,7 @@ const Operator OPERATORS[OPERATOR_COUNT] = {
     {"Attention", "FFf", attention},
     {"CacheAttention", "FFFf", cache_attention},
     {"StateAttention", "FFF", state_attention},
+    {"PagedAttention", "FFII", paged_attention},
+    {"Rotary", "FF", rotary},
     {"Norm", "FFf", norm},
 };

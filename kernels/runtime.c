@@ -3,10 +3,27 @@
  * The runtime's wheel has no headers. Its interface is a table of functions that only ever grows at the end, so the
  * few that are needed here are declared by their position in `OrtApi`.
  */
+#define _DEFAULT_SOURCE
 #include "runtime.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#if AMX && defined(__linux__) && defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Linux gives a process the tile registers only when it asks for them. */
+static bool request_amx(void) {
+    enum { AMX_TILE_AND_INT8 = 3 << 24, ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (d & AMX_TILE_AND_INT8) == AMX_TILE_AND_INT8 &&
+           !syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA);
+}
+#else
+static bool request_amx(void) { return false; }
+#endif
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -68,7 +85,8 @@ static Status *create_kernel(const CustomOp *op, const void *same_api, const voi
     kernel->operator = op->operator;
 #define READ(type, name) ReleaseStatus(KernelInfoGetAttribute_##type(info, #name, &kernel->attributes.name))
     READ(int64, columns), READ(int64, groups), READ(int64, activation), READ(int64, rotation);
-    READ(int64, heads), READ(int64, causal), READ(float, scale), READ(float, epsilon);
+    READ(int64, heads), READ(int64, causal), READ(int64, local), READ(int64, window);
+    READ(float, scale), READ(float, epsilon);
 #undef READ
     return NULL;
 }
@@ -135,6 +153,7 @@ EXPORTED Status *RegisterCustomOps(void *options, const ApiBase *base) {
     static void *domain;
     api = base->GetApi(API_VERSION);
     if (!domain) {
+        request_amx();
         void *made = NULL;
         Status *status = CreateCustomOpDomain("qaeval", &made);
         for (size_t n = 0; n < OPERATOR_COUNT && !status; n++) {
@@ -161,7 +180,7 @@ EXPORTED Status *RegisterCustomOps(void *options, const ApiBase *base) {
 }
 
 /* Of the operators and their packed layouts. It equals KERNEL_VERSION in engine/backends/kernels.py. */
-EXPORTED int qaeval_kernel_version(void) { return 1; }
+EXPORTED int qaeval_kernel_version(void) { return 2; }
 
 /* Whether this CPU, and its operating system, can run the rest of the library. */
 EXPORTED int qaeval_cpu_is_supported(void) {
@@ -169,5 +188,5 @@ EXPORTED int qaeval_cpu_is_supported(void) {
     if (VECTOR_BITS == 512)
         supported = supported && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
-    return supported && (!VNNI || __builtin_cpu_supports("avx512vnni"));
+    return supported && (!VNNI || __builtin_cpu_supports("avx512vnni")) && (!AMX || request_amx());
 }

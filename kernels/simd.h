@@ -1,7 +1,7 @@
 /* The vector operations of one instruction set. Everything else in this folder is written once, on top of these.
  *
- * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI is 0 or 1. Every float is computed by the same operations in
- * the same order at both widths, so all instruction sets give the same bits.
+ * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI and AMX are 0 or 1. Every float is computed by the same
+ * operations in the same order at both widths, so all instruction sets give the same bits.
  */
 #pragma once
 

@@ -25,7 +25,7 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     backend: Backend
     if device.on_gpu:
         module.zero_grad()
-        weights = module if module.family.native else copy.deepcopy(module)  # another family's are changed in place
+        weights = module if module.family.has_torch_layers(module.card.kind) else copy.deepcopy(module)  # another family's are changed in place
         backend = open_torch_backend(weights, str(accelerator.device), device.precision, settings.length, IN_FLIGHT)
     else:
         backend = TorchCpuBackend(module)

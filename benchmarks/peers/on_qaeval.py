@@ -17,4 +17,5 @@ def load(job: Job) -> Answerer:
     options: dict[str, Any] = {"precision": precision} if job.device == "cpu" else {"backend": job.variant}
     options |= {"device": job.device, "recheck": not alone, "batch_size": 1 if job.one_by_one else None}
     reader = qaeval.Reader.load(job.checkpoint, length=job.length, **options)
+    reader._pipeline.preload()  # no tool's loading is timed
     return lambda pairs, _: [answer.text for answer in reader.answer_batch(pairs)]

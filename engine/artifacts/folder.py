@@ -23,6 +23,7 @@ TOKENIZER_CONFIG_FILE = "tokenizer_config.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 SPAN_GRAPH, ENCODER_GRAPH, DECODER_GRAPH = "reader.onnx", "encoder.onnx", "decoder.onnx"
+CAUSAL_GRAPH = "causal.onnx"  # a decoder-only model, on any tokens after those in its KV cache
 MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many runs of rows, each of one width
 
 # Raise a target's version when the inputs, outputs or arithmetic of its graphs change. `run` then makes new graphs from

@@ -95,13 +95,13 @@ def choose_runtime(
             )
         if precision == "int16":
             require_kernels(precision)
-            if not get_family(card.family).native:
+            if not get_family(card.family).builds(card.kind):
                 raise InputError(f"qaeval has no int16 graph of a {card.family} model. Give --precision fp32.")
         return Runtime("onnx", "cpu", precision, recheck), _checking(recheck)
     gpu = find_gpu(device)
     reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
     if gpu is None and precision is None and backend in (None, "onnx"):
-        kernels = find_kernels() if get_family(card.family).native else f"qaeval has no such graph of {card.family}"
+        kernels = find_kernels() if get_family(card.family).builds(card.kind) else f"qaeval has no such graph of {card.family}"
         if isinstance(kernels, str):
             return Runtime("onnx", "cpu", "fp32"), f"{reason}, and int16 is not available: {kernels}"
         return Runtime("onnx", "cpu", "int16", recheck), f"{reason}, and {_checking(recheck)}"
@@ -112,7 +112,7 @@ def choose_runtime(
             raise InputError(f"--backend {backend} needs a GPU, but {reason}. Give --backend onnx for the CPU.")
         return Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason
     reason = f"{gpu.name} is there"
-    if backend is None and not get_family(card.family).native:
+    if backend is None and not get_family(card.family).builds(card.kind):
         backend, reason = "torch", f"{reason}, and qaeval has no GPU graph of a {card.family} model"
     if backend is None:
         backend = default_gpu_backend()

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from ..utils.errors import InputError
 
-KERNEL_VERSION = 1  # of the operators and their packed layouts, as in kernels/runtime.c
-INSTRUCTION_SETS = {"avx512_vnni": "AVX-512 with VNNI", "avx512": "AVX-512", "avx2": "AVX2"}  # the fastest first
+# Of the operators and their packed layouts, as in kernels/runtime.c. Slim folders hold graphs of these operators and
+# nothing to make others from, so a new version may add operators and attributes, and must change none.
+KERNEL_VERSION = 2
+# The fastest comes first.
+INSTRUCTION_SETS = {"amx": "AMX", "avx512_vnni": "AVX-512 with VNNI", "avx512": "AVX-512", "avx2": "AVX2"}
 VARIABLE = "QAEVAL_KERNELS"
 
 _FOLDER = Path(__file__).parents[2] / "kernels"

@@ -1,6 +1,6 @@
 """Model families: each one's limits, tensor names and layers. A new family is one file, and one line here."""
 
-from . import bart, bert, distilbert, mpnet, roberta, t5
+from . import bart, bert, deberta, distilbert, llama, modernbert, mpnet, roberta, t5
 from .family import Family
 
 FAMILIES: dict[str, Family] = {
@@ -9,7 +9,13 @@ FAMILIES: dict[str, Family] = {
         bart.Bart("bart"),
         bert.Bert("bert"),
         bert.Bert("electra"),
+        deberta.Deberta("deberta-v2"),
         distilbert.DistilBert("distilbert"),
+        llama.Llama("llama"),
+        llama.Mistral("mistral"),
+        llama.Qwen2("qwen2"),
+        llama.Qwen3("qwen3"),
+        modernbert.ModernBert("modernbert"),
         mpnet.MPNet("mpnet"),
         roberta.Roberta("roberta"),
         roberta.Roberta("xlm-roberta"),

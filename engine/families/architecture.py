@@ -29,6 +29,24 @@ class RelativePositions:
 
 
 @dataclass(frozen=True)
+class RotaryPositions:
+    """Turns channel n of each head of the queries and keys together with channel n + size / 2."""
+
+    frequencies: tuple[float, ...]  # the angle of each pair, for one position
+    positions: int
+    gain: float = 1.0
+
+
+@dataclass(frozen=True)
+class DisentangledPositions:
+    """DeBERTa's: queries and keys each meet an embedding of their distance. The roles are under `Stack`."""
+
+    buckets: int  # 0 where distances are not bucketed
+    max_distance: int
+    positions: int
+
+
+@dataclass(frozen=True)
 class Attention:
     heads: int
     kv_heads: int
@@ -40,18 +58,31 @@ class Attention:
         """Scaled dot-product attention whose heads divide the hidden size."""
         return cls(heads, heads, hidden // heads, (hidden // heads) ** -0.5)
 
+    @property
+    def widths(self) -> list[int]:
+        """The channels of the queries, the keys and the values."""
+        return [self.head_size * count for count in (self.heads, self.kv_heads, self.kv_heads)]
+
 
 @dataclass(frozen=True)
 class Stack:
     """An encoder or a decoder. `names` maps a role to its module; `{}` in a name is the layer's number.
 
     These roles are optional, and their layer is built where they are named: segments, embedding_norm,
-    embedding_projection, gate and final_norm.
+    embedding_projection, query_norm and key_norm (of each head), gate, final_norm, head and head_norm (before the
+    span head), and convolution and convolution_norm (beside the first layer). Disentangled positions have distances
+    and distance_norm, and the projections distance_key and distance_query.
     """
 
     layers: int
     attention: Attention
     names: dict[str, str]
+    rotary: tuple[RotaryPositions, ...] = ()  # of each layer
+    windows: tuple[int | None, ...] = ()  # of each layer: the greatest distance at which a key is seen
+    first_norm: bool = True  # the first layer has its self_norm
+
+    def window(self, layer: int) -> int | None:
+        return self.windows[layer] if self.windows else None
 
 
 @dataclass(frozen=True)
@@ -59,20 +90,29 @@ class Architecture:
     hidden: int
     activation: str
     norm: Norm
-    encoder: Stack
+    encoder: Stack  # what reads the input, which in a decoder-only model also writes the answer
     decoder: Stack | None = None
     learned_positions: LearnedPositions | None = None
     relative_positions: RelativePositions | None = None
+    disentangled_positions: DisentangledPositions | None = None
     segments: bool = False  # the second segment has an embedding of its own
     shared_embedding: str = ""  # stands in for an embedding or output layer that is tied to it
     embedding_scale: float = 1.0
     output_scale: float = 1.0
     fp32_residual: bool = False  # the residual stream outgrows half precision
     sparse_activations: bool = False  # nearly all feed-forward activations are zero
+    span_head: str = "qa_outputs"
+    head_activation: str = ""
+    convolution_activation: str = ""
 
 
 def under(prefix: str, **names: str) -> dict[str, str]:
     return {role: prefix + name for role, name in names.items()}
+
+
+def parts_of(module: str, *roles: str) -> dict[str, str]:
+    """For roles that are stored as one linear layer, each with an equal share of its outputs."""
+    return {role: f"{module}[{number}/{len(roles)}]" for number, role in enumerate(roles)}
 
 
 def attention_names(which: str, prefix: str, query: str, key: str, value: str, out: str) -> dict[str, str]:

@@ -1,9 +1,13 @@
 """What qaeval asks of a model family. A family's file overrides only what differs."""
 
+from typing import NoReturn
+
 from ..utils.errors import InputError
 from .architecture import Architecture, Config
 
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of an encoder-decoder without its decoder
+SPAN_HEAD = "ForQuestionAnswering"
+_GENERATING = ("ForConditionalGeneration", "ForCausalLM", "LMHeadModel")
 # Model types with no file of their own, whose positions start after the padding token's number.
 _AFTER_PAD = ("camembert", "data2vec-text", "longformer", "mpnet", "xlm-roberta-xl")
 
@@ -12,23 +16,40 @@ def architecture_name(config: Config) -> str:
     return str((config.get("architectures") or [""])[0])
 
 
+def listed(tokens: int | list[int] | None) -> tuple[int, ...]:
+    """A config gives none, one or several."""
+    return tuple(tokens) if isinstance(tokens, list) else () if tokens is None else (tokens,)
+
+
+def refuse(option: str, value: object) -> NoReturn:
+    raise InputError(
+        f"qaeval's graphs do not implement {option} = {value!r}, which this model's config sets. Run it with "
+        "--backend torch."
+    )
+
+
 class Family:
-    """As it stands, this is any encoder with a span head, which Optimum traces.
+    """As it stands, this is any model of transformers, which runs in its own layers.
 
     Where a config is silent, the defaults are those of transformers' config classes.
     """
 
     default_pad_token = 0
+    span_head = "qa_outputs"  # the last layer's name
+    head_modules: tuple[str, ...] = ("qa_outputs",)  # what a backbone may lack
+    own_torch_layers = True  # a GPU runs qaeval's layers under PyTorch, and not transformers'
     overflows_in_fp16 = False
     ignored_segments_once = False  # the first release gave it no segment ids, whatever its tokenizer gave
 
     def __init__(self, name: str) -> None:
         self.name = name  # transformers' model_type
 
-    @property
-    def native(self) -> bool:
-        """Whether qaeval builds its graphs itself."""
-        return type(self).architecture is not Family.architecture
+    def builds(self, kind: str) -> bool:
+        """Whether qaeval builds the graphs of this kind of reader itself."""
+        return type(self).architecture is not Family.architecture and kind != "d_gen"
+
+    def has_torch_layers(self, kind: str) -> bool:
+        return self.builds(kind) and self.own_torch_layers
 
     @property
     def preset_family(self) -> str:
@@ -41,7 +62,19 @@ class Family:
 
     def kind(self, config: Config) -> str:
         """The kind of a checkpoint that has no card."""
+        name = architecture_name(config)
+        if name.endswith(_GENERATING):
+            return "ed_gen" if config.get("is_encoder_decoder") else "d_gen"
         return "e_ext"
+
+    def span_kind(self) -> str:
+        """The kind of the model that transformers builds for question answering."""
+        return "e_ext"
+
+    def can_read(self, config: Config) -> bool:
+        """Whether a checkpoint of it may be a reader, or become one."""
+        known = type(self) is not Family
+        return known or architecture_name(config).endswith((SPAN_HEAD, *_GENERATING))
 
     def pad_token(self, config: Config) -> int:
         return self.default_pad_token if config.get("pad_token_id") is None else config["pad_token_id"]
@@ -50,17 +83,19 @@ class Family:
         return self.pad_token(config) + 1 if self.name in _AFTER_PAD else 0
 
     def max_length(self, config: Config) -> int:
-        return config.get("max_position_embeddings", 512) - self.first_position(config)
+        keys = "max_position_embeddings", "n_positions", "max_seq_len"
+        return next((config[key] for key in keys if config.get(key)), 512) - self.first_position(config)
 
     def takes_segments(self, config: Config) -> bool:
         return config.get("type_vocab_size", 0) > 1
 
     def decoder_prefix(self, config: Config) -> tuple[int, ...]:
         """The decoder's input before the first answer token."""
-        return ()
+        start = config.get("decoder_start_token_id")
+        return self.pad_token(config) if start is None else start, *listed(config.get("forced_bos_token_id"))
 
     def end_tokens(self, config: Config) -> tuple[int, ...]:
-        return ()
+        return listed(config.get("eos_token_id"))
 
     def portable_config(self, config: Config) -> Config:
         """In the spelling that transformers 4 and 5 both understand."""
@@ -77,9 +112,11 @@ class EncoderDecoderFamily(Family):
             return "e_ext"
         return "ed_gen" if name.endswith(("ConditionalGeneration", "LMHeadModel")) else "ed_ext"
 
+    def span_kind(self) -> str:
+        return "ed_ext"
+
     def end_tokens(self, config: Config) -> tuple[int, ...]:
-        end = config.get("eos_token_id", self.default_end_token)
-        return tuple(end) if isinstance(end, list) else (end,)
+        return listed(config.get("eos_token_id", self.default_end_token))
 
 
 def count_parameters(config: Config, with_decoder: bool) -> tuple[float, float]:

@@ -1,11 +1,11 @@
-"""What is added to attention scores by position: a learned bias by distance, and the causal mask."""
+"""What is added to attention scores by position: a learned bias by distance, and the masks."""
 
 import math
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .architecture import RelativePositions
+from .architecture import DisentangledPositions, RelativePositions
 
 
 def bias_table(
@@ -24,6 +24,11 @@ def bias_table(
     return np.where(distances > 0, hidden, table) if causal else table
 
 
+def window_table(window: int, hidden: float) -> np.ndarray:
+    """As `bias_table` gives it. Keys further than `window` get `hidden`."""
+    return np.pad(np.zeros((1, 2 * window + 1), np.float32), ((0, 0), (1, 1)), constant_values=hidden)
+
+
 def masked(dtype: DTypeLike) -> float:
     """A score that softmax ignores, and that stays finite when two masks add up."""
     return -2e4 if np.dtype(dtype) == np.float16 else -1e9
@@ -38,3 +43,15 @@ def relative_buckets(distances: np.ndarray, causal: bool, buckets: int, max_dist
     growth = np.log(np.maximum(gap, near).astype(np.float32) / near) / math.log(max_distance / near) * (side - near)
     bucket = np.where(gap < near, gap, np.minimum(near + growth.astype(np.int64), side - 1))
     return bucket if causal else bucket + side * (distances > 0)
+
+
+def distance_rows(positions: DisentangledPositions) -> np.ndarray:
+    """DeBERTa's row of the distance embeddings, by key minus query: [2 * (positions - 1) + 1]."""
+    ahead = np.arange(positions.positions - 1, -positions.positions, -1)  # the query, of the key
+    if positions.buckets:
+        near = positions.buckets // 2
+        gap = np.maximum(np.abs(ahead), near).astype(np.float32)
+        growth = np.log(gap / near) / np.log(np.float32((positions.max_distance - 1) / near)) * (near - 1)
+        ahead = np.where(np.abs(ahead) <= near, ahead, np.sign(ahead) * (near + np.ceil(growth).astype(np.int64)))
+    side = positions.buckets or positions.max_distance
+    return np.clip(ahead + side, 0, 2 * side - 1)

@@ -28,6 +28,9 @@ class Runner(Protocol):
     def whole_questions(self) -> bool:
         """Whether each call must hold all windows of its questions."""
 
+    def preload(self) -> None:
+        """Load now what would be loaded on demand."""
+
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None: ...
 
 
@@ -43,9 +46,13 @@ class LazyRunner:
         self._load, self.backend, self._lock = load, backend, threading.Lock()
         self._runner: Runner | None = None
 
-    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
+    def preload(self) -> None:
         with self._lock:
             self._runner = self._runner or self._load()
+
+    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
+        self.preload()
+        assert self._runner
         self._runner.run(shard, [[index] for group in groups for index in group])
 
 
@@ -56,6 +63,9 @@ class BackendRunner:
         self.backend = backend
         self._compute = partial(kind_of(card).compute, backend, card=card, cap=settings.max_answer_tokens)
         self._most_tokens, self._halvings = sys.maxsize, 0
+
+    def preload(self) -> None:
+        pass
 
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         for group in [list(chain(*groups))] if self.backend.limits.queue > 1 else groups:

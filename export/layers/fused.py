@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from ...engine.families.architecture import Architecture, Stack
 from .builder import GraphBuilder, Value
-from .network import Attend, Network, Weights, activation_form
+from .network import Attend, Network, activation_form
+from .weights import Weights
 
 _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")  # as kernels/kernels.h numbers them
 
@@ -52,12 +53,19 @@ class FusedNetwork(Network):
         return self.linears.dense(self.g, x, matrix, bias, Epilogue())
 
     def norm(self, x: Value, role: str, layer: int = 0) -> Value:
-        parts = ("weight",) if self.model.norm.form == "rms" else ("weight", "bias")
-        constants = (self.g.constant(self.weights[f"{self.name(role, layer)}.{part}"], np.float32) for part in parts)
-        return self.g.op("qaeval.Norm", x, *constants, epsilon=float(self.model.norm.epsilon))
+        return self.g.op("qaeval.Norm", x, *self.norm_weights(role, layer), epsilon=float(self.model.norm.epsilon))
+
+    def joined_heads(self, x: Value, layer: int, positions: Value) -> Value:
+        """`query_key_value`, side by side."""
+        joined, (queries, keys, _) = self.linear(x, layer, "self_query", "self_key", "self_value"), self.attention.widths
+        if "query_norm" in self.stack.names:
+            joined = self.g.op("Concat", *self._normed_heads(joined, layer), axis=-1)
+        if not self.stack.rotary:
+            return joined
+        return self.g.op("qaeval.Rotary", joined, self.angles(layer, positions), columns=queries + keys)
 
     def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
-        y = body(self.norm(x, norm, layer) if self.model.norm.first else x, layer)
+        y = body(self._before(x, norm, layer), layer)
         product = self.linears.sparse if self.model.sparse_activations and out == "down" else self.linears.dense
         x = product(self.g, y, *self.joined([self.name(out, layer)]), Epilogue(residual=x))
         return x if self.model.norm.first else self.norm(x, norm, layer)

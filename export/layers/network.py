@@ -4,23 +4,24 @@ They follow the traits that a family declares in its `Architecture`. Attention i
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
-from safetensors import safe_open
 
-from ...engine.families.architecture import Architecture, Stack
-from ...engine.families.position_bias import bias_table, masked
+from ...engine.families.architecture import Architecture, RotaryPositions, Stack
+from ...engine.families.family import refuse
+from ...engine.families.position_bias import bias_table, masked, window_table
+from ...engine.families.rotary import rotary_table
 from ...engine.types import FIRST_SEGMENT
-from ...engine.utils.errors import InputError
 from .builder import GraphBuilder, Value
 from .sparse import sparse_product
+from .weights import Weights
 
 Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
 
 _ACTIVATION_FORMS = {"relu": "relu", "gelu": "gelu", "gelu_python": "gelu", "silu": "silu", "swish": "silu"}
 _ACTIVATION_FORMS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
+_TO_THE_END = 2**31 - 1
 
 
 class MatMulBuilder:
@@ -35,22 +36,6 @@ class MatMulBuilder:
     def sparse(self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None) -> Value:
         """For an input [1, length, channels] that is mostly zero."""
         return sparse_product(g, x, matrix, bias)
-
-
-class Weights:
-    """A safetensors file, mapped for each read so that its pages do not pile up in memory."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with safe_open(path, "numpy") as file:
-            self._names = set(file.keys())
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._names
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        with safe_open(self._path, "numpy") as file:
-            return file.get_tensor(name)
 
 
 class Network:
@@ -76,6 +61,7 @@ class Network:
         self.dtype = np.dtype(dtype)
         self.stream = np.dtype(np.float32) if model.fp32_residual else self.dtype
         self._wide = self.stream if self.dtype == np.float16 else self.dtype
+        self._angles: dict[RotaryPositions, Value] = {}
 
     def name(self, role: str, layer: int = 0) -> str:
         return self.stack.names[role].format(layer)
@@ -97,36 +83,78 @@ class Network:
         """One product for all of `roles`."""
         return self.affine(x, *self.joined([self.name(role, layer) for role in roles]), self.dtype)
 
-    def query_key_value(self, x: Value, layer: int) -> Sequence[Value]:
-        return self.g.split(self.linear(x, layer, "self_query", "self_key", "self_value"), 3)
+    def query_key_value(self, x: Value, layer: int, positions: Value | None = None) -> Sequence[Value]:
+        """Rotary layers need `positions`, as [length] or [rows, length]."""
+        query, key, value = self._normed_heads(self.linear(x, layer, "self_query", "self_key", "self_value"), layer)
+        if self.stack.rotary:
+            angles = self.angles(layer, positions)
+            query, key = self._rotated(query, angles), self._rotated(key, angles)
+        return query, key, value
+
+    def _normed_heads(self, joined: Value, layer: int) -> Sequence[Value]:
+        g, attention = self.g, self.attention
+        same = attention.heads == attention.kv_heads
+        parts = list(g.split(joined, 3) if same else g.many(3, "Split", joined, g.constant(attention.widths), axis=-1))
+        for number, role in enumerate(("query_norm", "key_norm")):
+            if role in self.stack.names:
+                heads = self.convert(g.reshape(parts[number], 0, 0, -1, attention.head_size), self.dtype, self.stream)
+                parts[number] = g.reshape(self.norm(heads, role, layer), 0, 0, attention.widths[number])
+        return parts
+
+    def angles(self, layer: int, positions: Value | None) -> Value:
+        """The rows of `rotary_table` at `positions`, which are the same for every layer of a graph."""
+        assert positions
+        if (rotary := self.stack.rotary[layer]) not in self._angles:
+            self._angles[rotary] = self.g.op("Gather", self.g.constant(rotary_table(rotary), np.float32), positions)
+        return self._angles[rotary]
+
+    def _rotated(self, x: Value, angles: Value) -> Value:
+        g = self.g
+        cos, sin = g.split(g.unsqueeze(angles, -2), 2)
+        low, high = g.split(self.convert(g.reshape(x, 0, 0, -1, self.attention.head_size), self.dtype, np.float32), 2)
+        turned_low = g.op("Sub", g.op("Mul", low, cos), g.op("Mul", high, sin))
+        turned_high = g.op("Add", g.op("Mul", high, cos), g.op("Mul", low, sin))
+        return self.convert(g.reshape(g.op("Concat", turned_low, turned_high, axis=-1), 0, 0, -1), np.float32, self.dtype)
+
+    def norm_weights(self, role: str, layer: int) -> list[Value]:
+        """The scale, and for a layer norm the shift."""
+        name = self.name(role, layer)
+        parts = [self.weights[f"{name}.weight"]]
+        if self.model.norm.form == "layer":
+            parts.append(self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else np.zeros_like(parts[0]))
+        return [self.g.constant(part, self.stream) for part in parts]
 
     def norm(self, x: Value, role: str, layer: int = 0) -> Value:
         """From the stream's type to `dtype`."""
-        name = self.name(role, layer)
-        scale = self.g.constant(self.weights[f"{name}.weight"], self.stream)
-        if self.model.norm.form == "rms":
-            x = self.g.op("RMSNormalization", x, scale, axis=-1, epsilon=self.model.norm.epsilon)
-        else:
-            shift = self.g.constant(self.weights[f"{name}.bias"], self.stream)
-            x = self.g.op("LayerNormalization", x, scale, shift, axis=-1, epsilon=self.model.norm.epsilon)
+        operator = "RMSNormalization" if self.model.norm.form == "rms" else "LayerNormalization"
+        x = self.g.op(operator, x, *self.norm_weights(role, layer), axis=-1, epsilon=float(self.model.norm.epsilon))
+        return self.convert(x, self.stream, self.dtype)
+
+    def _before(self, x: Value, role: str, layer: int) -> Value:
+        """A sublayer's input."""
+        if self.model.norm.first and (self.stack.first_norm or (role, layer) != ("self_norm", 0)):
+            return self.norm(x, role, layer)
         return self.convert(x, self.stream, self.dtype)
 
     def embed(self, ids: Value, positions: Value, bounds: Value | None = None) -> Value:
         g, model = self.g, self.model
         words = self._tied(self.name("words")) * np.float32(model.embedding_scale)
         x = g.op("Gather", g.constant(words, self.stream), ids)
-        if not model.learned_positions:
-            return x
-        table = self.weights[self.name("positions") + ".weight"][model.learned_positions.first :]
+        learned = model.learned_positions
+        table = self.weights[self.name("positions") + ".weight"][learned.first :] if learned else None
         if "segments" in self.stack.names:
             segments = self.weights[self.name("segments") + ".weight"]
             if model.segments and bounds is not None:
                 second = g.op("GreaterOrEqual", positions, self.bound(bounds, FIRST_SEGMENT))
                 x = g.op("Add", x, g.op("Gather", g.constant(segments, self.stream), g.cast(second, np.int32)))
+            elif table is None:
+                x = g.op("Add", x, g.constant(segments[0], self.stream))
             else:
                 table = table + segments[0]
-        x = g.op("Add", x, g.op("Gather", g.constant(table, self.stream), positions))
-        x = self.norm(x, "embedding_norm") if "embedding_norm" in self.stack.names else x
+        if table is not None:
+            x = g.op("Add", x, g.op("Gather", g.constant(table, self.stream), positions))
+        if "embedding_norm" in self.stack.names:
+            x = self.convert(self.norm(x, "embedding_norm"), self.dtype, self.stream)
         return self.linear(x, 0, "embedding_projection") if "embedding_projection" in self.stack.names else x
 
     def bound(self, bounds: Value, column: int) -> Value:
@@ -141,17 +169,38 @@ class Network:
         start = g.op("Add", g.op("Sub", first, first), g.constant([[start_token]], np.int32))
         return g.op("Concat", start, kept, axis=1)
 
-    def layers(self, x: Value, attend_self: Attend, attend_memory: Attend | None = None) -> Value:
-        """Every block of the stack. The result is in `dtype`."""
+    def layers(
+        self, x: Value, attend_self: Attend, attend_memory: Attend | None = None, real: Value | None = None
+    ) -> Value:
+        """Every block of the stack. The result is in `dtype`. In a padded batch, a convolution needs `real`: the flags
+        [rows, length] of the tokens that are not padding."""
+        embedded = x
         for layer in range(self.stack.layers):
             x = self._sublayer(x, layer, "self_norm", attend_self, self.dtype, "self_out")
             if attend_memory:
                 x = self._sublayer(x, layer, "cross_norm", attend_memory, self.dtype, "cross_out")
             x = self._sublayer(x, layer, "feed_norm", self._expand, self._wide, "down")
+            if layer == 0 and "convolution" in self.stack.names:
+                x = self._add_and_norm(x, self._convolved(embedded, real), "convolution_norm", 0)
         return self.norm(x, "final_norm") if "final_norm" in self.stack.names else x
 
+    def _convolved(self, x: Value, real: Value | None) -> Value:
+        """As one product of each token's neighbours, side by side."""
+        g, name = self.g, self.name("convolution")
+        kernel = self.weights[f"{name}.weight"]  # [out, in, taps]
+        side = kernel.shape[2] // 2
+        if real:
+            x = g.op("Mul", x, g.unsqueeze(g.cast(real, self.dtype), 2))
+        padded = g.op("Pad", x, g.constant([0, side, 0, 0, side, 0]))
+        ends = ((tap, tap - 2 * side or _TO_THE_END) for tap in range(2 * side + 1))
+        taps = (g.op("Slice", padded, g.constant([start]), g.constant([end]), g.constant([1])) for start, end in ends)
+        matrix = kernel.transpose(2, 1, 0).reshape(-1, len(kernel))
+        y = self.affine(g.op("Concat", *taps, axis=-1), matrix, self.weights[f"{name}.bias"], self.dtype)
+        activation = self.model.convolution_activation
+        return g.op("Tanh", y) if activation == "tanh" else self._activate(y, activation)
+
     def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
-        y = body(self.norm(x, norm, layer) if self.model.norm.first else x, layer)
+        y = body(self._before(x, norm, layer), layer)
         operands = self.convert(y, body_type, self._wide), *self.joined([self.name(out, layer)])
         if self._sparse and out == "down":
             y = (self._products or MatMulBuilder()).sparse(self.g, *operands)
@@ -171,8 +220,8 @@ class Network:
             return self.g.op("Mul", self._activate(project("gate")), project("up"))
         return self._activate(project("up"))
 
-    def _activate(self, x: Value) -> Value:
-        match activation_form(self.model.activation):
+    def _activate(self, x: Value, name: str = "") -> Value:
+        match activation_form(name or self.model.activation):
             case "relu":
                 return self.g.op("Relu", x)
             case "gelu":
@@ -183,7 +232,10 @@ class Network:
 
     def span_logits(self, x: Value) -> Value:
         """[rows, length, 2] in fp32."""
-        return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined(["qa_outputs"]), np.float32)
+        if "head" in self.stack.names:
+            x = self._activate(self.convert(self.linear(x, 0, "head"), self.dtype, self.stream), self.model.head_activation)
+            x = self.norm(x, "head_norm")
+        return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined([self.model.span_head]), np.float32)
 
     def token_logits(self, x: Value) -> Value:
         """[rows, length, vocabulary] in fp32."""
@@ -194,32 +246,40 @@ class Network:
     def _tied(self, module: str) -> np.ndarray:
         return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
 
-    def bias_table(self, causal: bool) -> np.ndarray | None:
+    def bias_table(self, causal: bool, window: int | None = None) -> np.ndarray | None:
+        if window is not None:
+            return window_table(window, masked(self.dtype))
         name = self.stack.names.get("position_bias")
         learned = self.weights[f"{name}.weight"] if name else None
         return bias_table(self.model.relative_positions, learned, causal, masked(self.dtype))
 
-    def position_bias(self, queries: Value, keys: Value, causal: bool, by_rows: bool = False) -> Value | None:
+    def position_bias(
+        self, queries: Value, keys: Value, causal: bool, by_rows: bool = False, window: int | None = None
+    ) -> Value | None:
         """What is added to the scores, from 1-D positions: [1, heads or 1, queries, keys], or None for nothing.
 
         `by_rows` looks all heads up at once, which a CPU does several times faster.
         """
-        if (table := self.bias_table(causal)) is None:
+        if (table := self.bias_table(causal, window)) is None:
             return None
-        g, reach = self.g, table.shape[1] // 2
-        distance = g.op("Sub", g.unsqueeze(g.op("Add", keys, g.constant(reach)), 0), g.unsqueeze(queries, 1))
-        index = g.op(
-            "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
-        )
+        g, index = self.g, self.distances(queries, keys, table.shape[1] // 2)
         if by_rows:
             return g.unsqueeze(
                 g.op("Transpose", g.op("Gather", g.constant(table.T, self.dtype), index), perm=[2, 0, 1]), 0
             )
         return g.op("Gather", g.constant(table[None], self.dtype), index, axis=2)
 
+    def distances(self, queries: Value, keys: Value, reach: int) -> Value:
+        """[queries, keys] int32: key minus query, within `reach` either way, plus `reach`."""
+        g = self.g
+        distance = g.op("Sub", g.unsqueeze(g.op("Add", keys, g.constant(reach)), 0), g.unsqueeze(queries, 1))
+        return g.op(
+            "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
+        )
+
 
 def activation_form(name: str) -> str:
     """Which function an activation of transformers is."""
     if name not in _ACTIVATION_FORMS:
-        raise InputError(f"Cannot export the activation '{name}'. Use a model with ReLU or GELU.")
+        refuse("the activation", name)
     return _ACTIVATION_FORMS[name]

@@ -28,7 +28,8 @@ from ...engine.utils import hardware
 from ...engine.utils.progress import log
 from ..layers.builder import GraphBuilder, Value
 from ..layers.fused import Epilogue
-from ..layers.network import MatMulBuilder, Weights
+from ..layers.network import MatMulBuilder
+from ..layers.weights import Weights
 from ..targets import save_graphs
 from ..targets.cpu import CpuGraphs
 from ..targets.kernels import KernelGraphs

@@ -9,10 +9,31 @@ from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import DECODER_GRAPH
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
-from ..layers.network import Attend, MatMulBuilder, Network, Weights
-from .cpu_base import AttendCached, CpuGraphsBase, Slots
+from ..layers.network import Attend, MatMulBuilder, Network
+from ..layers.score_bias import score_bias
+from ..layers.weights import Weights
+from .cpu_base import AttendCached, Chunks, CpuGraphsBase, Slots
+from .plain_attention import causal_attention
 
 ATTENTION = "com.microsoft.MultiHeadAttention"
+
+
+def stock_self_attention(net: Network, positions: Value, causal: bool) -> Attend:
+    masked_by_operator = causal and not net.model.relative_positions
+    bias = score_bias(net, positions, causal and not masked_by_operator, by_rows=True)
+
+    def attend(x: Value, layer: int) -> Value:
+        query, key, value = net.query_key_value(x, layer, positions)
+        options = {"num_heads": net.attention.heads, "scale": net.attention.scale}
+        added = bias(layer, query, key)
+        return net.g.op(ATTENTION, query, key, value, None, None, added, unidirectional=int(masked_by_operator), **options)
+
+    return attend
+
+
+def stock_bytes_per_square(model: Architecture, score_copies: int) -> int:
+    """The scores and the position bias of each head, and the bias's indices."""
+    return 4 * model.encoder.attention.heads * score_copies + 24
 
 
 class CpuGraphs(CpuGraphsBase[Network]):
@@ -33,18 +54,31 @@ class CpuGraphs(CpuGraphsBase[Network]):
         return partial(Network, g, self._weights, self._model, products=self._products(name), sparse=sparse)
 
     def _bytes_per_square(self, score_copies: int) -> int:
-        """The scores and the position bias of each head, and the bias's indices."""
-        return 4 * self._model.encoder.attention.heads * score_copies + 24
+        return stock_bytes_per_square(self._model, score_copies)
 
     def _self_attention(self, net: Network, positions: Value, causal: bool) -> Attend:
-        bias = net.position_bias(positions, positions, causal, by_rows=True) if net.model.relative_positions else None
+        return stock_self_attention(net, positions, causal)
 
-        def attend(x: Value, layer: int) -> Value:
-            qkv = net.query_key_value(x, layer)
-            options = {"num_heads": net.attention.heads, "scale": net.attention.scale}
-            return net.g.op(ATTENTION, *qkv, None, None, bias, unidirectional=int(causal and bias is None), **options)
+    def _paged_attention(self, net: Network, x: Value, layer: int, chunks: Chunks, cache: Value) -> tuple[Value, Value]:
+        """A loop over the chunks, so that each is rounded as it would be alone."""
+        g, zero, one = net.g, net.g.constant([0]), net.g.constant([1])
+        query, *new = net.query_key_value(x, layer, chunks.positions)
+        joined, starts = g.op("Concat", *new, axis=-1), g.cast(chunks.starts, np.int64)
 
-        return attend
+        def attend(body: GraphBuilder, number: Value) -> Value:
+            (token, slot), (token_end, slot_end) = (
+                body.split(body.op("Gather", starts, n), 2) for n in (number, body.op("Add", number, g.constant(1)))
+            )
+            past = body.op("Gather", cache, body.op("Slice", chunks.slots, slot, slot_end, zero))
+            queries, own = (body.op("Slice", tokens, token, token_end, one) for tokens in (query, joined))
+            memory = body.op("Concat", body.unsqueeze(past, 0), own, axis=1)
+            keys = body.positions(memory, 1)
+            at = body.op("Slice", keys, body.op("Sub", slot_end, slot), body.op("Shape", keys), zero)
+            behind = body.unsqueeze(body.op("Sub", body.unsqueeze(at, 1), keys), 0)
+            return body.op("Squeeze", causal_attention(body, net, layer, queries, memory, behind), zero)
+
+        count = g.op("Sub", g.op("Gather", g.op("Shape", starts), g.constant(0)), g.constant(1))
+        return g.unsqueeze(g.stacked(count, net.attention.widths[0], attend), 0), joined
 
     def _cross_attention(self, net: Network, memory: Value) -> Attend:
         def attend(x: Value, layer: int) -> Value:

@@ -2,20 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, MEMORY_SLOTS, SPAN_GRAPH
+from ...engine.artifacts.folder import CAUSAL_GRAPH, DECODER_GRAPH, ENCODER_GRAPH, MEMORY_SLOTS, SPAN_GRAPH
 from ...engine.families.architecture import Architecture, Stack
-from ..layers.builder import GraphBuilder, Value
-from ..layers.network import Attend, Network, Weights
+from ..layers.builder import GraphBuilder, Shape, Value
+from ..layers.network import Attend, Network
+from ..layers.weights import Weights
 
 Net = TypeVar("Net", bound=Network)
 Slots = list[tuple[Value, Value]]  # the encoder's states and their masks
 # A step's query, key and value, and the cached keys and values, give its output and the grown keys and values.
 AttendCached = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
+
+
+class Chunks(NamedTuple):
+    """The runs of tokens in one step of a decoder-only model, as `engine/backends/causal/onnx_cpu.py` lays them out."""
+
+    positions: Value
+    starts: Value
+    slots: Value
 
 
 class CpuGraphsBase(ABC, Generic[Net]):
@@ -47,6 +56,10 @@ class CpuGraphsBase(ABC, Generic[Net]):
         value matrix comes last. That is exact, and for short answers far less work. The key bias adds the same to
         all of a head's scores, so it drops out.
         """
+
+    @abstractmethod
+    def _paged_attention(self, net: Net, x: Value, layer: int, chunks: Chunks, cache: Value) -> tuple[Value, Value]:
+        """Each chunk attends to its slots of the cache and to itself. Gives the output, and the new keys and values."""
 
     @abstractmethod
     def _bytes_per_square(self, score_copies: int) -> int:
@@ -103,12 +116,35 @@ class CpuGraphsBase(ABC, Generic[Net]):
             g.output(name, cache, np.float32, ["rows", net.attention.kv_heads, "steps", size])
         return g
 
+    def causal_step(self) -> GraphBuilder:
+        """One step of a decoder-only model: chunks of tokens in, and their keys and values and some logits out."""
+        g = GraphBuilder(self.opsets)
+        net = self._networks(g, CAUSAL_GRAPH)(self._model.encoder)
+        ids, channels = g.input("ids", np.int32, [1, "tokens"]), sum(net.attention.widths[1:])
+        shapes: dict[str, Shape] = {"positions": ["tokens"], "starts": ["ends", 2], "slots": ["slots"]}
+        chunks = Chunks(*(g.input(name, np.int32, shape) for name, shape in shapes.items()))
+        new: list[Value] = []
+
+        def attend(x: Value, layer: int) -> Value:
+            cache = g.input(f"cache_{layer}", np.float32, ["capacity", channels])
+            out, keys_and_values = self._paged_attention(net, x, layer, chunks, cache)
+            new.append(keys_and_values)
+            return out
+
+        states = net.layers(net.embed(ids, chunks.positions), attend)
+        states = g.op("Gather", states, g.input("chosen", np.int32, ["chosen"]), axis=1)
+        g.output("logits", net.token_logits(states), np.float32, [1, "chosen", "vocabulary"])
+        for layer, value in enumerate(new):
+            g.output(f"new_{layer}", value, np.float32, [1, "tokens", channels])
+        return g
+
     def _encoder(self, name: str, score_copies: int = 2) -> tuple[Callable[[Stack], Net], Value, Value, Value]:
         """A new graph's networks, and its encoder's ids, their positions and its states."""
         g, model = GraphBuilder(self.opsets), self._model
         ids = g.input("ids", np.int32, [1, "length"])
         bounds = g.input("bounds", np.int32, [1, 4]) if model.segments else None
         positions, network = g.positions(ids, 1), self._networks(g, name)
+        score_copies += 6 * bool(model.disentangled_positions)  # two terms, their indices, a transpose and the sum
         g.metadata["bytes_per_square"] = str(self._bytes_per_square(score_copies))
         net = network(model.encoder)
         states = net.layers(net.embed(ids, positions, bounds), self._self_attention(net, positions, False))

@@ -10,7 +10,8 @@ from ...engine.backends.gpu.shapes import CACHE_LENGTH, DTYPES, cache_names, est
 from ...engine.families.architecture import Architecture, Stack
 from ...engine.types import CONTEXT_END, CONTEXT_START, LENGTH, Precision
 from ..layers.builder import GraphBuilder, Shape, Value
-from ..layers.network import Attend, Network, Weights
+from ..layers.network import Attend, Network
+from ..layers.weights import Weights
 from ..layers.selection import add_span_search, add_token_choice
 from .gpu_attention import AttentionForm, AttentionWriter, Visible
 

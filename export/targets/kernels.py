@@ -1,7 +1,7 @@
 """The CPU's graphs in qaeval's own operators. They have the inputs and outputs of the stock ones."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,8 +11,10 @@ from ...engine.backends.kernels import KERNEL_VERSION
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
 from ..layers.fused import FusedNetwork, Linears
-from ..layers.network import Attend, Weights
-from .cpu_base import AttendCached, CpuGraphsBase, Slots
+from ..layers.network import Attend
+from ..layers.weights import Weights
+from .cpu import stock_bytes_per_square, stock_self_attention
+from .cpu_base import AttendCached, Chunks, CpuGraphsBase, Slots
 
 
 class KernelGraphs(CpuGraphsBase[FusedNetwork]):
@@ -29,16 +31,29 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
         return partial(FusedNetwork, g, self._weights, self._model, linears=self._linears(name))
 
     def _bytes_per_square(self, score_copies: int) -> int:
-        return 0
+        return stock_bytes_per_square(self._model, score_copies) if self._model.disentangled_positions else 0
 
     def _self_attention(self, net: FusedNetwork, positions: Value, causal: bool) -> Attend:
-        bias = _bias_table(net, causal)
+        if net.model.disentangled_positions:  # the kernel takes only a bias that follows from the distance
+            return stock_self_attention(net, positions, causal)
+        bias = cache(partial(_bias_table, net, causal))
 
         def attend(x: Value, layer: int) -> Value:
-            joined = net.linear(x, layer, "self_query", "self_key", "self_value")
-            return _attention(net, joined, joined, bias, causal)
+            joined, window = net.joined_heads(x, layer, positions), net.stack.window(layer)
+            return _attention(net, joined, joined, bias(window), causal, local=window is not None)
 
         return attend
+
+    def _paged_attention(
+        self, net: FusedNetwork, x: Value, layer: int, chunks: Chunks, cache: Value
+    ) -> tuple[Value, Value]:
+        g, attention, window = net.g, net.attention, net.stack.window(layer)
+        joined, widths = net.joined_heads(x, layer, chunks.positions), attention.widths
+        sizes = {"heads": attention.heads, "groups": attention.kv_heads, "window": 0 if window is None else window + 1}
+        out = g.op(
+            "qaeval.PagedAttention", joined, cache, chunks.starts, chunks.slots, scale=float(attention.scale), **sizes
+        )
+        return out, g.op("Slice", joined, g.constant(widths[:1]), g.constant([sum(widths)]), g.constant([2]))
 
     def _cross_attention(self, net: FusedNetwork, memory: Value) -> Attend:
         def attend(x: Value, layer: int) -> Value:
@@ -77,16 +92,15 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
         return attend
 
 
-def _bias_table(net: FusedNetwork, causal: bool) -> Value | None:
-    if (table := net.bias_table(causal)) is None:
+def _bias_table(net: FusedNetwork, causal: bool, window: int | None = None) -> Value | None:
+    if (table := net.bias_table(causal, window)) is None:
         return None
     return net.g.constant(np.broadcast_to(table, (net.attention.heads, table.shape[1])), np.float32)
 
 
 def _attention(
-    net: FusedNetwork, query: Value, memory: Value, bias: Value | None = None, causal: bool = False
+    net: FusedNetwork, query: Value, memory: Value, bias: Value | None = None, causal: bool = False, local: bool = False
 ) -> Value:
     heads, size, scale = net.attention.heads, net.attention.head_size, float(net.attention.scale)
-    return net.g.op(
-        "qaeval.Attention", query, memory, bias, heads=heads, columns=heads * size, scale=scale, causal=int(causal)
-    )
+    masks = {"causal": int(causal), "local": int(local)}
+    return net.g.op("qaeval.Attention", query, memory, bias, heads=heads, columns=heads * size, scale=scale, **masks)

@@ -20,7 +20,7 @@ def open_torch_backend(
     """On `cpu` it runs the same code in small batches, to check it."""
     place, dtype = torch.device(device), getattr(torch, DTYPES[precision].name)
     with memory_errors():
-        model = (NativePasses if module.family.native else TransformersPasses)(module, place, dtype)
+        model = (NativePasses if module.family.has_torch_layers(module.card.kind) else TransformersPasses)(module, place, dtype)
     reader = GpuReader(module.card, model.profile, precision)
 
     def load(device: TorchDevice, budget: Budget) -> list[TorchProgram]:

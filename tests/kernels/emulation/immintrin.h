@@ -31,3 +31,47 @@ static inline simde__m512i emulated_cvtps_epi32(simde__m512 x) {
 }
 #undef _mm512_cvtps_epi32
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
+
+/* Nor has it AMX. Every tile is taken to have 16 rows of 64 bytes, which is all that the kernels configure. */
+#if AMX
+#include <string.h>
+static _Thread_local union {
+    unsigned char bytes[16][64];
+    unsigned sums[16][16];
+} emulated_tiles[8];
+
+static inline void emulated_tile_copy(void *to, size_t to_stride, const void *from, size_t from_stride) {
+    for (int row = 0; row < 16; row++) memcpy((char *)to + row * to_stride, (const char *)from + row * from_stride, 64);
+}
+
+/* A sign of 128 reads the bytes as signed, and 0 as unsigned. */
+static __attribute__((optimize("O3"), no_sanitize_address, unused)) void emulated_tile_dot(int sums, int a, int b, int a_sign, int b_sign) {
+    int weights[64][16];
+    for (int k = 0; k < 64; k++)
+        for (int column = 0; column < 16; column++)
+            weights[k][column] = (emulated_tiles[b].bytes[k / 4][4 * column + k % 4] ^ b_sign) - b_sign;
+    for (int row = 0; row < 16; row++)
+        for (int k = 0; k < 64; k++) {
+            const int x = (emulated_tiles[a].bytes[row][k] ^ a_sign) - a_sign;
+            for (int column = 0; column < 16; column++) emulated_tiles[sums].sums[row][column] += (unsigned)(x * weights[k][column]);
+        }
+}
+
+#undef _tile_zero
+#undef _tile_loadd
+#undef _tile_stream_loadd
+#undef _tile_stored
+#undef _tile_dpbuud
+#undef _tile_dpbusd
+#undef _tile_dpbsud
+#undef _tile_dpbssd
+#define _tile_loadconfig(config) (void)(config)
+#define _tile_zero(tile) memset(&emulated_tiles[tile], 0, 1024)
+#define _tile_loadd(tile, from, stride) emulated_tile_copy(&emulated_tiles[tile], 64, from, stride)
+#define _tile_stream_loadd _tile_loadd
+#define _tile_stored(tile, to, stride) emulated_tile_copy(to, stride, &emulated_tiles[tile], 64)
+#define _tile_dpbuud(sums, a, b) emulated_tile_dot(sums, a, b, 0, 0)
+#define _tile_dpbusd(sums, a, b) emulated_tile_dot(sums, a, b, 0, 128)
+#define _tile_dpbsud(sums, a, b) emulated_tile_dot(sums, a, b, 128, 0)
+#define _tile_dpbssd(sums, a, b) emulated_tile_dot(sums, a, b, 128, 128)
+#endif
