@@ -14,7 +14,7 @@ INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
 PEERS := transformers optimum $(if $(GPU),,ctranslate2 exporters openvino)
 
 .DEFAULT_GOAL := install
-.PHONY: install demo test test-slow test-optimum test-gpu lint bench bench-full
+.PHONY: install demo test test-slow test-optimum test-gpu lint bench bench-full bench-llm
 
 install: $(INSTALLED)
 
@@ -43,7 +43,12 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-test-slow: $(VENV)/.dev test-optimum
+# The report's test of accessibility runs axe-core, which comes from npm.
+AXE := $(VENV)/node_modules/axe-core/axe.min.js
+$(AXE): $(VENV)/.dev
+	npm install --silent --no-save --no-audit --no-fund --prefix $(VENV) axe-core@4.14.1 && touch $@
+
+test-slow: $(VENV)/.dev $(AXE) test-optimum
 	$(BIN)/python -m pytest -m slow --capture no
 
 # The optimum extra holds transformers at 4.57, so this runs the whole suite on that release too.
@@ -76,6 +81,7 @@ lint: $(VENV)/.dev
 
 # Each peer has an environment of its own. One that does not install is listed as such, and the others run.
 $(VENV)-openvino/.installed: WITHOUT_DEPENDENCIES := openvino==2026.5.1
+$(VENV)-genai/.installed: WITHOUT_DEPENDENCIES := openvino==2026.4.1 openvino-tokenizers==2026.4.1.0 openvino-genai==2026.4.1.0 optimum-intel==1.27.0
 $(VENV)-%/.installed: benchmarks/peers/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	-$(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --requirement $< \
@@ -84,3 +90,7 @@ $(VENV)-%/.installed: benchmarks/peers/%.txt
 bench-full: FULL := --full
 bench bench-full: $(INSTALLED) $(PEERS:%=$(VENV)-%/.installed)
 	$(BIN)/python -m benchmarks.throughput $(FULL) $(BENCH_OPTIONS)
+
+# llama.cpp runs where llama-server is on the PATH.
+bench-llm: $(INSTALLED) $(foreach peer,transformers ctranslate2 genai llamacpp,$(VENV)-$(peer)/.installed)
+	$(BIN)/python -m benchmarks.llm $(BENCH_OPTIONS)

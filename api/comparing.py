@@ -60,5 +60,5 @@ def write_runs_report(
 ) -> Report:
     from ..engine.analysis.report.page import write_report
 
-    ranking = write_report(runs, out, tables, notes, columns)
-    return Report(out, ranking.sentences, ranking.notes, ranking.table())
+    decision, ranking = write_report(runs, out, tables, notes, columns)
+    return Report(out, decision.sentences, ranking.notes, ranking.table().without_empty_columns())

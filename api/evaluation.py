@@ -59,21 +59,21 @@ def evaluate(
 
 
 def run_command(
-    names: Sequence[str], checkpoint: str | None, options: Mapping[str, Any], done: Callable[[Run], None]
+    names: Sequence[str], checkpoints: Sequence[str], options: Mapping[str, Any], done: Callable[[Run], None]
 ) -> None:
     """`qaeval run`, which is told of each run as it ends."""
     with Workspace().attempt("run") as attempt:
         lengths = RunOptions.for_each_length(options)
-        for run in run_readers(command_readers(names, checkpoint), lengths):
+        for run in run_readers(command_readers(names, checkpoints), lengths):
             done(run)
         conclude(attempt, run._finished, warn=False)
 
 
-def command_readers(names: Sequence[str], checkpoint: str | None) -> list[Model]:
+def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Model]:
     """Those that `qaeval run` names: by default, all that were exported into the workspace."""
     workspace = Workspace()
-    models = [find_reader(workspace, n) for n in dict.fromkeys(names or ([] if checkpoint else workspace.readers()))]
-    models += [from_checkpoint(workspace, checkpoint)] if checkpoint else []
+    models = [find_reader(workspace, n) for n in dict.fromkeys(names or ([] if checkpoints else workspace.readers()))]
+    models += [from_checkpoint(workspace, source) for source in dict.fromkeys(checkpoints)]
     if not models:
         raise InputError(
             f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPH_VERSIONS, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.choice import runtime_for_folder
+from ..engine.backends.folder_choice import runtime_for_folder
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.runtime.loading import Loader, require_current
 from ..engine.text.settings import DEFAULT_LENGTH
@@ -19,6 +19,7 @@ from ..engine.utils.progress import log
 from ..engine.utils.storage import cache_lock
 from ..engine.utils.workspace import Workspace, require_name
 from ..export.reader import export_precision, write_reader
+from ..export.support import can_trace
 from ..train.options import backbone_option
 
 
@@ -28,14 +29,19 @@ class ExportOptions(Options):
     backbone: str | None = backbone_option()
     checkpoint: str | None = option(None, "A transformers checkpoint, on the Hub or in a folder.", "ID_OR_DIR")
     target: Target = option("cpu", "What will run the graphs. run derives the others when it needs them.")
-    precision: Precision | None = option(None, "Default: fp32 for a CPU; for a GPU fp16, or bf16 for T5.")
+    precision: Precision | None = option(
+        None, "Default: fp32 for a CPU. For a GPU fp16, or bf16 for T5 and decoder-only models. int16 needs --slim."
+    )
     out: Path | None = option(None, "Write here, not into the workspace.", "DIR")
+    slim: bool = option(False, "Write only what this target and precision need, for shipping. Needs --out.")
 
 
 def export_chosen(options: ExportOptions) -> ReaderFolder:
     workspace = Workspace()
+    if options.slim and not options.out:
+        raise InputError("--slim writes a folder to ship, and the workspace keeps full exports. Give --out DIR.")
     checkpoint = _choose_checkpoint(workspace, options.reader, options.backbone, options.checkpoint)
-    return _export(workspace, checkpoint, options.target, options.precision, options.out)
+    return _export(workspace, checkpoint, options.target, options.precision, options.out, options.slim)
 
 
 def _choose_checkpoint(
@@ -72,7 +78,12 @@ def _choose_checkpoint(
 
 
 def _export(
-    workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None, out: Path | None
+    workspace: Workspace,
+    checkpoint: Checkpoint,
+    target: Target,
+    precision: Precision | None,
+    out: Path | None,
+    slim: bool = False,
 ) -> ReaderFolder:
     """Export to `out`, or else into the workspace, where `run` finds it by name."""
     if out is None:
@@ -80,7 +91,7 @@ def _export(
         folder = cached_export(workspace, checkpoint, target, precision)
         workspace.set_reader(checkpoint.card.name, folder.path, began)
     else:
-        folder = _write(checkpoint, out, target, precision)
+        folder = _write(checkpoint, out, target, precision, slim=slim)
     if target != "cpu":
         _try_on_gpu(workspace, folder)
     return folder
@@ -93,9 +104,11 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
     if exported and exported.manifest.checkpoint == checkpoint.fingerprint:
         return exported
     log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
-    if exported:
+    if exported and exported.graphs.files:
         return _export(workspace, checkpoint, exported.graphs.target, exported.graphs.precision, None)
-    return _export(workspace, checkpoint, "cpu", None, None)
+    began, folder = time.time(), export_for_run(workspace, checkpoint)
+    workspace.set_reader(name, folder.path, began)
+    return folder
 
 
 def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
@@ -110,8 +123,13 @@ def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
     log.info("On %s the graphs give the CPU's results.", runtime.device)
 
 
+def export_for_run(workspace: Workspace, checkpoint: Checkpoint) -> ReaderFolder:
+    """Where qaeval cannot write the model's graphs, the folder holds none, and serves the torch backend."""
+    return cached_export(workspace, checkpoint, "cpu", "fp32", needs_graphs=False)
+
+
 def cached_export(
-    workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None
+    workspace: Workspace, checkpoint: Checkpoint, target: Target, precision: Precision | None, needs_graphs: bool = True
 ) -> ReaderFolder:
     precision = export_precision(precision, checkpoint.card, target)
     name = f"{checkpoint.card.name}-{target}-{precision}-v{GRAPH_VERSIONS[target]}-{checkpoint.fingerprint}"
@@ -122,17 +140,18 @@ def cached_export(
                 folder = ReaderFolder.open(path)
                 verify(path, folder.manifest.files | folder.graphs.files)
                 require_current(folder)
-                return folder
+                if folder.graphs.files or not (needs_graphs or can_trace(checkpoint.card)):
+                    return folder
             except InputError:
                 log.warning("The export in %s is damaged or outdated, so it is made anew.", path)
                 shutil.rmtree(path)
         workspace.set_origin(path, checkpoint.folder)
-        return _write(checkpoint, path, target, precision)
+        return _write(checkpoint, path, target, precision, needs_graphs=needs_graphs)
 
 
-def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
+def _write(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None, **how: bool) -> ReaderFolder:
     log.info("Exporting %s from %s.", checkpoint.card.name, checkpoint.card.source)
     began = time.perf_counter()
-    folder = write_reader(checkpoint, out, target, precision)
+    folder = write_reader(checkpoint, out, target, precision, **how)
     log.info("Exported and checked in %.1f s.", time.perf_counter() - began)
     return folder

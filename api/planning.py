@@ -12,14 +12,15 @@ import msgspec
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.folder import ReaderFolder
 from ..engine.backends.choice import Runtime, RuntimeOptions, asks_for_cpu, choose_runtime
+from ..engine.backends.folder_choice import wishes_for
 from ..engine.data.request import DataRequest
 from ..engine.data.sets import Data
 from ..engine.runs.evaluate import Evaluation, fingerprints
 from ..engine.runs.folder import RESULTS_FILE, stored_job
 from ..engine.runtime.ray.cluster import LOCAL, connected
+from ..engine.text.prompts import cutter_for
 from ..engine.text.settings import AnswerOptions, Settings, parse_length
 from ..engine.text.tokenizer import stored_tokenizer
-from ..engine.text.windows import WindowCutter
 from ..engine.types import QUANTIZED
 from ..engine.utils.errors import InputError
 from ..engine.utils.gpus import find_gpus
@@ -80,12 +81,15 @@ class PlannedRun(NamedTuple):
 
 
 def plan_run(reader: ReaderFolder, options: RunOptions, settings: Settings, data: Data, cluster: Cluster) -> PlannedRun:
-    cutter = WindowCutter(stored_tokenizer(reader.path), settings)
+    cutter = cutter_for(reader.card, stored_tokenizer(reader.path), settings)
     for source in data.sets:
         cutter.check(source.questions())
-    runtime, reason = _recorded(reader, options, settings, data, cluster) or cluster.choose(reader.card, options)
+    assert options.length
+    wishes, forced = wishes_for(reader, options)
+    runtime, reason = _recorded(reader, wishes, settings, data, cluster) or cluster.choose(reader.card, wishes)
+    reason = forced or reason
     task = Evaluation(reader, options.length, settings, runtime, data, options.batch_size)
-    if earlier := _run_of_first_release(task, options):
+    if earlier := _run_of_first_release(task, wishes):
         task, runtime, reason = earlier, earlier.runtime, "as its run folder records"
     how = runtime.backend, runtime.device, runtime.precision
     log.info("%s runs with %s on %s in %s: %s.", reader.card.name, *how, reason)
@@ -109,6 +113,7 @@ def _recorded(
     reader: ReaderFolder, options: RunOptions, settings: Settings, data: Data, cluster: Cluster
 ) -> tuple[Runtime, str] | None:
     """The runtime of the same work in `--out`, where the options ask for no other."""
+    assert options.length
     stored = stored_job(options.out) if options.out and not options.fresh else None
     if not (stored and stored.runtime and stored.fingerprints == fingerprints(reader, options.length, settings, data)):
         return None

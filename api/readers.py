@@ -14,15 +14,16 @@ from ..engine.artifacts.card import Card
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, ReaderFolder
 from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import RuntimeOptions, choose_runtime
-from ..engine.backends.registry import BackendName
+from ..engine.backends.folder_choice import backend_of, wishes_for
 from ..engine.families.architecture import Config
 from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.runtime.loading import Loader
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import as_text
+from ..engine.utils.progress import log
 from ..engine.utils.workspace import Workspace
 from .deriving import loader_for
-from .exporting import cached_export, export_latest
+from .exporting import export_for_run, export_latest
 
 
 class Model(NamedTuple):
@@ -45,7 +46,7 @@ class Model(NamedTuple):
 
 def from_checkpoint(workspace: Workspace, source: str | Path) -> Model:
     found = find_checkpoint(source)
-    return Model(found.card, found.config, partial(cached_export, workspace, found, "cpu", "fp32"))
+    return Model(found.card, found.config, partial(export_for_run, workspace, found))
 
 
 def find_reader(workspace: Workspace, given: str | os.PathLike[str], hub: bool = False) -> Model:
@@ -84,15 +85,16 @@ class Reader(engine.Reader):
     def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
         workspace = Workspace()
         model = find_reader(workspace, folder, hub=True)
+        if not model.exported:
+            choose_runtime(model.card, *how.wishes)  # what cannot run is refused before the export
+        reader = model.export()
+        (how, reason), own = wishes_for(reader, how), reader.graphs
+        if reason and not reader.slim:
+            log.warning("%s runs with torch: %s.", reader.card.name, reason)
         if model.exported and not (how.backend or how.device or how.precision):
-            own = model.export().graphs
-            backend: BackendName = "tensorrt" if own.target == "tensorrt" else "onnx"
-            how = dataclasses.replace(
-                how, backend=backend, device="cpu" if own.target == "cpu" else "cuda", precision=own.precision
-            )
+            device = "cpu" if own.target == "cpu" else "cuda"
+            how = dataclasses.replace(how, backend=backend_of(own), device=device, precision=own.precision)
         runtime = choose_runtime(model.card, *how.wishes)[0]
-        if model.exported and not how.precision and runtime.precision == "int16":
-            own = model.export().graphs
-            if own.target == "cpu":
-                runtime = choose_runtime(model.card, "onnx", "cpu", own.precision, not how.no_recheck)[0]
-        return loader_for(workspace, model.export(), runtime)
+        if model.exported and not how.precision and runtime.precision == "int16" and own.target == "cpu":
+            runtime = choose_runtime(model.card, "onnx", "cpu", own.precision, not how.no_recheck)[0]
+        return loader_for(workspace, reader, runtime)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ..engine.analysis.causes import CauseFinder
 from ..engine.analysis.summary import summary_blocks
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.fetch import explain
@@ -58,10 +59,15 @@ class Run(Displayed):
 
     @cached_property
     def records(self) -> "pyarrow.Table":
-        """A row for each question, with the fields of records.jsonl. `context` is the context's key."""
+        """A row for each question, with the fields of records.jsonl and each error's `cause`.
+
+        `context` is the context's key.
+        """
         from ..engine.runs.arrow import records_table
 
-        return records_table(list(self._current().records()))
+        run = self._current()
+        records = list(run.records())
+        return records_table(records, CauseFinder(run.context_texts(records), run.results.language).causes(records))
 
     def to_pandas(self) -> Any:
         """`records` as a DataFrame."""

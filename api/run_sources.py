@@ -19,6 +19,7 @@ from ..engine.runs.function import AnswerFunction, evaluate_function, function_l
 from ..engine.runs.sweep import Sweep
 from ..engine.runtime.executor import Started, in_process
 from ..engine.runtime.ray.cluster import LOCAL
+from ..engine.text.settings import DEFAULT_LENGTH
 from ..engine.utils.errors import InputError
 from ..engine.utils.options import OutputOptions
 from ..engine.utils.progress import log
@@ -50,6 +51,8 @@ def run_source(reader: Any, lengths: Sequence[RunOptions], cluster: Cluster, nam
 def _only(lengths: Sequence[RunOptions], reason: str, *allowed: str) -> RunOptions:
     """Refuses the options that would have no effect."""
     usable = {entry.name for cls in (DataRequest, OutputOptions) for entry in cls.declared()}.union(allowed)
+    if all(options.length in (None, DEFAULT_LENGTH) for options in lengths):
+        usable.add("length")
     for entry in RunOptions.declared():
         if entry.name not in usable and any(entry.name in options.changed() for options in lengths):
             raise InputError(f"{reason}, so --{entry.flag} cannot apply. Leave it out.")
@@ -58,6 +61,7 @@ def _only(lengths: Sequence[RunOptions], reason: str, *allowed: str) -> RunOptio
 
 def _model_runs(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> RunSource:
     card, first, workspace = model.card, lengths[0], Workspace()
+    lengths = [dataclasses.replace(o, length=o.length or kind_of(card).default_length) for o in lengths]
     settings = [kind_of(card).resolve(options, card) for options in lengths]
     # A run in --out may bring its own runtime.
     if (first.backend or first.device or not first.out) and not cluster.has_own_devices:

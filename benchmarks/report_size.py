@@ -1,67 +1,97 @@
-"""Times a report of four large runs against reading their records, and gives its size."""
+"""The report of scored runs over whole sets: its size, and in Chromium the time to open it and to filter.
+
+It also holds ten of the page's counts against the records. It needs the dev extra, and chromium on the PATH.
+"""
 
 import argparse
-import json
 import os
 import random
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from playwright.sync_api import sync_playwright
 
 import qaeval
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.request import DataRequest
-from qaeval.engine.data.sets import QuestionSet, load_data
-from qaeval.engine.runs.finished import open_runs
+from qaeval.engine.data.sets import load_data
 
 from .common import launch, timed
 
+_FILTER = """fragment => {
+    const began = performance.now();
+    history.replaceState(null, "", fragment);
+    dispatchEvent(new Event("hashchange"));
+    return [Number(document.getElementById("count").innerText.replace(/\\D/g, "")), performance.now() - began];
+}"""
 
-def copies(source: QuestionSet, count: int) -> Iterator[Question]:
-    """`count` questions. Each round through the set has ids and contexts of its own."""
-    questions = list(source.questions())
-    for number in range(count):
-        turn, q = number // len(questions), questions[number % len(questions)]
-        yield Question(f"{turn}-{q.id}", q.text, f"{q.context} ({turn})", q.answers)
+
+def perturbed(question: Question, chance: random.Random, right: float) -> str:
+    """The gold answer, or a longer or shorter one, or other words of the context, or nothing."""
+    gold, words = question.answers[0], question.context.split()
+    if chance.random() < right:
+        return gold
+    start, other = question.context.find(gold), chance.randrange(len(words))
+    longer = (
+        question.context[max(0, start - chance.randint(4, 40)) : start + len(gold)] if start >= 0 else gold + " too"
+    )
+    return chance.choice([longer, gold.split()[-1], *[" ".join(words[other : other + chance.randint(1, 5)])] * 3, ""])
 
 
-def write_runs(sets: list[QuestionSet], count: int, folder: Path) -> list[Path]:
-    """Four readers that are right 50 to 80% of the time, and else answer with a context's first words."""
-    (folder / "data").mkdir()
-    chance, total = random.Random(0), sum(source.count for source in sets)
-    predictions: list[dict[str, str]] = [{} for _ in range(4)]
-    for source in sets:
-        with (folder / "data" / f"{source.name}.jsonl").open("w") as file:
-            for q in copies(source, round(count * source.count / total)):
-                print(
-                    json.dumps(
-                        {"context": q.context, "qas": [{"qid": q.id, "question": q.text, "answers": q.answers}]}
-                    ),
-                    file=file,
-                )
-                for number, held in enumerate(predictions):
-                    held[q.id] = (
-                        q.answers[0] if chance.random() < 0.5 + number / 10 else q.context[: chance.randint(5, 30)]
-                    )
-    for number, held in enumerate(predictions):
-        qaeval.score(held, folder / "data", name=f"reader-{number}", out=folder / f"run-{number}")
-    return sorted(folder.glob("run-*"))
+def expected_counts(runs: list[qaeval.Run]) -> Iterator[tuple[str, int]]:
+    first, second, *_ = frames = [run.to_pandas() for run in runs]
+    last_set, anyone_right = first["set"].iloc[-1], sum(frame.em > 0 for frame in frames) > 0
+    text = first.id + "\n" + first.question + "\n" + first.answers.str.join("\n") + "\n" + first.prediction
+    filters: dict[str, Any] = {
+        "run=0&show=errors": first.em == 0,
+        "run=1&show=right": second.em > 0,
+        f"run=0&show=missed&set={last_set}": (first.em == 0) & (first.f1 == 0) & (first["set"] == last_set),
+        "run=1&show=partly": (second.em == 0) & (second.f1 > 0),
+        "run=0&show=too_long": first.cause == "too_long",
+        "run=1&show=abstained": second.cause == "abstained",
+        "run=0&show=alone": (first.em == 0) & anyone_right,
+        "run=0&versus=1&show=wins": first.f1 > second.f1,
+        "run=0&versus=1&show=ties": first.f1 == second.f1,
+        "run=0&show=errors&search=king": (first.em == 0) & text.str.lower().str.contains("king"),
+    }
+    return ((fragment, int(rows.sum())) for fragment, rows in filters.items())
+
+
+def measure(runs: list[qaeval.Run], path: Path) -> bool:
+    """Whether every count is right."""
+    seconds, expected = timed(qaeval.report, runs, path)[1], dict(expected_counts(runs))
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        opening = timed(lambda: (page.goto(path.as_uri()), page.wait_for_selector("article")))[1]
+        found = {fragment: page.evaluate(_FILTER, f"#{fragment}") for fragment in expected}
+    right = sum(found[fragment][0] == count for fragment, count in expected.items())
+    print(
+        f"{len(runs)} runs of {len(runs[0].records):,} questions: written in {seconds:.1f} s, "
+        f"{path.stat().st_size / 1e6:.1f} MB, opens in {opening:.2f} s, the slowest filter takes "
+        f"{max(ms for _, ms in found.values()):.0f} ms, and {right} of {len(expected)} counts equal the records'"
+    )
+    return right == len(expected)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", action="append", default=[], help="default: QAEVAL_DATA, or the official files")
-    parser.add_argument("--questions", type=int, default=68_000)
-    options = parser.parse_args()
+    options, chance = parser.parse_args(), random.Random(0)
+    questions = [question for source in load_data(DataRequest(options.data)).sets for question in source.questions()]
     with TemporaryDirectory() as scratch:
-        sets, page = load_data(DataRequest(options.data)).sets, Path(scratch, "report.html")
         os.environ["QAEVAL_HOME"] = scratch
-        runs = open_runs(write_runs(sets, options.questions, Path(scratch)))
-
-        count, reading = timed(lambda: sum(1 for run in runs for _ in run.records()))
-        seconds = timed(qaeval.report, [run.path for run in runs], page)[1]  # with its imports
-        print(f"{count:,} records are read in {reading:.2f} s, and their report is made in {seconds:.2f} s")
-        print(f"{seconds / reading:.1f} times as long, for {page.stat().st_size / 1e6:.1f} MB")
+        runs = [
+            qaeval.score(
+                {q.id: perturbed(q, chance, 0.7 - n / 40) for q in questions}, options.data or None, name=f"reader-{n}"
+            )
+            for n in range(10)
+        ]
+        sys.exit(sum(not measure(some, Path(scratch, "report.html")) for some in (runs[:2], runs)))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from qaeval.engine import RunError
 from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.backends.gpu.assembly import AnyBudget, fit_budget
+from qaeval.engine.backends.gpu.backend import GpuReader
 from qaeval.engine.backends.gpu.plans import EngineBuilder, profiles_for
-from qaeval.engine.backends.gpu.shapes import Budget
 
 from .common import launch, timed
 
@@ -30,7 +31,7 @@ class Built(NamedTuple):
     with_square_mask: int  # and those that read a mask by row, query and key
 
 
-def build_on_rtx(graph: Path, budget: Budget) -> Built:
+def build_on_rtx(graph: Path, budget: AnyBudget) -> Built:
     builder = _builder()
     builder.messages.clear()
     with TemporaryDirectory() as scratch:
@@ -51,10 +52,12 @@ def main() -> None:
     reader = ReaderFolder.open(options.folder)
     if reader.graphs.target != "tensorrt" or not reader.graphs.geometry:
         parser.error(f"{options.folder} was not exported with --target tensorrt")
-    budget = Budget.fit(reader.graphs.geometry, reader.card.max_length, options.memory_gb << 30)
+    budget = fit_budget(
+        GpuReader(reader.card, reader.graphs.geometry, reader.graphs.precision), options.memory_gb << 30
+    )
     for graph in sorted(reader.path.glob("*.onnx")):
         built, seconds = timed(build_on_rtx, graph, budget)
-        print(f"{graph.name}: {seconds:.1f} s, rows {budget.rows}, {built}")
+        print(f"{graph.name}: {seconds:.1f} s, {budget}, {built}")
 
 
 if __name__ == "__main__":

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from .artifacts.folder import ReaderFolder
-from .backends.choice import RuntimeOptions, runtime_for_folder
+from .backends.choice import RuntimeOptions
+from .backends.folder_choice import runtime_for_folder
 from .backends.registry import BackendName
 from .data.formats.memory import plain_value
 from .data.formats.passages import count_blank, join_passages
 from .data.question import Question
 from .data.request import DataRequest
 from .kinds import kind_of
-from .runtime.loading import Loader
+from .runtime.loading import Loader, own_loader
 from .runtime.pipeline import Pipeline
-from .runtime.shards import cut_shards
-from .text.settings import DEFAULT_LENGTH, AnswerOptions, Length, Settings, SpanScore
+from .runtime.shards import context_order, cut_shards
+from .text.settings import AnswerOptions, Length, Settings, SpanScore
 from .types import Answer, Precision
 from .utils.errors import InputError
 from .utils.progress import log
@@ -52,7 +53,7 @@ class Reader:
         cls,
         folder: str | Path,
         *,
-        length: Length = DEFAULT_LENGTH,
+        length: Length | None = None,
         backend: BackendName | None = None,
         device: str | None = None,
         precision: Precision | None = None,
@@ -77,13 +78,14 @@ class Reader:
         running = {"backend": backend, "device": device, "precision": precision, "batch_size": batch_size}
         options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
         loader = cls._loader(folder, how)
-        settings = kind_of(loader.reader.card).resolve(options, loader.reader.card)
-        return cls(loader.pipeline(settings, how.batch_size), Origin(loader, options.length, settings, how.batch_size))
+        kind = kind_of(loader.reader.card)
+        settings, length = kind.resolve(options, loader.reader.card), options.length or kind.default_length
+        return cls(loader.pipeline(settings, how.batch_size), Origin(loader, length, settings, how.batch_size))
 
     @staticmethod
     def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
         reader = ReaderFolder.open(Path(folder).expanduser())
-        return Loader(reader, reader.path, runtime_for_folder(reader, *how.wishes), Workspace().cache)
+        return own_loader(reader, runtime_for_folder(reader, how), Workspace().cache)
 
     @public(AnswerOptions, DataRequest)
     def answer(
@@ -104,13 +106,17 @@ class Reader:
         if top_k is not None:
             pipeline = pipeline.with_top_k(AnswerOptions.parse({"top_k": top_k}).top_k)
         most = None if passages is None else DataRequest.parse({"passages": passages}).passages
-        answers = []
-        for shard in pipeline.answer(cut_shards(_question(number, pair, most) for number, pair in enumerate(pairs))):
-            answers += shard.answers
+        questions: Iterable[Question] = (_question(number, pair, most) for number, pair in enumerate(pairs))
+        if pipeline.shares_contexts:
+            given = list(questions)
+            questions = (given[number] for number in context_order(given))
+        answers: dict[int, Answer] = {}
+        for shard in pipeline.answer(cut_shards(questions)):
+            answers |= {int(q.id): answer for q, answer in zip(shard.questions, shard.answers, strict=True)}
             blank += sum(count_blank(question.passages) for question in shard.questions)
         if blank:
             log.warning("%d passages are blank, and are not read.", blank)
-        return answers
+        return [answers[number] for number in range(len(answers))]
 
 
 def _question(number: int, pair: tuple[str, Context], most: int | None) -> Question:

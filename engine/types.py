@@ -19,7 +19,11 @@ LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batc
 
 
 class Window(msgspec.Struct, frozen=True, gc=False):
-    """One model input. `ids[context_start:context_end]` are the context's tokens from `offset` on."""
+    """One model input. `ids[context_start:context_end]` are the context's tokens from `offset` on.
+
+    In a decoder-only model's prompt, the tokens before `context_start` are the same for all questions, and those
+    before `context_end` for all questions on one context.
+    """
 
     ids: np.ndarray
     context_start: int
@@ -27,6 +31,7 @@ class Window(msgspec.Struct, frozen=True, gc=False):
     first_segment: int  # tokens with segment id 0
     offset: int = 0
     passage: int = 0  # which of its question's contexts it reads
+    draft: Sequence[int] = ()  # a likely answer, which a decoder-only model checks in one step
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,13 @@ class Batch:
     ids: np.ndarray  # [tokens] int32
     bounds: np.ndarray  # [rows, 4] int32
     min_width: int = 0  # a backend that pads goes at least this far
+    drafts: Sequence[Sequence[int]] = ()  # of each row, or of none
 
     @classmethod
     def of(cls, windows: Sequence[Window], min_width: int = 0) -> "Batch":
         bounds = [(len(w.ids), w.context_start, w.context_end, w.first_segment) for w in windows]
-        return cls(np.concatenate([w.ids for w in windows], dtype=np.int32), np.array(bounds, np.int32), min_width)
+        ids = np.concatenate([w.ids for w in windows], dtype=np.int32)
+        return cls(ids, np.array(bounds, np.int32), min_width, [w.draft for w in windows])
 
     @property
     def rows(self) -> int:
@@ -139,6 +146,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     windows: int
     truncated: bool  # the end of the context was not read
     question_cut: bool
+    cut_at: int | None = None  # the characters of a truncated context that were read
     hit_cap: bool = False  # the answer has as many tokens as are allowed
     rechecked: bool = False  # it was a close call, so a higher precision decided
     best_answer: str = ""  # what it would say if it had to answer. The confidence and the margin are this one's.

@@ -6,50 +6,86 @@ from typing import get_args
 
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.checkpoint import Checkpoint
-from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, Graphs, Manifest, ReaderFolder
+from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, WEIGHTS_FILE, Graphs, Manifest, Parity, ReaderFolder
 from ..engine.backends.choice import RuntimeOptions, choose_precision
+from ..engine.backends.kernels import require_kernels
+from ..engine.families.family import UnsupportedError
 from ..engine.kinds.checkpoints import find_checkpoint
-from ..engine.types import Precision, Target
+from ..engine.types import QUANTIZED, Precision, Target
 from ..engine.utils.errors import InputError
 from ..engine.utils.spelling import public
-from ..engine.utils.storage import atomic_folder, read_document
+from ..engine.utils.storage import atomic_folder, read_document, write_document
+from .support import require_exportable
 
 
 @public(RuntimeOptions)
 def export_reader(
-    checkpoint: str | Path, out: str | Path, *, target: Target = "cpu", precision: Precision | None = None
+    checkpoint: str | Path,
+    out: str | Path,
+    *,
+    target: Target = "cpu",
+    precision: Precision | None = None,
+    slim: bool = False,
 ) -> Path:
     """Export a checkpoint from a folder or the Hub to the reader folder `out`, which is returned.
 
-    The graphs are checked against transformers. On a mismatch `RunError` is raised, and nothing is written.
+    The graphs are checked against transformers. On a mismatch `RunError` is raised, and nothing is written. With
+    `slim`, the folder holds only what this target and precision need, and no checkpoint.
     """
     if target not in get_args(Target):
         raise InputError(f"--target {target} is unknown. Give {' or '.join(get_args(Target))}.")
-    return write_reader(find_checkpoint(checkpoint), Path(out), target, precision).path
+    return write_reader(find_checkpoint(checkpoint), Path(out), target, precision, slim).path
 
 
 def export_precision(asked: Precision | None, card: Card, target: Target) -> Precision:
     if asked == "int16":
         raise InputError(
             "An export holds graphs for stock runtimes, so not --precision int16. Leave it out: run derives int16 "
-            "from any export."
+            "from any export. To ship int16, add --slim."
         )
     return choose_precision(asked, card, on_gpu=target != "cpu")
 
 
-def write_reader(checkpoint: Checkpoint, out: Path, target: Target, precision: Precision | None) -> ReaderFolder:
-    precision = export_precision(precision, checkpoint.card, target)
+def write_reader(
+    checkpoint: Checkpoint,
+    out: Path,
+    target: Target,
+    precision: Precision | None,
+    slim: bool = False,
+    needs_graphs: bool = True,
+) -> ReaderFolder:
+    """Without `needs_graphs`, a model that has no graph gets a folder for the torch backend alone."""
+    card, staged = checkpoint.card, slim and target == "cpu" and precision in QUANTIZED
+    precision = precision if staged and precision else export_precision(precision, card, target)
     _require_replaceable(out)
-    from .write import require_exportable, write_graphs
-
-    require_exportable(checkpoint.card, target, precision)
+    if needs_graphs:
+        require_exportable(card, target, precision)
+    if staged:
+        require_kernels(precision)
     from .source import write_source
+    from .write import describe_graphs, write_graphs, write_slim_stages
 
     with atomic_folder(out) as scratch:
         write_source(checkpoint, scratch)
         gc.collect()  # the PyTorch model goes before the graphs' copy of the weights comes
-        write_graphs(scratch, checkpoint.card, target, precision, scratch)
+        try:
+            write_slim_stages(scratch, card, precision) if staged else write_graphs(
+                scratch, card, target, precision, scratch
+            )
+        except UnsupportedError:
+            if needs_graphs:
+                raise
+            describe_graphs(scratch, target, precision, Parity(0, 0.0, 0.0))
+        if slim:
+            _drop_weights(scratch)
     return ReaderFolder.open(out)
+
+
+def _drop_weights(folder: Path) -> None:
+    manifest = read_document(folder / MANIFEST_FILE, Manifest)
+    del manifest.files[WEIGHTS_FILE]
+    (folder / WEIGHTS_FILE).unlink()
+    write_document(folder / MANIFEST_FILE, manifest)
 
 
 def _require_replaceable(out: Path) -> None:
@@ -66,5 +102,7 @@ def _require_replaceable(out: Path) -> None:
     if (out / MANIFEST_FILE).exists() and (out / GRAPHS_FILE).exists():
         own = {MANIFEST_FILE, GRAPHS_FILE}
         own |= {*read_document(out / MANIFEST_FILE, Manifest).files, *read_document(out / GRAPHS_FILE, Graphs).files}
-    if foreign := sorted({entry.name for entry in out.iterdir()} - own):
+    stages = {name.partition("/")[0] for name in own if "/" in name}
+    entries = [*out.iterdir(), *(entry for name in stages for entry in out.glob(f"{name}/*"))]
+    if foreign := sorted({entry.relative_to(out).as_posix() for entry in entries} - own - stages):
         raise InputError(f"--out {out} holds {foreign[0]}, which no export wrote. Give a new or empty folder.")

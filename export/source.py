@@ -6,8 +6,8 @@ from typing import Any
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
 from ..engine.artifacts.probes import Probe, Probes
-from ..engine.artifacts.seen import Seen
-from ..engine.backends.pytorch.cpu import TorchCpuBackend
+from ..engine.artifacts.seen import SEEN_FILE, Seen
+from ..engine.backends.pytorch.cpu import transformers_backend
 from ..engine.backends.pytorch.weights import load_tokenizer, save_module
 from ..engine.data.file import read_questions
 from ..engine.data.question import Question
@@ -15,10 +15,11 @@ from ..engine.data.sources import SAMPLE
 from ..engine.families import get_family
 from ..engine.kinds import kind_of
 from ..engine.kinds.probes import run_probes
+from ..engine.text.chat import render_chat
+from ..engine.text.prompts import cutter_for
 from ..engine.text.settings import Settings
 from ..engine.text.template import Template
 from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
-from ..engine.text.windows import WindowCutter
 from ..engine.types import Window
 from ..engine.utils.errors import RunError
 from ..engine.utils.storage import fingerprint, folder_hashes, write_document
@@ -31,12 +32,13 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = kind_of(checkpoint.card).load_module(checkpoint)
     tokenizer = load_tokenizer(checkpoint)
     save_module(module, tokenizer, out)
-    Seen.load(checkpoint.folder).save(out)
+    Seen.load(checkpoint.folder_with(SEEN_FILE)).save(out)
     probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
-    write_document(out / PROBES_FILE, Probes(probes=run_probes(TorchCpuBackend(module), checkpoint.card, probes)))
+    write_document(out / PROBES_FILE, Probes(probes=run_probes(transformers_backend(module), checkpoint.card, probes)))
     files = folder_hashes(out)
     card = checkpoint.card
-    shaping = [files[name] for name in (WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE)]
+    shaping: list[object] = [files[name] for name in (WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE)]
+    shaping += [stored_tokenizer(out).chat] * card.decoder_only
     manifest = Manifest(
         checkpoint=checkpoint.fingerprint,
         weights=fingerprint(shaping, card.kind, card.decoder_prefix, card.end_tokens),
@@ -54,8 +56,10 @@ def _probes(checkpoint: Checkpoint, ours: Tokenizer, theirs: Any) -> list[Probe]
         by_context = {question.context: question for _, question in read_questions(SAMPLE / f"{name}.jsonl")}
         ordered = sorted(by_context.values(), key=lambda question: question.size)
         chosen += ordered[:: len(ordered) // count][:count]
-    settings = Settings(min(card.max_length, _LONGEST_PROBE), 1, card.template, overlap=None, span_score=None)
-    prepared = WindowCutter(ours, settings).prepare(chosen)
+    settings = Settings(
+        min(kind_of(card).longest_input(card), _LONGEST_PROBE), 1, card.template, overlap=None, span_score=None
+    )
+    prepared = cutter_for(card, ours, settings).prepare(chosen)
     for question, entry in zip(chosen, prepared, strict=True):
         if not entry.truncated:
             _require_same_inputs(checkpoint, theirs, question, entry.windows[0])
@@ -65,7 +69,11 @@ def _probes(checkpoint: Checkpoint, ours: Tokenizer, theirs: Any) -> list[Probe]
 def _require_same_inputs(checkpoint: Checkpoint, tokenizer: Any, question: Question, window: Window) -> None:
     """The parity check starts from text: transformers' results count only for the inputs that its tokenizer gives."""
     card, length = checkpoint.card, len(window.ids)
-    given = tokenizer(*Template.parse(card.template).fill(question.text.strip(), question.context), verbose=False)
+    texts = Template.parse(card.template).fill(question.text.strip(), question.context)
+    if card.decoder_only and tokenizer.chat_template:
+        given = tokenizer(render_chat(tokenizer, texts[0]), add_special_tokens=False, verbose=False)
+    else:
+        given = tokenizer(*texts, verbose=False)
     inputs = {"token ids": (given["input_ids"], window.ids.tolist())}
     if get_family(card.family).takes_segments(checkpoint.config):
         segments = [int(position >= window.first_segment) for position in range(length)]

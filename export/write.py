@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
+
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.folder import (
     GRAPH_VERSIONS,
@@ -18,34 +20,23 @@ from ..engine.artifacts.folder import (
 )
 from ..engine.backends.gpu.cpu_emulation import emulated_backend
 from ..engine.backends.kernels import require_kernels
-from ..engine.backends.onnx_cpu import OnnxCpuBackend, open_session
+from ..engine.backends.onnx_cpu import cpu_backend, open_session
 from ..engine.backends.protocol import Backend
 from ..engine.families import get_family
 from ..engine.kinds.probes import check_probes
-from ..engine.runtime.environment import installed
 from ..engine.types import Precision, Target
 from ..engine.utils import hardware
-from ..engine.utils.errors import InputError
-from ..engine.utils.storage import file_hash, read_document, write_document
+from ..engine.utils.storage import file_hash, folder_hashes, read_document, write_document
 from .layers.weights import Weights
 from .quantization.calibration import write_int8_graphs, write_int8_kernel_graphs
 from .quantization.linear import Int16Linears
 from .quantization.thresholds import int16_thresholds
+from .support import require_exportable
 from .targets import save_graphs
 from .targets.cpu import CpuGraphs
 from .targets.gpu import GpuGraphs
 from .targets.gpu_attention import attention_form
 from .targets.kernels import KernelGraphs
-
-
-def require_exportable(card: Card, target: Target, precision: Precision) -> None:
-    if get_family(card.family).builds(card.kind):
-        return
-    traced = f"{card.source} is a {card.family} model, which qaeval exports through Optimum"
-    if (target, precision) != ("cpu", "fp32"):
-        raise InputError(f"{traced}, for the CPU in fp32 only. On a GPU, run it with --backend torch.")
-    if not installed("optimum-onnx"):
-        raise InputError(f"{traced}. Install the optimum extra: pip install '.[optimum]' in qaeval's folder.")
 
 
 def write_graphs(source: Path, card: Card, target: Target, precision: Precision, out: Path) -> Graphs:
@@ -60,7 +51,7 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
         from .targets.traced import write_traced_graph
 
         write_traced_graph(source, card, out / SPAN_GRAPH)
-        return _describe(out, target, precision, check(OnnxCpuBackend([out / SPAN_GRAPH], card, streams=1)))
+        return describe_graphs(out, target, precision, check(cpu_backend([out / SPAN_GRAPH], card, streams=1)))
     model, weights = family.architecture(stored_config(source)), Weights(source / WEIGHTS_FILE)
 
     def write_for_gpu(written: Precision, folder: Path) -> tuple[list[Path], MemoryProfile]:
@@ -69,7 +60,7 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
 
     geometry = calibration = None
     if target == "cpu":
-        parity = check(OnnxCpuBackend(save_graphs(CpuGraphs(card, model, weights), card, out), card, streams=1))
+        parity = check(cpu_backend(save_graphs(CpuGraphs(card, model, weights), card, out), card, streams=1))
         if precision == "int8":
             calibration = write_int8_graphs(source, card, model, weights, out)
     elif precision == "fp32":
@@ -81,7 +72,7 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
             files, geometry = write_for_gpu("fp32", Path(twin))
             parity = check(emulated_backend(files, card, geometry))
         geometry = write_for_gpu(precision, out)[1]
-    return _describe(out, target, precision, parity, geometry, calibration)
+    return describe_graphs(out, target, precision, parity, geometry, calibration)
 
 
 def write_kernel_graphs(source: Path, card: Card, out: Path, int16: Path | None = None) -> Graphs:
@@ -90,14 +81,30 @@ def write_kernel_graphs(source: Path, card: Card, out: Path, int16: Path | None 
     library = require_kernels("int8" if int16 else "int16").library
     if int16:
         calibration = write_int8_kernel_graphs(source, card, model, weights, int16, out, library)
-        return _describe(out, "cpu", "int8", read_document(int16 / GRAPHS_FILE, Graphs).parity, None, calibration)
+        return describe_graphs(out, "cpu", "int8", read_document(int16 / GRAPHS_FILE, Graphs).parity, None, calibration)
     files = save_graphs(KernelGraphs(card, model, weights, lambda name: Int16Linears()), card, out)
-    backend = OnnxCpuBackend(files, card, hardware.cores(), session=partial(open_session, library=library))
+    backend = cpu_backend(files, card, hardware.cores(), session=partial(open_session, library=library))
     parity = check_probes(backend, card, source, "int16", "The int16 form")
-    return _describe(out, "cpu", "int16", parity, None, int16_thresholds(parity))
+    return describe_graphs(out, "cpu", "int16", parity, None, int16_thresholds(parity))
 
 
-def _describe(
+def write_slim_stages(source: Path, card: Card, precision: Precision) -> Graphs:
+    """Into subfolders of `source`: the graphs in int16 or int8, and those that settle their close calls."""
+    stages: tuple[Precision, ...] = (precision, "int16" if precision == "int8" else "fp32")
+    for name in stages:
+        (source / name).mkdir()
+    first = write_kernel_graphs(source, card, source / "int16")
+    if precision == "int8":
+        first = write_kernel_graphs(source, card, source / "int8", source / "int16")
+    else:
+        write_graphs(source, card, "cpu", "fp32", source / "fp32")
+    files = {f"{name}/{file}": digest for name in stages for file, digest in folder_hashes(source / name).items()}
+    graphs = msgspec.structs.replace(first, files=files, stages=stages)
+    write_document(source / GRAPHS_FILE, graphs)
+    return graphs
+
+
+def describe_graphs(
     out: Path,
     target: Target,
     precision: Precision,

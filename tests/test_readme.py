@@ -18,23 +18,61 @@ from support.forms import delimited, flat, grid, parquet, workbook
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 
 
-def commands(page):
-    """The qaeval commands of each of a page's shell blocks."""
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    lines = ([shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines()] for block in blocks)
-    return [found for block in lines if (found := [words[1:] for words in block if words[:1] == ["qaeval"]])]
+def block_commands(block):
+    """The arguments of each qaeval command in a shell block."""
+    lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines())
+    return [words[1:] for words in lines if words[:1] == ["qaeval"]]
 
 
-def test_the_readmes_first_commands_work_from_an_empty_folder(qaeval, shared_exports, tmp_path, monkeypatch):
+@pytest.fixture
+def follow(qaeval, shared_exports, tmp_path, monkeypatch, capsys):
+    """Runs the shell and Python blocks of a text in their order, as in a clone. Gives all that they print."""
     monkeypatch.chdir(tmp_path)
-    for arguments in commands(ROOT / "README.md")[0]:
-        qaeval(*arguments)
-    assert {"baseline.json", "report.html"} <= {path.name for path in tmp_path.iterdir()}
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+
+    def run(text):
+        printed, names = "", {}
+        for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+            if language == "python":
+                exec(block, names)
+                printed += capsys.readouterr().out
+            else:
+                printed += "".join(qaeval(*arguments).out for arguments in block_commands(block))
+        return printed
+
+    return run
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_readme_reaches_a_decision_by_commands_and_in_python(follow, tmp_path):
+    assert follow((ROOT / "README.md").read_text().partition("\n## ")[0]).count("\nChoose ") == 2
+    assert "<h1>Choose " in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("guide", "ending"),
+    [
+        ("choosing", "area = billing"),
+        ("threshold", "\nNo answer\n"),
+        ("retriever", "Choose "),
+        ("ci", "Passed"),
+        ("shipping", "\nLyon\n"),
+    ],
+)
+def test_each_guide_runs_from_top_to_bottom(follow, guide, ending):
+    assert ending in follow((ROOT / f"docs/guides/{guide}.md").read_text())
+
+
+@pytest.mark.slow
+def test_the_small_study_earns_its_recommendation(follow):
+    printed = follow("```sh\nqaeval study small\n```")
+    assert "Choose tinyroberta.\n" in printed
+    assert "in training" not in printed
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)
 def test_every_command_of_the_manual_parses_and_every_link_leads_somewhere(page):
-    for name, *arguments in (words for block in commands(page) for words in block):
+    for name, *arguments in block_commands("".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))):
         typer.main.get_command(app).commands[name].make_context(name, arguments)
     for file, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", page.read_text())):
         target = page.parent / file if file else page

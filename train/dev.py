@@ -8,8 +8,8 @@ import torch
 
 from ..engine.backends.gpu.backend import IN_FLIGHT
 from ..engine.backends.protocol import Backend
-from ..engine.backends.pytorch.cpu import TorchCpuBackend
-from ..engine.backends.pytorch.gpu import open_torch_backend
+from ..engine.backends.pytorch.cpu import transformers_backend
+from ..engine.backends.pytorch.gpu import has_own_layers, open_torch_backend
 from ..engine.backends.pytorch.modules import ReaderModule
 from ..engine.data.sets import QuestionSet
 from ..engine.runtime.pipeline import Pipeline
@@ -25,10 +25,10 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     backend: Backend
     if device.on_gpu:
         module.zero_grad()
-        weights = module if module.family.has_torch_layers(module.card.kind) else copy.deepcopy(module)  # another family's are changed in place
+        weights = module if has_own_layers(module) else copy.deepcopy(module)
         backend = open_torch_backend(weights, str(accelerator.device), device.precision, settings.length, IN_FLIGHT)
     else:
-        backend = TorchCpuBackend(module)
+        backend = transformers_backend(module)
     means = []
     pipeline = Pipeline.on(backend, module.card, text, settings)
     for source in sets:

@@ -41,13 +41,13 @@ class TrainDevice:
 
     def fit(self, module: ReaderModule, checkpointing: bool) -> tuple[int, bool]:
         """Tokens in a micro-batch, and whether to recompute activations: as asked, or where one input would not fit."""
-        weights = sum(parameter.numel() for parameter in module.parameters())
-        room = 0.7 * (self.free_memory() - 16 * weights)  # the weights, their gradients and Adam's two averages
+        # A weight that learns also has its gradient and Adam's two averages.
+        room = 0.7 * (self.free_memory() - sum(p.numel() * (16 if p.requires_grad else 4) for p in module.parameters()))
         # An upper estimate: a token keeps a few copies of each product's output, and each attention's scores.
         widths = [
             layer.out_features
             for name, layer in module.named_modules()
-            if isinstance(layer, torch.nn.Linear) and "lm_head" not in name
+            if isinstance(layer, torch.nn.Linear) and "lm_head" not in name and "lora_" not in name
         ]
         per_token = 12 * sum(widths) + 2 * len(widths) * module.heads * LENGTH
         checkpointing = checkpointing or room < per_token * LENGTH

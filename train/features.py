@@ -11,9 +11,9 @@ import numpy as np
 from ..engine.artifacts.card import Card
 from ..engine.kinds import kind_of
 from ..engine.runtime.shards import cut_shards
+from ..engine.text.prompts import cutter_for
 from ..engine.text.settings import AnswerOptions, Settings
 from ..engine.text.tokenizer import Tokenizer
-from ..engine.text.windows import WindowCutter
 from ..engine.types import Window
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log, progress_bar
@@ -64,13 +64,14 @@ class Features:
 
 
 def training_settings(card: Card) -> Settings:
-    return kind_of(card).resolve(AnswerOptions(min(LENGTH, card.max_length)), card)
+    return kind_of(card).resolve(AnswerOptions(min(LENGTH, kind_of(card).longest_input(card))), card)
 
 
 def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: Path) -> Features:
     settings = training_settings(card)
     tokenizer, spec = Tokenizer.of(loaded_tokenizer), loaded_tokenizer.backend_tokenizer.to_str()
-    shaping = settings.identity, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
+    shaping: tuple[object, ...] = settings.identity, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
+    shaping += (tokenizer.chat,) * card.decoder_only
     path = cache / "features" / fingerprint(_VERSION, examples.fingerprint, *shaping)
     with cache_lock(path):
         if not is_intact(path, "summary.json", _Summary):
@@ -87,7 +88,7 @@ def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: 
 
 
 def _write(examples: Examples, card: Card, text: Tokenizer, settings: Settings, folder: Path) -> None:
-    cutter, labeller = WindowCutter(text, settings), labeller_for(card, text)
+    cutter, labeller = cutter_for(card, text, settings), labeller_for(card, text)
     index, number = array("i"), 0
     with (folder / "tokens.bin").open("wb") as file, progress_bar("Tokenizing", len(examples.inputs)) as bar:
         for shard in cut_shards(examples.questions()):

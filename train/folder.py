@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ..engine.artifacts.card import CARD_FILE
+from ..engine.artifacts.checkpoint import ADAPTER_CONFIG_FILE
 from ..engine.artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
 from ..engine.utils.errors import InputError
 from ..engine.utils.progress import log
@@ -29,6 +30,7 @@ METRICS_FILE = "metrics.csv"
 POSITION_FILE = "position.json"
 METRICS = ("update", "epoch", "loss", "lr", "gradient_norm", "seconds", "dev_f1")
 
+_MODEL_FILES, _ADAPTER_FILES = (WEIGHTS_FILE, CONFIG_FILE), ("adapter_model.safetensors", ADAPTER_CONFIG_FILE)
 _UNFINISHED = "unfinished"
 _START_OVER = "Restore it, or give --fresh to train again."
 
@@ -126,6 +128,8 @@ class TrainingFolder:
     def finish(self, kept: Path, leaving_out: Collection[str]) -> None:
         self.position_in(kept)
         files = {name: digest for name, digest in folder_hashes(kept).items() if name not in leaving_out}
+        for name in set(_MODEL_FILES + _ADAPTER_FILES) - set(files):  # of a training that --fresh has replaced
+            (self.path / name).unlink(missing_ok=True)
         for name in files:
             with (kept / name).open("rb") as source, atomic_write(self.path / name) as copy:
                 shutil.copyfileobj(source, copy)
@@ -141,8 +145,7 @@ def _update_of(row: str) -> int:
 
 def _require_whole(checkpoint: Path, hashes: dict[str, str], fix: str) -> None:
     """The first release kept no checksums, so of its checkpoints only a missing file is noticed here."""
-    lacking = (
-        f"{name} is missing" for name in (WEIGHTS_FILE, CONFIG_FILE, CARD_FILE) if not (checkpoint / name).exists()
-    )
+    needed = *(_ADAPTER_FILES if ADAPTER_CONFIG_FILE in hashes else _MODEL_FILES), CARD_FILE
+    lacking = (f"{name} is missing" for name in needed if not (checkpoint / name).exists())
     if fault := damaged_file(checkpoint, hashes) or next(lacking, None):
         raise InputError(f"The checkpoint in {checkpoint} is damaged: {fault}. {fix}")

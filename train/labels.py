@@ -46,16 +46,18 @@ class Labeller(ABC):
 class TextLabeller(Labeller):
     def _labelled(self, question: Question, prepared: Prepared) -> list[tuple[Window, list[int]]]:
         """Of several gold answers, the first that the context spells out. With none, it learns to write nothing."""
+        if not self._card.end_tokens:
+            raise InputError(f"{self._card.source} has no end token to learn. Set eos_token_id in its config.json.")
         if question.unanswerable:
             return [(prepared.windows[0], [self._card.end_tokens[0]])]
         in_context = [normalise(question.context[start:end]) for start, end in question.spans]
         answer = next((a for a in question.answers if normalise(a) in in_context), question.answers[0]).strip()
-        tokens = self._tokenizer.ids([" " + answer])[
-            0
-        ]  # after a space, BART's tokens are the ones that the context has
+        # After a space, BART's tokens are the ones that the context has. A chat's turn starts with none.
+        (tokens,) = self._tokenizer.ids([answer if self._tokenizer.chat else " " + answer])
         self.counts["inexact"] += self._tokenizer.decode(tokens) != answer
         self.counts["answer_cut"] += len(tokens) > MAX_GENERATED_TOKENS
-        return [(prepared.windows[0], [*tokens, self._card.end_tokens[0]][:MAX_GENERATED_TOKENS])]
+        room = self._card.max_length - len(prepared.windows[0].ids) if self._card.decoder_only else MAX_GENERATED_TOKENS
+        return [(prepared.windows[0], [*tokens, self._card.end_tokens[0]][: min(room, MAX_GENERATED_TOKENS)])]
 
 
 class SpanLabeller(Labeller):

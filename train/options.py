@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from ..engine.artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, SEED
 from ..engine.data.request import DataRequest, data_option
 from ..engine.text.settings import template_option
@@ -15,10 +17,16 @@ from ..engine.utils.errors import InputError
 from ..engine.utils.options import OutputOptions, as_text, option
 from .recipe import Keep, Recipe
 
+_MAX_RANK = 1024
+
 
 def backbone_option() -> Any:
     return option(
-        None, "Another pretrained model of the preset's family.", "ID_OR_DIR", parse=as_text, location="model"
+        None,
+        "The pretrained model to start from. With a preset, one of its family.",
+        "ID_OR_DIR",
+        parse=as_text,
+        location="model",
     )
 
 
@@ -40,6 +48,7 @@ class TrainOptions(OutputOptions, DataRequest):
     batch_size: int = option(
         BATCH_SIZE, "Inputs in one update, over all devices. It needs no more memory when larger.", "N"
     )
+    lora: int | None = option(None, "Train only a LoRA adapter of this rank, and save it as PEFT does.", "RANK")
     seed: int = option(SEED, "Fixes the new head, the order and dropout.", "N")
     template: str | None = template_option()
     keep: Keep = option("best", "The epoch with the best dev F1, or the last.")
@@ -52,6 +61,8 @@ class TrainOptions(OutputOptions, DataRequest):
         for flag, value in (("--epochs", self.epochs), ("--batch-size", self.batch_size), ("--lr", self.lr)):
             if not 0 < value < math.inf:
                 raise InputError(f"{flag} {value} trains nothing. Give a number above 0.")
+        if self.lora is not None and not 1 <= self.lora <= _MAX_RANK:
+            raise InputError(f"--lora {self.lora} is out of range. Give a rank from 1 to {_MAX_RANK}, such as 16.")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed {self.seed} is out of range. Give a number from 0 to {2**32 - 1}.")
         if self.backbone and self.start_from:
@@ -61,7 +72,7 @@ class TrainOptions(OutputOptions, DataRequest):
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.epochs, self.lr, self.batch_size, self.seed, self.keep)
+        return Recipe(self.epochs, self.lr, self.batch_size, self.seed, self.keep, self.lora or msgspec.UNSET)
 
     @property
     def dev_request(self) -> DataRequest:

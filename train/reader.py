@@ -1,5 +1,6 @@
 """Checks a training request, and runs it in its folder."""
 
+import dataclasses
 import logging
 import os
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ import numpy as np
 from ..engine.artifacts.card import CARD_FILE, Training
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.presets import get_preset
-from ..engine.artifacts.seen import Seen
+from ..engine.artifacts.seen import SEEN_FILE, Seen
 from ..engine.data.sets import QuestionSet, load_data
 from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
@@ -58,7 +59,7 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
         "settings": fingerprint(recipe),
     }
     path = options.out or workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
-    if start.folder.resolve().is_relative_to(path.resolve()):
+    if any(folder.resolve().is_relative_to(path.resolve()) for folder in start.folders):
         raise InputError(f"--out {path} holds the checkpoint that this training starts from. Give another folder.")
     folder, main = TrainingFolder(path, fingerprints), train_device.accelerator.is_main_process
     with ExitStack() as stack:
@@ -82,7 +83,7 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
                 **msgspec.structs.asdict(recipe),
             )
             choosing = [source.inputs for source in dev_sets if recipe.keep == "best" and recipe.epochs > 1]
-            seen = Seen.load(start.folder).adding([examples.inputs], choosing)
+            seen = Seen.load(start.folder_with(SEEN_FILE)).adding([examples.inputs], choosing)
             plan = TrainingSetup(
                 start, tokenizer, features, dev_sets, recipe, record, seen, options.gradient_checkpointing
             )
@@ -95,8 +96,8 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
 def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, weights: bool = True) -> Checkpoint:
     """The weights to start from, under the card of the reader that they will become."""
     backbone, start_from, template = options.backbone, options.start_from, options.template
-    if not (preset or (start_from and options.name)):
-        raise InputError("Give --reader PRESET, or --from CHECKPOINT with --name NAME.")
+    if not (preset or ((start_from or backbone) and options.name)):
+        raise InputError("Give --reader PRESET. Or give --name NAME, with --backbone MODEL or --from CHECKPOINT.")
     name = require_name("--name", options.name or preset or "")
     wanted = get_preset(preset) if preset else None
     source = workspace.trained().get(str(start_from), start_from)
@@ -105,7 +106,7 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
         if start:
             log.info("%s is an %s reader, so it serves as a backbone.", start_from, start.card.kind)
         start = find_backbone(preset, source or backbone, weights)
-    assert start
+    start = start or find_backbone(None, backbone, weights)
     if not (start.folder / CARD_FILE).exists():
         template = template or kind_of(start.card).trained_template
     card = msgspec.structs.replace(
@@ -115,7 +116,7 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
         untrained=False,
         template=template or start.card.template,
     )
-    return Checkpoint(start.folder, start.config, card, start.new_head)
+    return dataclasses.replace(start, card=card)
 
 
 def _check_dev(dev: list[QuestionSet], examples: Examples) -> None:

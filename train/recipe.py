@@ -20,6 +20,7 @@ class Recipe(msgspec.Struct, frozen=True):
     batch_size: int  # model inputs in one update, over all processes
     seed: int
     keep: Keep
+    lora: int | msgspec.UnsetType = msgspec.UNSET  # the rank. Unset, it stays out of fingerprints.
 
     def rate_at(self, update: int, updates: int) -> float:
         """The learning rate of `update`, counted from 0: a linear rise, then a linear fall. It is never 0."""

@@ -30,7 +30,7 @@ class TrainStep:
         self._halvings = 0
         if self.checkpointing:
             module.model.gradient_checkpointing_enable({"use_reentrant": False})
-        parameters = list(module.to(self._accelerator.device).parameters())
+        parameters = [p for p in module.to(self._accelerator.device).parameters() if p.requires_grad]
         groups = [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms

@@ -12,10 +12,7 @@ import torch
 from ..engine.artifacts.card import Training
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.seen import Seen
-from ..engine.backends.pytorch.weights import save_module
 from ..engine.data.sets import QuestionSet
-from ..engine.kinds import kind_of
-from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.text.tokenizer import Tokenizer
 from ..engine.utils.errors import NotFiniteError, RunError
 from ..engine.utils.progress import Bar, log, progress_bar
@@ -27,6 +24,7 @@ from .features import Features
 from .folder import POSITION_FILE, Position, TrainingFolder
 from .recipe import Recipe
 from .step import OPTIMISER_FILE, TrainStep
+from .weights import FullWeights, LoraWeights
 
 SECONDS_BETWEEN_CHECKPOINTS = 600
 _FEW_UPDATES = 100
@@ -52,8 +50,8 @@ class Trainer:
         self._total = self._per_epoch * plan.recipe.epochs
         saved = folder.last_saved()
         self._position = folder.position_in(saved) if saved else Position()
-        module = kind_of(plan.start.card).load_module(find_checkpoint(saved) if saved else plan.start, plan.recipe.seed)
-        self._step = TrainStep(module, plan.features, device, plan.checkpointing)
+        self._weights = (LoraWeights if plan.recipe.lora else FullWeights)(plan.start, saved, plan.recipe)
+        self._step = TrainStep(self._weights.module, plan.features, device, plan.checkpointing)
         if saved:
             self._step.load_optimiser(saved)
             log.info("Resuming %s after update %d.", folder.path, self._position.updates)
@@ -108,7 +106,7 @@ class Trainer:
     def _score_dev(self, epoch: int) -> float:
         text = Tokenizer.of(self._plan.tokenizer)
         try:
-            f1 = dev_f1(self._step.module, text, self._plan.dev, self._device)
+            f1 = dev_f1(self._weights.plain(), text, self._plan.dev, self._device)
         except NotFiniteError as error:
             raise self._diverged("the scores on the dev data are not finite") from error
         log.info("Epoch %d: dev F1 %.2f", epoch, f1)
@@ -127,7 +125,7 @@ class Trainer:
         )
         module.card = msgspec.structs.replace(self._plan.start.card, training=record)
         with self._folder.saving(updates) as scratch:
-            save_module(module, self._plan.tokenizer, scratch)
+            self._weights.save(self._plan.tokenizer, scratch)
             self._plan.seen.save(scratch)
             self._step.save_optimiser(scratch)
             write_document(

@@ -144,8 +144,9 @@ class Outline:
         defaults = {o.name: o.default for o in RunOptions.declared() if o.name in kind.foreign_options}
         lengths: dict[int, Length] = {}
         for given in entry.runs:
-            length, cap = given.length, given.max_answer_tokens
-            tokens = card.max_length if length == "full" else min(length, card.max_length)
+            length, cap = given.length or kind.default_length, given.max_answer_tokens
+            longest = kind.longest_input(card, cap)
+            tokens = longest if length == "full" else min(length, longest)
             if lengths.setdefault(tokens, length) != length:
                 self.remarks.append(
                     f"{stem} takes {tokens:,} tokens at most, so {lengths[tokens]} and {length} are one run."
@@ -153,6 +154,7 @@ class Outline:
                 continue
             label = f"{length}" + f"-answers-{cap}" * bool(cap) + f"-{given.precision}" * bool(given.precision)
             label += f"-passages-{given.passages}" * bool(given.passages)
-            options = dataclasses.replace(given, out=given.out and given.out / f"{card.name}-{label}", **defaults)
+            out = given.out and given.out / f"{card.name}-{label}"
+            options = dataclasses.replace(given, length=length, out=out, **defaults)
             kind.settings(options, card, tokens)
             yield RunSpec(label, options, runtime, tokens, entry.json)

@@ -20,7 +20,7 @@ from ...engine.utils.storage import (
 from ...engine.utils.workspace import Workspace
 from ...train.reader import run_training
 from ..evaluation import run_readers
-from ..exporting import cached_export
+from ..exporting import export_for_run
 from ..readers import Model, find_reader
 from ..run import Run
 from .estimate import Cost, Estimator
@@ -132,7 +132,7 @@ class Schedule:
 
     def _export(self, model: ModelSpec, trained: Path | None) -> Path:
         if source := trained or model.checkpoint:
-            return cached_export(self._workspace, find_checkpoint(source, model.card.name), "cpu", "fp32").path
+            return export_for_run(self._workspace, find_checkpoint(source, model.card.name)).path
         return find_reader(self._workspace, model.reader or "").export().path
 
     def _run(self, spec: RunSpec, reader: Path | None) -> Path:

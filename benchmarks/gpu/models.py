@@ -11,20 +11,25 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.artifacts.presets import get_preset
-from qaeval.engine.kinds.checkpoints import find_backbone
+from qaeval.engine.kinds.checkpoints import find_backbone, find_checkpoint
 from qaeval.engine.utils.storage import atomic_folder
 from qaeval.export.reader import write_reader
 
 from .data import words
 from .setup import Setup
 
-_VOCABULARY = {"bart": 50_265, "t5": 32_128}
+_VOCABULARY = {"bart": 50_265, "t5": 32_128, "llama": 49_152}
 TINY_VOCABULARY = 1_000
 
 
 def _config(family: str, tiny: bool) -> Any:
     """Tiny heads have the real size, so that a GPU takes the same kernels for them."""
     vocabulary = TINY_VOCABULARY if tiny else _VOCABULARY[family]
+    if family == "llama":  # SmolLM2-360M's sizes
+        heads, groups, layers, feed = (4, 2, 2, 128) if tiny else (15, 5, 32, 2560)
+        sizes = {"hidden_size": 64 * heads, "num_hidden_layers": layers, "intermediate_size": feed}
+        sizes |= {"num_attention_heads": heads, "num_key_value_heads": groups, "max_position_embeddings": 2048}
+        return transformers.LlamaConfig(vocab_size=vocabulary, initializer_range=0.05 if tiny else 0.02, **sizes)
     if family == "t5":
         hidden, layers, feed = (128, 2, 128) if tiny else (768, 12, 3072)
         sizes = {"d_model": hidden, "num_layers": layers, "num_heads": hidden // 64, "d_ff": feed}
@@ -67,7 +72,8 @@ def backbone(setup: Setup, family: str, tiny: bool) -> Path:
     folder = setup.scratch / f"{'tiny' if tiny else 'large'}-{family}"
     if not folder.exists():
         torch.manual_seed(0)
-        model = transformers.AutoModelForSeq2SeqLM.from_config(_config(family, tiny))
+        auto = transformers.AutoModelForCausalLM if family == "llama" else transformers.AutoModelForSeq2SeqLM
+        model = auto.from_config(_config(family, tiny))
         with torch.no_grad():
             if family == "t5":  # as it starts, a random T5 only repeats the token that it was given
                 model.shared.weight *= 0.3
@@ -81,7 +87,10 @@ def backbone(setup: Setup, family: str, tiny: bool) -> Path:
 
 
 def random_reader(setup: Setup, preset: str, tiny: bool) -> ReaderFolder:
+    """`llama_d_gen` stands for a decoder-only reader, which has no preset."""
     folder = setup.scratch / ("tiny" if tiny else "large") / preset
     if folder.exists():
         return ReaderFolder.open(folder)
+    if preset == "llama_d_gen":
+        return write_reader(find_checkpoint(backbone(setup, "llama", tiny), preset), folder, "cpu", "fp32")
     return write_reader(find_backbone(preset, backbone(setup, get_preset(preset).family, tiny)), folder, "cpu", "fp32")

@@ -18,7 +18,7 @@ from qaeval.engine.backends.choice import choose_runtime, find_gpu
 from qaeval.engine.backends.gpu.backend import IN_FLIGHT
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.protocol import Backend
-from qaeval.engine.backends.pytorch.cpu import TorchCpuBackend
+from qaeval.engine.backends.pytorch.cpu import transformers_backend
 from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.backends.registry import BACKENDS, BackendName
 from qaeval.engine.families import get_family
@@ -33,7 +33,7 @@ from .setup import Result, Setup, attempted
 
 # The root of the mean square error, over the standard deviation of transformers' scores.
 TOLERANCES: dict[FloatPrecision, float] = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.2}
-_PRESETS = ("bart_e_ext", "t5_ed_ext", "t5_ed_gen", "bart_ed_gen", "bart_ed_ext", "t5_e_ext")
+_PRESETS = ("bart_e_ext", "t5_ed_ext", "t5_ed_gen", "llama_d_gen", "bart_ed_gen", "bart_ed_ext", "t5_e_ext")
 _LENGTH = 256
 
 
@@ -42,7 +42,7 @@ def expected_results(reader: ReaderFolder) -> list[Probe]:
     random, kind = np.random.default_rng(0), kind_of(reader.card)
     lengths = np.geomspace(8, _LENGTH, 24).astype(int).tolist()
     probes = [Probe(random.integers(4, TINY_VOCABULARY, n).tolist(), (2, n - 1, 2)) for n in lengths]
-    return run_probes(TorchCpuBackend(kind.load_module(reader.checkpoint)), reader.card, probes)
+    return run_probes(transformers_backend(kind.load_module(reader.checkpoint)), reader.card, probes)
 
 
 def relative_error(backend: Backend, reader: ReaderFolder, expected: list[Probe]) -> float:
@@ -95,7 +95,7 @@ def _check(
 
 def against_the_cpu(setup: Setup) -> Iterator[Result]:
     """TensorRT comes last, since its builds take longest."""
-    readers = [random_reader(setup, preset, tiny=True) for preset in _PRESETS[: 3 if setup.quick else None]]
+    readers = [random_reader(setup, preset, tiny=True) for preset in _PRESETS[: 4 if setup.quick else None]]
     expected = list(map(expected_results, readers))
     for name in reversed(setup.backends() if setup.on_gpu else list(setup.problems)):
         for reader, results in zip(readers, expected, strict=True):

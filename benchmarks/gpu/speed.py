@@ -1,4 +1,4 @@
-"""bart_e_ext and t5_ed_gen at their real sizes, beside batched transformers in the same precision."""
+"""A reader of each kind at its real size, beside batched transformers in the same precision."""
 
 import gc
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from qaeval.engine.types import Precision
 
 from ..common import timed
 from ..plain import plain_reader
+from ..plain_chat import PlainChatReader
 from .data import pairs, question_files
 from .models import backbone, random_reader
 from .setup import Result, Setup, attempted
@@ -29,8 +30,9 @@ LENGTH = 1024
 ANSWER_OPTIONS: dict[str, dict[str, Any]] = {
     "bart_e_ext": {},
     "t5_ed_gen": {"max_answer_tokens": 6, "template": PUBLIC_TEMPLATE},
+    "llama_d_gen": {"max_answer_tokens": 6},
 }
-_PEER_BATCH_SIZES = {"bart_e_ext": (32, 128), "t5_ed_gen": (64, 256)}
+_PEER_BATCH_SIZES = {"bart_e_ext": (32, 128), "t5_ed_gen": (64, 256), "llama_d_gen": (32, 128)}
 _PEER_TRIAL = 1024  # questions
 
 
@@ -57,8 +59,8 @@ def default_precision(setup: Setup, reader: ReaderFolder) -> Precision:
 
 def _time_qaeval(reader: ReaderFolder, files: list[Path], **options: Any) -> Result:
     """`seconds` runs from reading the files to the last record written. `command_seconds` adds loading."""
-    options |= ANSWER_OPTIONS[reader.card.name]
-    run, command = timed(lambda: qaeval.evaluate(reader.path, files, length=LENGTH, fresh=True, **options))
+    options |= ANSWER_OPTIONS[reader.card.name] | {"length": "full" if reader.card.decoder_only else LENGTH}
+    run, command = timed(lambda: qaeval.evaluate(reader.path, files, fresh=True, **options))
     sets = run.results["sets"].values()
     questions, seconds = (sum(entry[key] for entry in sets) for key in ("questions", "seconds"))
     figures = {"questions": questions, "seconds": seconds, "questions_per_s": questions / seconds}
@@ -72,15 +74,22 @@ def _time_transformers(setup: Setup, reader: ReaderFolder, file: Path, precision
     torch.backends.cuda.enable_cudnn_sdp(True)  # its default, which qaeval has turned off in this process
     preset, folder, asked = reader.card.name, backbone(setup, reader.card.family, setup.quick), pairs(file)
     cap = ANSWER_OPTIONS[preset].get("max_answer_tokens")
-    peer = plain_reader(str(folder), bool(cap), length=LENGTH, model=None if cap else _BartEncoderSpans(folder).eval())
+    peer: Any
+    if reader.card.decoder_only:
+        peer = PlainChatReader(str(folder), reader.card.template)
+    else:
+        peer = plain_reader(
+            str(folder), bool(cap), length=LENGTH, model=None if cap else _BartEncoderSpans(folder).eval()
+        )
     peer.model.to(setup.device, getattr(torch, DTYPES[precision].name))
     peer.cap = cap or peer.cap
 
     def seconds(count: int, setting: tuple[int, int]) -> float:
-        peer.answer(asked[:count], *setting)
-        return timed(peer.answer, asked[:count], *setting)[1]
+        arguments = asked[:count], *setting[: 1 if reader.card.decoder_only else 2]
+        peer.answer(*arguments)
+        return timed(peer.answer, *arguments)[1]
 
-    settings = product(_PEER_BATCH_SIZES[preset], (1, 2))
+    settings = product(_PEER_BATCH_SIZES[preset], (1,) if reader.card.decoder_only else (1, 2))
     batch_size, streams = min(settings, key=partial(seconds, 2 if setup.quick else _PEER_TRIAL))
     taken = seconds(len(asked), (batch_size, streams))
     figures = {"questions": len(asked), "seconds": taken, "questions_per_s": len(asked) / taken}
@@ -92,7 +101,7 @@ def _measure(preset: str, setup: Setup) -> Iterator[Result]:
     precision, rates = default_precision(setup, reader), {}
     for backend in setup.backends():
         options = {"backend": backend, "precision": precision}
-        for name, files in (("mixed", [mixed]), ("12 sets", sets)):
+        for name, files in (("mixed", [mixed]), ("12 sets", sets))[: 1 if reader.card.decoder_only else 2]:
             work = partial(_time_qaeval, reader, files, device=setup.device, **options)
             yield (result := attempted({"tool": "qaeval", "data": name} | options, work))
             if name == "mixed" and "error" not in result:
@@ -103,3 +112,4 @@ def _measure(preset: str, setup: Setup) -> Iterator[Result]:
 
 
 spans, generation = partial(_measure, "bart_e_ext"), partial(_measure, "t5_ed_gen")
+decoder_only = partial(_measure, "llama_d_gen")

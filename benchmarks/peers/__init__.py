@@ -26,6 +26,8 @@ class Job:
     streams: int  # batches at once
     threads: int  # of each stream
     one_by_one: bool = False  # each question comes in a call of its own
+    template: str = ""  # of a decoder-only model's message
+    slots: int = 1  # the batch size, for a server that must know it when it starts
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def require_runnable(who: Peer, generative: bool, device: str) -> None:
 @cache
 def identity(tool: str) -> str:
     """Of all that can change a tool's answers or best settings: its packages, and the code here that drives it."""
-    drivers = ("benchmarks/plain.py", f"benchmarks/peers/on_{tool}.py")
+    drivers = ("benchmarks/plain*.py", f"benchmarks/peers/on_{tool}.py")
     patterns = (*drivers, *_QAEVAL_SOURCES) if tool == "qaeval" else drivers
     sources = [path for pattern in patterns for path in sorted(ROOT.glob(pattern))]
     packages = sorted(path.name for path in python_of(tool).parents[1].glob("lib/*/site-packages/*.dist-info"))

@@ -12,6 +12,8 @@ from .results import Setting
 from .tuning import climb, similar_lengths, usual_setting
 from .worker import Worker
 
+_UNPADDED_BATCH = 4
+
 
 def _default_setting(who: Peer) -> Setting | None:
     """qaeval, and the example scripts, keep their defaults."""
@@ -49,7 +51,14 @@ def _search(case: BenchmarkCase, who: Peer, worker: Worker, known: Setting | Non
         return trial().seconds[0]
 
     start = known or usual_setting(case.generative, case.device == "cpu")
-    best = climb(start, seconds, case.counts.trial, len(case.slices[0]), vary_streams=not known)
+
+    def whole_pass(setting: Setting) -> float:
+        return worker.answer(case.job(who, setting.streams), case.slices[0], setting.batch_size).seconds[0]
+
+    steps = climb(start, seconds, case.counts.trial, len(case.slices[0]), vary_streams=not known)
+    # A trial's questions have similar lengths, so it flatters a large batch, which pads more in a real pass.
+    flattered = case.device == "cpu" and steps[-1].batch_size > _UNPADDED_BATCH
+    best = min(steps, key=whole_pass) if flattered and len(steps) > 1 else steps[-1]
     print(f"  {who} is fastest with {best.streams} x {best.batch_size} (streams x batch)", file=sys.stderr)
     return best
 

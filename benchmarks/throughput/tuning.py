@@ -24,13 +24,15 @@ def similar_lengths(questions: Sequence[Question], count: int) -> list[Question]
 
 def climb(
     start: Setting, seconds: Callable[[Setting, int], float], fewest: int, most: int, vary_streams: bool
-) -> Setting:
-    """Double the batch size while that gains, or else halve it. Then halve the streams while that gains.
+) -> list[Setting]:
+    """Each setting that was the best so far.
+
+    Double the batch size while that gains, or else halve it. Then halve the streams while that gains.
 
     `seconds` times a setting on a number of questions. Two settings are compared on the same number, between `fewest`
     and `most`, and enough to give every stream of both a full batch.
     """
-    seconds, best = cache(seconds), start
+    seconds, best, steps = cache(seconds), start, [start]
 
     def follow(step: Callable[[Setting], Setting]) -> bool:
         nonlocal best
@@ -39,11 +41,11 @@ def climb(
             count = min(most, max(fewest, *(one.streams * one.batch_size for one in (best, tried))))
             if seconds(best, count) <= _GAIN * seconds(tried, count):
                 break
-            best = tried
+            steps.append(best := tried)
         return best != origin
 
     if not follow(lambda at: Setting(at.streams, at.batch_size * 2)):
         follow(lambda at: Setting(at.streams, at.batch_size // 2))
     if vary_streams:  # each stream that remains has twice the threads, and takes twice the batch
         follow(lambda at: Setting(at.streams // 2, at.batch_size * 2))
-    return best
+    return steps

@@ -16,12 +16,14 @@ def export(**options: Any) -> None:
         f"{card.name}{' (UNTRAINED)' * card.untrained}: {card.family} {card.kind}, "
         f"{folder.manifest.parameters / 1e6:,.0f} M parameters, up to {card.max_length:,} tokens, "
         f"for {graphs.target} in {graphs.precision}",
-        f"Parity with transformers in fp32: at most {parity.max_error:.1e} off on {parity.inputs} inputs "
-        f"({parity.tolerance} allowed)",
+        f"Parity with transformers in {'int16' if graphs.stages else 'fp32'}: at most {parity.max_error:.1e} off on "
+        f"{parity.inputs} inputs ({parity.tolerance} allowed)",
     )
-    if int8 := graphs.calibration:
+    if found := graphs.calibration:
         show(
-            f"int8 moves a margin by about {int8.error:.3f} on {int8.inputs} inputs, so answers with one under "
-            f"{int8.threshold:.2f} are checked again. To use it: qaeval run --precision int8"
+            f"{graphs.precision} moves a margin by about {found.error:.3f} on {found.inputs} inputs, so answers with "
+            f"one under {found.threshold:.2f} are checked again."
+            + " To use it: qaeval run --precision int8"
+            * (not folder.slim)
         )
-    show(f"Reader folder: {folder.path}")
+    show(f"Reader folder: {folder.path}" + ", which is slim and holds no checkpoint" * folder.slim)

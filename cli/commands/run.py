@@ -17,10 +17,16 @@ from ..output import show_json
 def run(
     reader: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME_OR_DIR", help="Repeat for several. Default: every exported reader."),
+        typer.Option(
+            metavar="NAME_OR_DIR",
+            help="An exported or trained reader. Repeat for several. Default: every exported one.",
+        ),
     ] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="ID_OR_DIR", help="A transformers checkpoint, on the Hub or in a folder.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID_OR_DIR", help="A model or a LoRA adapter, on the Hub or in a folder. Repeat for several."
+        ),
     ] = None,
     json: Json = False,
     **options: Any,
@@ -32,7 +38,7 @@ def run(
         results.append(finished.results)
         log.info("Run folder: %s", finished.path) if json else print(f"\n{finished}")
 
-    run_command(reader or (), checkpoint, options, show_run)
+    run_command(reader or (), checkpoint or (), options, show_run)
     if json:
         show_json(results[0] if len(results) == 1 else results)
     require_all(results[0]["missing_sets"])

@@ -15,6 +15,7 @@ from ..runs.finished import FinishedRun
 from ..runs.records import Record
 from ..runs.results import Results, SetResult, ratio
 from ..utils.errors import InputError
+from ..utils.storage import fingerprint
 from .differences import renamed_sets, require_one_language, scoring_facts
 from .slices import slices_of
 
@@ -27,6 +28,7 @@ class RunScores:
 
     run: FinishedRun
     label: str
+    rows: np.ndarray  # unlike the others, for each of its own records: which of the aligned questions it is
     f1: np.ndarray  # NaN where the run has no score
     em: np.ndarray
     cut: np.ndarray  # the context was cut short, or read through several windows
@@ -104,7 +106,7 @@ class AlignedRuns:
                     {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
                 ):
                     timed[name] = entry
-        return RunScores(run, label, timed=timed, **arrays)
+        return RunScores(run, label, read["rows"], timed=timed, **arrays)
 
     @cached_property
     def context_keys(self) -> np.ndarray:
@@ -154,14 +156,15 @@ def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:
     """Each run's reader, with what tells it from that reader's other runs. Only `without` may leave two the same."""
     described = [(run.results.reader, facets(run)) for run in runs]
     made = []
-    for name, own in described:
+    for run, (name, own) in zip(runs, described, strict=True):
         others = [theirs for reader, theirs in described if reader == name]
         differing = [key for key in own if key != without and any(o.get(key, own[key]) != own[key] for o in others)]
         if "precision" in differing and "recheck" in differing:
             twins = (o for o in others if o.get("precision") == own["precision"] and o["recheck"] != own["recheck"])
             if own["precision"] != "int8" and not any(twins):
                 differing.remove("recheck")
-        made.append(", ".join([name, *(_facet(key, own[key]) for key in differing if own[key] is not None)]))
+        asked = own | ({"length": run.results.length} if isinstance(run.results, Results) else {})
+        made.append(", ".join([name, *(_facet(key, asked[key]) for key in differing if asked[key] is not None)]))
     seen = Counter[str]()
     for number, label in enumerate([] if without else made):
         seen[label] += 1
@@ -173,4 +176,6 @@ def _facet(key: str, value: object) -> str:
     name = key.replace("_", " ")
     if isinstance(value, bool):
         return name if value else f"no {name}"
-    return str(value) if key in ("precision", "backend", "device") else f"{name} {value}"
+    if key == "template":
+        return f"template {fingerprint(value)[:4]}"
+    return str(value) if key in ("length", "precision", "backend", "device") else f"{name} {value}"

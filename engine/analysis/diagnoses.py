@@ -52,10 +52,15 @@ def _slices(aligned: AlignedRuns, parts: np.ndarray, count: int) -> Iterator[Sli
                 yield Slices(member, pool, counts, [f1 / n if n else None for f1, n in zip(sums, counts, strict=True)])
 
 
-def by_words(aligned: AlignedRuns) -> list[Slices]:
+def word_bins(aligned: AlignedRuns) -> np.ndarray:
+    """Each question's place in `WORD_BINS`."""
     in_context = {key: len(text.split()) for key, text in aligned.contexts.items()}
     words = [len(question.question.split()) + in_context[question.context] for question in aligned.questions]
-    return list(_slices(aligned, np.searchsorted(WORD_THRESHOLDS, words), len(WORD_BINS)))
+    return np.searchsorted(WORD_THRESHOLDS, words)
+
+
+def by_words(aligned: AlignedRuns, bins: np.ndarray) -> list[Slices]:
+    return list(_slices(aligned, bins, len(WORD_BINS)))
 
 
 def by_rarity(aligned: AlignedRuns) -> list[Slices]:
@@ -96,7 +101,7 @@ def figures_table(aligned: AlignedRuns) -> Table:
         for name, entry in member.run.results.sets.items()
         if entry.contains is not None
     ]
-    note = "Contains is the percentage of predictions that hold a gold answer as whole tokens."
+    note = "Contains is the percentage of predictions that hold a gold answer. It is fair to wordy models."
     return Table(["Run", "Set", "Contains", *FURTHER_FIGURES], rows, 2, "Other figures", note).without_empty_columns()
 
 

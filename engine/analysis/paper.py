@@ -27,7 +27,7 @@ def published() -> dict[tuple[str, str, str], dict[str, float]]:
 def _row(results: Results, training: str) -> dict[str, float]:
     """Of the sets that ran whole, if the reader is one of the paper's and was trained and run as there."""
     record, settings = results.training, results.settings
-    if not record or not record.official or record.earlier or settings.restore_text:
+    if not record or not record.official or record.earlier or record.lora or settings.restore_text:
         return {}
     if (record.epochs, record.lr, record.batch_size) != (EPOCHS, LEARNING_RATE, BATCH_SIZE):
         return {}

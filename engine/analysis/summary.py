@@ -119,4 +119,5 @@ def _runtime_notes(results: Results) -> Iterator[str]:
     elif results.precision in QUANTIZED:
         yield "Nothing was checked again in fp32, so some answers may differ from that precision's."
     setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
-    yield f"Latency is a batch's. Not timed: {setup}."
+    memory = "" if results.peak_memory_mb is None else f" Peak memory: {results.peak_memory_mb:,.0f} MB."
+    yield f"Latency is a batch's. Not timed: {setup}.{memory}"

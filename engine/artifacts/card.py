@@ -21,6 +21,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     keep: str
     precision: str
     official: bool = False  # its sets are official training files, whole
+    lora: int | msgspec.UnsetType = msgspec.UNSET  # the rank of its adapter. Unset, it stays out of fingerprints.
     updates: int = 0  # these three are of this checkpoint
     kept_epoch: int = 0
     dev_f1: float | None = None
@@ -39,3 +40,7 @@ class Card(Document, frozen=True, kw_only=True):
     end_tokens: tuple[int, ...] = ()
     untrained: bool = False
     training: Training | None = None
+
+    @property
+    def decoder_only(self) -> bool:
+        return self.kind == "d_gen"

@@ -4,24 +4,28 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.json_text import read_json
-from ..families import FAMILIES
+from ..families import FAMILIES, get_family
 from ..families.architecture import Config
-from ..families.family import architecture_name
 from ..utils.errors import InputError, first_line
 from ..utils.progress import log, shows_progress
 from ..utils.storage import file_hash, fingerprint
 from .card import CARD_FILE, Card
 from .seen import SEEN_FILE
 
-_SPAN_HEAD = "ForQuestionAnswering"
+ADAPTER_CONFIG_FILE = "adapter_config.json"
+GENERATION_CONFIG_FILE = "generation_config.json"
 _TRAINER_STATE = "trainer_state.json"
 _SMALL_FILES = ("*config.json", "*.index.json", CARD_FILE, SEEN_FILE, "*tokens*.json", "vocab.*", "merges.txt")
-_NEEDED_FILES = ("config.json", "tokenizer_config.json", CARD_FILE, SEEN_FILE)  # where the checkpoint has them
+_CHAT_FILE = "chat_template.jinja"
+# Where the checkpoint has them:
+_NEEDED_FILES = ("config.json", "tokenizer_config.json", CARD_FILE, SEEN_FILE, ADAPTER_CONFIG_FILE, _CHAT_FILE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
+_ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+_MAX_ADAPTERS = 16  # each on top of the next
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,34 @@ class Checkpoint:
     config: dict[str, Any]
     card: Card
     new_head: bool = False  # a backbone, whose span head may be made anew
+    bases: tuple[Path, ...] = ()  # where `folder` holds a PEFT adapter
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything here that shapes answers."""
-        files = [*_weights(self.folder), *_matching(self.folder, _SMALL_FILES + _TOKENIZER_FILES)]
-        return fingerprint(self.card, {file.name: file_hash(file) for file in files})
+        patterns = _SMALL_FILES + _TOKENIZER_FILES + (_CHAT_FILE,) * self.card.decoder_only
+        files = ([*_weights(folder), *_matching(folder, patterns)] for folder in self.folders)
+        return fingerprint(self.card, *({file.name: file_hash(file) for file in some} for some in files))
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """Its adapters, the outermost first, and last the whole model."""
+        return self.folder, *self.bases
+
+    def folder_with(self, *patterns: str) -> Path:
+        """An adapter takes from its base what it lacks."""
+        return next((folder for folder in self.folders if _matching(folder, patterns)), self.folder)
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.folder_with(*_TOKENIZER_FILES)
+
+
+class Located(NamedTuple):
+    folder: Path
+    config: Config
+    bases: tuple[Path, ...] = ()
+    task: str | None = None  # an adapter's, as PEFT names it
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
@@ -43,34 +69,67 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
 
 
 def _weights(folder: Path) -> list[Path]:
-    return _matching(folder, _WEIGHT_FILES[:1]) or _matching(folder, _WEIGHT_FILES[1:])
+    return next(filter(None, (_matching(folder, (pattern,)) for pattern in _WEIGHT_FILES + _ADAPTER_FILES)), [])
 
 
-def locate_checkpoint(source: str | Path, weights: bool) -> tuple[Path, Config]:
-    """Its folder and config. Without `weights`, those of a model on the Hub are not fetched."""
+def locate_checkpoint(source: str | Path, weights: bool, backbone: bool = False) -> Located:
+    """Without `weights`, those of a model on the Hub are not fetched. A `backbone` needs no head."""
+    found = _locate(source, weights, None, _MAX_ADAPTERS)
+    family = found.config.get("model_type")
+    if not isinstance(family, str) or not (backbone or found.task or get_family(family).can_read(found.config)):
+        raise InputError(
+            f"{source} is a '{family}' model with no head for answers. Give one that was trained for question "
+            f"answering or generation, or one of these families: {', '.join(FAMILIES)}."
+        )
+    return found
+
+
+def _locate(source: str | Path, weights: bool, revision: str | None, adapters: int) -> Located:
     folder = Path(source).expanduser()
     if folder.is_dir():
-        folder, weights = _in_trainer_folder(folder), True
+        folder, has_weights = _in_trainer_folder(folder), True
     else:
         if folder.exists() or folder.is_absolute() or str(source).startswith(".") or str(source).count("/") > 1:
             raise InputError(f"{source} is not a folder. Give a checkpoint's folder, or its name on the Hub.")
-        folder = _download(str(source), weights)
+        folder, has_weights = _download(str(source), weights, revision), weights
+    if (folder / ADAPTER_CONFIG_FILE).exists():
+        if has_weights and not _matching(folder, _ADAPTER_FILES):
+            raise InputError(f"{source} has no {_ADAPTER_FILES[0]}. Save the adapter again with save_pretrained.")
+        return _locate_base(source, folder, weights, adapters)
+    if not _weights(folder) and (folder / "export.json").exists():
+        raise InputError(f"{source} is an export that holds no checkpoint, as a slim one is. Give the model itself.")
     for what, found in (
         ("config.json", (folder / "config.json").exists()),
-        ("model.safetensors or pytorch_model.bin", _weights(folder) or not weights),
+        ("model.safetensors or pytorch_model.bin", _weights(folder) or not has_weights),
         ("tokenizer", _matching(folder, _TOKENIZER_FILES)),
     ):
         if not found:
             raise InputError(f"{source} has no {what}. Save both the model and its tokenizer with save_pretrained.")
-    path = folder / "config.json"
-    config = read_json(path, dict[str, Any], "Save the model again with save_pretrained.")
-    family = config.get("model_type")
-    if not isinstance(family, str) or (family not in FAMILIES and not architecture_name(config).endswith(_SPAN_HEAD)):
+    return Located(
+        folder, read_json(folder / "config.json", dict[str, Any], "Save the model again with save_pretrained.")
+    )
+
+
+def _locate_base(source: str | Path, folder: Path, weights: bool, adapters: int) -> Located:
+    path = folder / ADAPTER_CONFIG_FILE
+    adapter = read_json(path, dict[str, Any], "Save the adapter again with save_pretrained.")
+    name, fix = (
+        adapter.get("base_model_name_or_path"),
+        f"Set base_model_name_or_path in {path} to its folder or Hub id.",
+    )
+    if _matching(folder, _WEIGHT_FILES):
         raise InputError(
-            f"{source} is a '{family}' model with no span head. Give one that was trained for question answering, or "
-            f"one of these families: {', '.join(FAMILIES)}."
+            f"{source} holds both a model and an adapter. Move the adapter's files into a folder of their own."
         )
-    return folder, config
+    if not name or not isinstance(name, str) or not adapters:
+        raise InputError(f"The adapter {source} names no whole model as its base. {fix}")
+    try:
+        base = _locate(name, weights, adapter.get("revision"), adapters - 1)
+    except InputError as error:
+        if str(error).startswith("The adapter"):
+            raise
+        raise InputError(f"The adapter {source} needs its base. {error} {fix}") from error
+    return Located(folder, base.config, (base.folder, *base.bases), adapter.get("task_type") or base.task)
 
 
 def _in_trainer_folder(folder: Path) -> Path:
@@ -90,18 +149,18 @@ def _in_trainer_folder(folder: Path) -> Path:
     return chosen
 
 
-def _download(name: str, weights: bool) -> Path:
+def _download(name: str, weights: bool, revision: str | None) -> Path:
     from huggingface_hub import errors, snapshot_download, utils
 
-    fetch = partial(snapshot_download, name, ignore_patterns=["*/*"])
+    fetch = partial(snapshot_download, name, revision=revision, ignore_patterns=["*/*"])
     quieted = not shows_progress() and not utils.are_progress_bars_disabled()
     if quieted:
         with warnings.catch_warnings(action="ignore"):  # that a variable overrules this
             utils.disable_progress_bars()
     try:
-        for files in [[pattern] for pattern in _WEIGHT_FILES] if weights else [[]]:
+        for files in [[pattern] for pattern in _WEIGHT_FILES + _ADAPTER_FILES] if weights else [[]]:
             try:
-                folder = Path(fetch(allow_patterns=[*_SMALL_FILES, *_TOKENIZER_FILES, *files]))
+                folder = Path(fetch(allow_patterns=[*_SMALL_FILES, _CHAT_FILE, *_TOKENIZER_FILES, *files]))
             except getattr(errors, "IncompleteSnapshotError", ()):
                 # Offline. transformers leaves out of the cache what it does not read, such as a second vocabulary.
                 folder = Path(fetch(allow_patterns=[*_NEEDED_FILES, *files]))

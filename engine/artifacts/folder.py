@@ -74,10 +74,13 @@ class Graphs(Document, frozen=True, kw_only=True):
     parity: Parity
     geometry: MemoryProfile | None = None  # None for the CPU
     calibration: Calibration | None = None  # of int16 and int8 graphs
+    stages: tuple[Precision, ...] = ()  # of a slim folder in int16 or int8: its subfolders, in the order that they run
 
     @property
     def precisions(self) -> tuple[Precision, ...]:
-        """Those that a reader folder holds."""
+        """Those that a reader folder holds. A model that qaeval cannot write graphs of has none."""
+        if self.stages or not self.files:
+            return self.stages[:1]
         return ("int8", "fp32") if self.precision == "int8" else (self.precision,)
 
 
@@ -130,6 +133,11 @@ class ReaderFolder:
             *manifest.files.keys() & {SEEN_FILE},
         )
         return cls(path, card, manifest, read_document(path / GRAPHS_FILE, Graphs))
+
+    @property
+    def slim(self) -> bool:
+        """It holds only what one target and precision need, so nothing can be derived from it."""
+        return WEIGHTS_FILE not in self.manifest.files
 
     @property
     def checkpoint(self) -> Checkpoint:

@@ -8,7 +8,6 @@ from typing import get_args
 import msgspec
 
 from ..artifacts.card import Card
-from ..artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, ReaderFolder
 from ..families import get_family
 from ..types import QUANTIZED, Precision
 from ..utils.errors import InputError
@@ -101,7 +100,11 @@ def choose_runtime(
     gpu = find_gpu(device)
     reason = "--device cpu was given" if device else "no NVIDIA GPU is visible"
     if gpu is None and precision is None and backend in (None, "onnx"):
-        kernels = find_kernels() if get_family(card.family).builds(card.kind) else f"qaeval has no such graph of {card.family}"
+        kernels = (
+            find_kernels()
+            if get_family(card.family).builds(card.kind)
+            else f"qaeval has no such graph of {card.family}"
+        )
         if isinstance(kernels, str):
             return Runtime("onnx", "cpu", "fp32"), f"{reason}, and int16 is not available: {kernels}"
         return Runtime("onnx", "cpu", "int16", recheck), f"{reason}, and {_checking(recheck)}"
@@ -137,40 +140,6 @@ def choose_runtime(
 
 def _checking(recheck: bool) -> str:
     return "close calls are checked again" if recheck else "nothing is checked again, so answers may change"
-
-
-def runtime_for_folder(
-    reader: ReaderFolder,
-    backend: BackendName | None = None,
-    device: str | None = None,
-    precision: Precision | None = None,
-    recheck: bool = True,
-) -> Runtime:
-    """The runtime of the folder's own graphs, or PyTorch on its source weights."""
-    own = reader.graphs
-    device = device or ("cpu" if own.target == "cpu" else "cuda")
-    if backend == "torch":
-        return choose_runtime(reader.card, backend, device, precision, recheck)[0]
-    if not OLDEST_GRAPH_VERSION <= own.version <= GRAPH_VERSIONS[own.target]:
-        raise InputError(
-            f"{reader.path} has graphs of version {own.version}, which this qaeval does not run. Run qaeval export "
-            f"--checkpoint {reader.path} --out DIR, and load that."
-        )
-    backend = backend or ("tensorrt" if own.target == "tensorrt" else "onnx")
-    spec = BACKENDS.get((backend, "cpu" if device == "cpu" else "cuda"))
-    if spec and (wanted := spec.target) != own.target:
-        raise InputError(
-            f"{reader.path} was exported for {own.target}. Run qaeval export --checkpoint {reader.path} --target "
-            f"{wanted} --out DIR, and load that."
-        )
-    if precision == "int16":
-        raise InputError(f"{reader.path} holds no int16 graphs, which qaeval derives. Load it with qaeval.Reader.")
-    if precision and precision not in own.precisions:
-        raise InputError(
-            f"{reader.path} was exported in {own.precision}. Run qaeval export --checkpoint {reader.path} --target "
-            f"{own.target} --precision {precision} --out DIR, and load that."
-        )
-    return choose_runtime(reader.card, backend, device, precision or own.precision, recheck)[0]
 
 
 def default_gpu_backend() -> BackendName:

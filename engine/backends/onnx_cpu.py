@@ -14,6 +14,8 @@ from ..artifacts.card import Card
 from ..artifacts.folder import MEMORY_SLOTS
 from ..types import FINISHED, Batch, Spans, Tokens
 from ..utils import hardware
+from .causal.onnx_cpu import CpuModelRunner
+from .causal.scheduler import Scheduler
 from .memory import AttentionBudget
 from .ort import ort
 from .protocol import Backend, BackendConfig, Limits, Prefill, feed_prefix, round_up
@@ -188,6 +190,21 @@ class OnnxCpuBackend:
         return logits[:, 0], dict(zip(self._caches, caches, strict=True))
 
 
+def cpu_backend(
+    graph_files: Sequence[Path],
+    card: Card,
+    streams: int,
+    beside: Any = None,
+    session: Callable[[Path, int], Any] = open_session,
+    seldom: bool = False,
+) -> Backend:
+    """A decoder-only model has one stream on all cores, so that all questions share one KV cache."""
+    if not card.decoder_only:
+        return OnnxCpuBackend(graph_files, card, streams, beside, session)
+    model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length, unpacked=seldom)
+    return Scheduler(model, beside.threads if beside else None)
+
+
 def open_backend(config: BackendConfig) -> Backend:
     session = partial(open_session, library=config.library, seldom=config.seldom)
-    return OnnxCpuBackend(config.graph_files, config.card, config.streams, config.beside, session)
+    return cpu_backend(config.graph_files, config.card, config.streams, config.beside, session, config.seldom)

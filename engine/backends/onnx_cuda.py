@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from ..artifacts.folder import DECODER_GRAPH
 from ..utils.gpus import Gpu
 from .gpu import onnx_program
+from .gpu.assembly import AnyBudget
 from .gpu.device import Program
 from .gpu.opening import open_graphs
-from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def gpu_problem(gpu: Gpu) -> str | None:
 
 def open_backend(config: BackendConfig) -> Backend:
 
-    def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
+    def load(path: Path, device: "CudaDevice", budget: AnyBudget) -> Program:
         assert config.gpu
         capture = path.name == DECODER_GRAPH
         return onnx_program.cuda_program(path, config.gpu.index, device.stream, capture)

@@ -29,6 +29,7 @@ class Limits:
     widths: int = 1  # how many a batch may hold, each row being padded only to its own
     shards: int = 1  # whose windows are sorted and batched together
     queue: int = 1  # batches of one bucket that it takes in one call, and feeds in as rows finish
+    shares_prefixes: bool = False  # it reads a context once for all questions that come together
 
 
 class Prefill(NamedTuple):
@@ -40,7 +41,7 @@ class Prefill(NamedTuple):
 
 
 class Backend(Protocol):
-    """An extractive reader needs `spans`, and a generative one `prefill` and `decode`.
+    """Each kind of reader needs one of the protocols that extend this one.
 
     Calls block until the answers are on the host. The engine submits them ahead to `threads`, and prepares the
     next batches meanwhile. A thread ends one generation before it begins the next.
@@ -49,8 +50,14 @@ class Backend(Protocol):
     limits: Limits
     threads: futures.Executor  # one for each stream. A backend owns them, since a CUDA graph belongs to one thread.
 
+
+class SpanBackend(Backend, Protocol):
     def spans(self, batch: Batch, cap: int) -> Spans:
         """The best span of at most `cap` tokens in each window."""
+
+
+class DecodingBackend(Backend, Protocol):
+    """For an encoder with a decoder."""
 
     def prefill(self, batch: Batch) -> Prefill:
         """Read all that comes before the answer."""
@@ -73,6 +80,18 @@ class GeneratingBackend(Protocol):
         """
 
 
+Step = tuple[int, float, float]  # one row of `Tokens`
+Ends = Callable[[list[int]], bool]  # whether an answer ends with the last of these tokens
+Forced = Sequence[Sequence[int]] | None
+
+
+class CausalBackend(Backend, Protocol):
+    """For a decoder-only model."""
+
+    def complete(self, batch: Batch, caps: Sequence[int], ends: Ends, forced: Forced = None) -> list[list[Step]]:
+        """Each prompt's greedy steps, up to its end or its cap. A row's `forced` tokens are fed in place of its own."""
+
+
 @dataclass(frozen=True)
 class BackendConfig:
     """What a backend is opened with."""
@@ -91,7 +110,7 @@ class BackendConfig:
     seldom: bool = False  # it will get few inputs, so a quick start and little memory matter more than speed
 
 
-def feed_prefix(backend: Backend, state: Any, rows: int, prefix: Sequence[int]) -> Prefill:
+def feed_prefix(backend: DecodingBackend, state: Any, rows: int, prefix: Sequence[int]) -> Prefill:
     """The end of an encoder-decoder's prefill: its decoder reads the tokens that stand before every answer."""
     for position, token in enumerate(prefix):
         tokens = backend.decode(state, np.full(rows, token, np.int32), np.full(rows, position))

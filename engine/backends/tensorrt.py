@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from ..artifacts.folder import DECODER_GRAPH
 from ..utils.gpus import Gpu
+from .gpu.assembly import AnyBudget
 from .gpu.device import Program
 from .gpu.opening import open_graphs
 from .gpu.plans import cached_plan, engine_builder
-from .gpu.shapes import Budget
 from .protocol import Backend, BackendConfig
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def gpu_problem(gpu: Gpu) -> str | None:
 def open_backend(config: BackendConfig) -> Backend:
     from .gpu.tensorrt_program import TensorRtProgram
 
-    def load(path: Path, device: "CudaDevice", budget: Budget) -> Program:
+    def load(path: Path, device: "CudaDevice", budget: AnyBudget) -> Program:
         assert config.graphs and config.gpu
         plan = cached_plan(engine_builder(), path, config.graphs, budget, config.gpu, config.cache)
-        return TensorRtProgram(engine_builder(), plan, list(budget.rows), device, path.name == DECODER_GRAPH)
+        return TensorRtProgram(engine_builder(), plan, budget.buckets, device, path.name == DECODER_GRAPH)
 
     return open_graphs(config, load)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
@@ -57,6 +57,9 @@ class QuestionSet:
     @property
     def parse_seconds(self) -> float:
         return self.source.table.seconds_per_question * len(self.source.index)
+
+    def reordered(self, order: list[int]) -> "QuestionSet":
+        return replace(self, rows=self.rows[order])
 
     def questions(self) -> Iterator[Question]:
         questions = self.source.questions(self.rows)

@@ -21,8 +21,12 @@ def listed(tokens: int | list[int] | None) -> tuple[int, ...]:
     return tuple(tokens) if isinstance(tokens, list) else () if tokens is None else (tokens,)
 
 
+class UnsupportedError(InputError):
+    """qaeval cannot write a graph of this model, which transformers can still run."""
+
+
 def refuse(option: str, value: object) -> NoReturn:
-    raise InputError(
+    raise UnsupportedError(
         f"qaeval's graphs do not implement {option} = {value!r}, which this model's config sets. Run it with "
         "--backend torch."
     )
@@ -48,9 +52,6 @@ class Family:
         """Whether qaeval builds the graphs of this kind of reader itself."""
         return type(self).architecture is not Family.architecture and kind != "d_gen"
 
-    def has_torch_layers(self, kind: str) -> bool:
-        return self.builds(kind) and self.own_torch_layers
-
     @property
     def preset_family(self) -> str:
         """The family whose presets it can be a backbone for."""
@@ -58,7 +59,7 @@ class Family:
 
     def architecture(self, config: Config) -> Architecture:
         """`config` is a reader folder's, in which every value is spelled out."""
-        raise InputError(f"qaeval has no graph of its own for a {self.name} model. Give --backend torch.")
+        raise UnsupportedError(f"qaeval has no graph of its own for a {self.name} model. Give --backend torch.")
 
     def kind(self, config: Config) -> str:
         """The kind of a checkpoint that has no card."""

@@ -76,7 +76,9 @@ class Qwen2(Llama):
     def windows(self, config: Config) -> tuple[int | None, ...]:
         for other in set(config["layer_types"]) - {"full_attention", "sliding_attention"}:
             refuse("layer_types", other)
-        return tuple(None if kind == "full_attention" else config["sliding_window"] - 1 for kind in config["layer_types"])
+        return tuple(
+            None if kind == "full_attention" else config["sliding_window"] - 1 for kind in config["layer_types"]
+        )
 
 
 class Qwen3(Qwen2):
@@ -85,5 +87,7 @@ class Qwen3(Qwen2):
 
 def _rope_parameters(config: Config) -> Parameters:
     shared = {"rope_theta": config.get("rope_theta", 1e4)}
-    shared |= {key: config[key] for key in ("partial_rotary_factor", "original_max_position_embeddings") if key in config}
+    shared |= {
+        key: config[key] for key in ("partial_rotary_factor", "original_max_position_embeddings") if key in config
+    }
     return shared | (config.get("rope_scaling") or config.get("rope_parameters") or {})

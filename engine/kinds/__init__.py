@@ -2,7 +2,7 @@
 
 from ..artifacts.card import Card
 from ..utils.errors import InputError
-from . import extractive, generative
+from . import decoder_only, extractive, generative
 from .kind import Kind
 
 KINDS: dict[str, Kind] = {
@@ -11,6 +11,7 @@ KINDS: dict[str, Kind] = {
         extractive.EncoderExtractive(),
         extractive.DecoderExtractive(),
         generative.Generative(),
+        decoder_only.DecoderOnly(),
     )
 }
 

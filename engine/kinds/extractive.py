@@ -1,12 +1,12 @@
 """Extractive readers: the answer is the best span of the context, over all of its windows."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ..artifacts.card import Card
 from ..artifacts.folder import SPAN_GRAPH, Calibration
 from ..artifacts.probes import Probe
-from ..backends.protocol import Backend, require_finite
+from ..backends.protocol import Backend, SpanBackend, require_finite
 from ..families.architecture import Config
 from ..families.family import Family
 from ..text.settings import OVERLAP, SPAN_TOKENS, AnswerOptions, Settings
@@ -44,8 +44,8 @@ class _Extractive(Kind):
         template, top_k = options.template or card.template, None if options.top_k == 1 else options.top_k
         return Settings(length, cap, template, overlap, options.span_score or "logit", top_k=top_k)
 
-    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> list[WindowSpan]:
-        spans = backend.spans(batch, cap)
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[WindowSpan]:
+        spans = cast(SpanBackend, backend).spans(batch, cap)
         require_finite(spans.score, spans.margin, spans.log_probability)
         return spans.rows()
 
@@ -66,7 +66,7 @@ class _Extractive(Kind):
         return close_windows(prepared, outputs, tokenizer, settings, threshold, calibration)
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
-        rows = backend.spans(batch, self.answer_tokens).rows()
+        rows = cast(SpanBackend, backend).spans(batch, self.answer_tokens).rows()
         return [
             Probe(probe.ids, probe.bounds, [[start, end]], [[margin, log_probability, score]])
             for probe, (start, end, score, margin, log_probability, _) in zip(probes, rows, strict=True)

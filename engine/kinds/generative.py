@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..artifacts.card import Card
 from ..artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, Calibration
 from ..artifacts.probes import Probe
-from ..backends.protocol import Backend, GeneratingBackend
+from ..backends.protocol import Backend, DecodingBackend, GeneratingBackend
 from ..families.architecture import Config
 from ..families.family import Family
 from ..text.restore import restore_text
@@ -27,7 +27,10 @@ from .kind import Graph, GraphWriter, Kind, make_answer
 if TYPE_CHECKING:
     from ..backends.pytorch.modules import ReaderModule
 
-_PROBE_STEPS = 6
+
+def probe_steps(probe: Probe) -> int:
+    """Rows end at different steps."""
+    return 6 - len(probe.ids) % 3
 
 
 class Generative(Kind):
@@ -40,7 +43,7 @@ class Generative(Kind):
     windowed = False
     has_decoder = True
     reading_share = 0.5
-    graph_names = (ENCODER_GRAPH, DECODER_GRAPH)
+    graph_names: tuple[str, ...] = (ENCODER_GRAPH, DECODER_GRAPH)
 
     def graphs(self, writer: GraphWriter[Graph]) -> Sequence[Callable[[], Graph]]:
         return [writer.encoder_states, writer.decoder_step]
@@ -63,21 +66,23 @@ class Generative(Kind):
             raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
         return Settings(length, cap, options.template or card.template, None, None, options.restore_text)
 
-    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> list[Generated]:
-        return generate(backend, batch, card.end_tokens, cap)
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
+        return generate(cast(DecodingBackend, backend), batch, card.end_tokens, cap)
 
     def answer(
         self, prepared: Prepared, outputs: Sequence[Generated], tokenizer: Tokenizer, settings: Settings
     ) -> Answer:
         (output,) = outputs
-        if settings.restore_text:
+        text = self.text_of(output.tokens, tokenizer)
+        if settings.restore_text and text == tokenizer.decode(output.tokens):
             text = restore_text(output.tokens, prepared.contexts[0].text, tokenizer)
-        else:
-            text = tokenizer.decode(output.tokens)
         score, threshold = -output.log_probability, self.threshold(settings, prepared.question.squad2)
         given = "" if threshold is not None and score > threshold else text
         details = {"hit_cap": output.hit_cap, "best_answer": text, "no_answer_score": score}
         return make_answer(prepared, given, output.log_probability, output.margin, **details)
+
+    def text_of(self, tokens: Sequence[int], tokenizer: Tokenizer) -> str:
+        return tokenizer.decode(tokens)
 
     def close_calls(
         self,
@@ -94,6 +99,7 @@ class Generative(Kind):
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         """The tokens that a probe already holds are fed back, so that both forms take the same path."""
         results = [Probe(probe.ids, probe.bounds) for probe in probes]
+        backend = cast(DecodingBackend, backend)
         state, positions, step = backend.prefill(batch)
         tokens = np.zeros(batch.rows, np.int32)
         for done in itertools.count(1):
@@ -102,8 +108,7 @@ class Generative(Kind):
                 probe, result = probes[row], results[row]
                 result.choices.append([token])
                 result.values.append(values)
-                steps = _PROBE_STEPS - len(probe.ids) % 3  # rows end at different steps
-                tokens[row] = FINISHED if done == steps else (probe.choices or result.choices)[done - 1][0]
+                tokens[row] = FINISHED if done == probe_steps(probe) else (probe.choices or result.choices)[done - 1][0]
             if (tokens == FINISHED).all():
                 break
             step = backend.decode(state, tokens.copy(), positions + done - 1)

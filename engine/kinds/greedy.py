@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..backends.protocol import Backend, GeneratingBackend, require_finite
+from ..backends.protocol import DecodingBackend, GeneratingBackend, require_finite
 from ..types import FINISHED, Batch, Tokens
 
 
@@ -16,7 +16,7 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
     hit_cap: bool
 
 
-def generate(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int) -> list[Generated]:
+def generate(backend: DecodingBackend, batch: Batch, end_tokens: Sequence[int], cap: int) -> list[Generated]:
     """Up to `cap` tokens for each row."""
     if isinstance(backend, GeneratingBackend):
         written = backend.generate(batch, end_tokens, np.full(batch.rows, cap))
@@ -31,7 +31,7 @@ def generate(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int
     ]
 
 
-def _step_by_step(backend: Backend, batch: Batch, end_tokens: Sequence[int], cap: int) -> Tokens:
+def _step_by_step(backend: DecodingBackend, batch: Batch, end_tokens: Sequence[int], cap: int) -> Tokens:
     state, positions, step = backend.prefill(batch)
     written, live = Tokens.unwritten(cap, batch.rows), np.ones(batch.rows, bool)
     for count, tokens in enumerate(written.token):

@@ -15,10 +15,10 @@ from ..artifacts.probes import Probe
 from ..backends.protocol import Backend
 from ..families.architecture import Config
 from ..families.family import Family
-from ..text.settings import AnswerOptions, Settings
+from ..text.settings import DEFAULT_LENGTH, AnswerOptions, Length, Settings
 from ..text.tokenizer import Tokenizer
 from ..text.windows import Prepared
-from ..types import MAX_MARGIN, Answer, Batch, Precision
+from ..types import MAX_MARGIN, Answer, Batch, Precision, Window
 from ..utils.progress import log
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ class GraphWriter(Protocol[Graph]):
     def decoder_step(self) -> Graph:
         """One token of each row in, and the next one out."""
 
+    def causal_step(self) -> Graph:
+        """A decoder-only model, on any tokens that follow those in its KV cache."""
+
 
 class Kind(ABC):
     name: str
@@ -52,6 +55,7 @@ class Kind(ABC):
     foreign_options: tuple[str, ...]  # the answer options that do not apply to it
     windowed: bool  # it reads a long context through several windows, and does not cut it
     has_decoder: bool
+    default_length: Length = DEFAULT_LENGTH
     default_threshold: float | None = None  # of the no-answer score, on a set with unanswerable questions
     reading_share = 1.0  # of its layers' weights, which each input token meets
     graph_names: tuple[str, ...]  # the encoder's first
@@ -73,8 +77,12 @@ class Kind(ABC):
         """`options` with this kind's defaults filled in."""
 
     @abstractmethod
-    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int) -> Sequence[Any]:
+    def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> Sequence[Any]:
         """One output for each row."""
+
+    def with_draft(self, window: Window, output: Any) -> Window:
+        """For a re-check of the window that gave `output`."""
+        return window
 
     @abstractmethod
     def answer(self, prepared: Prepared, outputs: Sequence[Any], tokenizer: Tokenizer, settings: Settings) -> Answer:
@@ -99,11 +107,16 @@ class Kind(ABC):
         """Results of what a backend does by itself, which `probe` passes by. They may end before the probes' do."""
         return []
 
+    def longest_input(self, card: Card, cap: int | None = None) -> int:
+        """With answers of at most `cap` tokens."""
+        return card.max_length
+
     def resolve(self, options: AnswerOptions, card: Card) -> Settings:
-        length = card.max_length if options.length == "full" else options.length
-        if length > card.max_length:
-            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, card.max_length, length)
-        settings = self.settings(options, card, min(length, card.max_length))
+        asked, longest = options.length or self.default_length, self.longest_input(card, options.max_answer_tokens)
+        length = longest if asked == "full" else asked
+        if length > longest:
+            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, longest, length)
+        settings = self.settings(options, card, min(length, longest))
         return msgspec.structs.replace(settings, no_answer_threshold=options.no_answer_threshold)
 
     def threshold(self, settings: Settings, squad2: bool) -> float | None:
@@ -140,6 +153,7 @@ def make_answer(
         tokens=sum(len(window.ids) for window in prepared.windows),
         windows=len(prepared.windows),
         truncated=prepared.truncated,
+        cut_at=prepared.cut_at,
         question_cut=prepared.question_cut,
         **details,
     )

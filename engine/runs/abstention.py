@@ -34,6 +34,7 @@ class Curve(NamedTuple):
     thresholds: np.ndarray
     f1: np.ndarray
     precision: np.ndarray  # the mean F1 of the answers given; NaN where there is none
+    coverage: np.ndarray  # the percentage of the questions that are answered
 
     @classmethod
     def of(cls, outcomes: np.ndarray) -> "Curve":
@@ -44,10 +45,11 @@ class Curve(NamedTuple):
             return np.concatenate(([0], np.bincount(places, values).cumsum()))
 
         f1 = (outcomes[:, 2].sum() + running(answered - abstained)) / len(outcomes)
+        given = running(np.ones(len(scores)))
         with np.errstate(invalid="ignore"):
-            precision = running(answered) / running(np.ones(len(scores)))
+            precision = running(answered) / given
         lowest = thresholds[0] - max(1, abs(thresholds[0])) if len(thresholds) else 0
-        return cls(np.concatenate(([lowest], thresholds)), f1, precision)
+        return cls(np.concatenate(([lowest], thresholds)), f1, precision, 100 * given / len(outcomes))
 
     def best(self) -> int:
         """The lowest threshold with the highest F1."""

@@ -11,7 +11,7 @@ from .records import Record
 _TYPES = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64(), bool: pyarrow.bool_()}
 
 
-def records_table(records: Sequence[Record]) -> pyarrow.Table:
+def records_table(records: Sequence[Record], causes: Sequence[str | None]) -> pyarrow.Table:
     """`passage` holds numbers if no passage has a text for its id, and else text. `extra` has a field a column."""
     rows = msgspec.to_builtins(records)
     placed = [entry for row in rows for entry in (row, *row["alternatives"]) if entry["passage"] is not None]
@@ -37,4 +37,5 @@ def records_table(records: Sequence[Record]) -> pyarrow.Table:
         plain = _TYPES[inner] if inner in _TYPES else pyarrow.struct(fields(inner))
         return pyarrow.list_(plain) if get_origin(kind) is tuple else plain
 
-    return pyarrow.Table.from_pylist(rows, pyarrow.schema(fields(Record)))
+    table = pyarrow.Table.from_pylist(rows, pyarrow.schema(fields(Record)))
+    return table.append_column("cause", pyarrow.array(causes, _TYPES[str]))

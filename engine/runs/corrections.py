@@ -3,11 +3,11 @@
 from ..artifacts.folder import ReaderFolder
 from ..data.sets import Data
 from ..families import get_family
+from ..text.prompts import Cutter
 from ..text.settings import QUESTION_TOKENS
-from ..text.windows import WindowCutter
 
 
-def corrections(reader: ReaderFolder, cutter: WindowCutter, data: Data) -> list[str]:
+def corrections(reader: ReaderFolder, cutter: Cutter, data: Data) -> list[str]:
     """The names of those that change some input of this run."""
     family, found = get_family(reader.card.family), []
     if family.takes_segments(reader.config) and cutter.tokenizer.segments == family.ignored_segments_once:

@@ -18,10 +18,10 @@ from ..kinds import kind_of
 from ..runtime.environment import answer_versions
 from ..runtime.executor import Executor, Started
 from ..runtime.pipeline import quick_thread_switches
-from ..runtime.shards import cut_shards
+from ..runtime.shards import context_order, cut_shards
+from ..text.prompts import cutter_for
 from ..text.settings import Length, Settings
 from ..text.tokenizer import stored_tokenizer
-from ..text.windows import WindowCutter
 from ..types import Answer
 from ..utils.progress import Bar, log, progress_bar
 from ..utils.storage import fingerprint
@@ -36,9 +36,10 @@ _SETTINGS_VERSION = 2  # raise it only where a corrected result makes every earl
 
 
 def fingerprints(reader: ReaderFolder, length: Length, settings: Settings, data: Data) -> dict[str, str]:
-    corrected = corrections(reader, WindowCutter(stored_tokenizer(reader.path), settings), data)
+    corrected = corrections(reader, cutter_for(reader.card, stored_tokenizer(reader.path), settings), data)
     return {
         "weights": reader.manifest.weights,
+        **({"re-check": "int16 alone"} if reader.slim and reader.graphs.precision == "int8" else {}),
         **data.fingerprints,
         "settings": fingerprint(
             settings.identity, length, reader.card.name, reader.card.untrained, _SETTINGS_VERSION, *corrected
@@ -76,17 +77,19 @@ def run_evaluation(
     with claim(out, task.job, fresh) as folder:
         if stored := stored_run(folder, task.data):
             return stored
-        began = time.perf_counter()
+        began, card = time.perf_counter(), task.reader.card
         with start() as started:
             loaded = time.perf_counter()
             started.executor.warm_up()
             setup = {"load": loaded - began, "warm_up": time.perf_counter() - loaded}
             with quick_thread_switches():
-                cutter = WindowCutter(stored_tokenizer(task.reader.path), task.settings)
+                cutter = cutter_for(task.reader.card, stored_tokenizer(task.reader.path), task.settings)
                 known = partial((sweep or Sweep()).answers, cutter=cutter)
                 threshold = partial(kind_of(task.reader.card).threshold, task.settings)
                 tallies = {source.name: Tally(source, threshold(source.rule.squad2)) for source in task.data.sets}
-                answer_sets(task.reader.card.name, task.data, started.executor, folder, known, tallies)
+                answer_sets(card.name, task.data, started.executor, folder, known, tallies, card.decoder_only)
+        if card.decoder_only:
+            folder.sort_records(task.data)
         results = _results(task, tallies, setup, started)
         folder.finish(results)
         return FinishedRun(out, results)
@@ -106,8 +109,12 @@ def answer_sets(
     folder: RunFolder,
     reusable: Callable[[str], dict[str, Answer]],
     tallies: dict[str, Tally],
+    by_context: bool = False,
 ) -> None:
-    """Answer what `folder` lacks. `reusable` gives a set's answers from other runs, by id."""
+    """Answer what `folder` lacks. `reusable` gives a set's answers from other runs, by id.
+
+    With `by_context`, the questions on one context are asked together, wherever they stand in their set.
+    """
     done: dict[str, set[str]] = defaultdict(set)
     for record in folder.begin(data):
         tallies[record.set].add([record])
@@ -121,7 +128,8 @@ def answer_sets(
             if known := reusable(source.name):
                 done[source.name] |= _reuse(source, done[source.name], known, folder, tallies[source.name], bar)
             if len(done[source.name]) < source.count:
-                _answer_set(source, done[source.name], executor, folder, tallies[source.name], bar)
+                ordered = source.reordered(context_order(source.questions())) if by_context else source
+                _answer_set(ordered, done[source.name], executor, folder, tallies[source.name], bar)
 
 
 def _reuse(
@@ -169,4 +177,5 @@ def _results(task: Evaluation, tallies: dict[str, Tally], setup: dict[str, float
         **timed_fields(sets, task.data, task.job.versions),
         setup_seconds=setup,
         hardware=started.hardware,
+        peak_memory_mb=started.peak_memory_mb(),
     )

@@ -44,6 +44,13 @@ class FinishedRun:
             raise InputError(f"{path} is missing. Its command repairs the run.")
         return read_lines(path, Context)
 
+    def context_texts(self, records: Iterable[Record]) -> dict[str, str]:
+        """By key. It holds those of all `records`."""
+        texts = {context.key: context.text for context in self.contexts()}
+        if lacking := len({record.context for record in records} - texts.keys()):
+            raise InputError(f"{self.path / CONTEXTS_FILE} lacks {lacking:,} contexts. Its command repairs the run.")
+        return texts
+
 
 def open_runs(paths: Iterable[Path]) -> list[FinishedRun]:
     """Each of `paths` is a run, or a folder of runs. One that is named twice counts once."""

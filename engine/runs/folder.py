@@ -181,6 +181,17 @@ class RunFolder:
         _append(self.path / RECORDS_FILE, records)
         return records
 
+    def sort_records(self, data: Data) -> None:
+        """Into the order of the data."""
+        keys = ((source.name, question.id) for source in data.sets for question in source.questions())
+        ranks, path = {key: rank for rank, key in enumerate(keys)}, self.path / RECORDS_FILE
+        places = [ranks[record.set, record.id] for record in self._records()]
+        if places != sorted(places):
+            with path.open("rb") as file:
+                lines = sorted(zip(places, file, strict=True))
+            with atomic_write(path) as file:
+                file.writelines(line for _, line in lines)
+
     def finish(self, results: Scores) -> None:
         self._write_predictions(read_lines(self.path / RECORDS_FILE, Record))
         write_document(self.path / RESULTS_FILE, results)

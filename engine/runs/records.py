@@ -39,6 +39,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     windows: int | None = None
     truncated: bool | None = None
     question_cut: bool | None = None
+    cut_at: int | None = None
     hit_cap: bool | None = None
     rechecked: bool | None = None
     best_answer: str | None = None

@@ -116,6 +116,7 @@ class Results(TimedScores, frozen=True, kw_only=True):
     setup_seconds: dict[str, float]  # outside every other figure
     family: str | None = None
     training: Training | None = None  # of a reader that qaeval trained
+    peak_memory_mb: float | None = None  # the most resident memory that loading and answering added to the process
 
 
 def ratio(amount: float, over: float) -> float | None:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from ..text.prompts import Cutter
 from ..text.settings import Settings
-from ..text.windows import WindowCutter
 from ..types import Answer
 from .finished import FinishedRun
 
@@ -29,7 +29,7 @@ class Sweep:
         """It is read once, and only if a later run has work to do."""
         self._unread.append((run, settings))
 
-    def answers(self, set_name: str, cutter: WindowCutter) -> dict[str, Answer]:
+    def answers(self, set_name: str, cutter: Cutter) -> dict[str, Answer]:
         """Those of the runs so far that hold at the length of `cutter` too, by question id."""
         while self._unread:
             run, settings = self._unread.pop(0)
@@ -41,7 +41,7 @@ class Sweep:
         return {known.id: known.answer for known in self._sets[set_name] if _holds(known, cutter)}
 
 
-def _holds(known: _Known, cutter: WindowCutter) -> bool:
+def _holds(known: _Known, cutter: Cutter) -> bool:
     """Whether the question's model input is the same at both lengths."""
     answer, then, now = known.answer, known.settings, cutter.settings
     if then.length == now.length:

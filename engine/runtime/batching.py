@@ -54,7 +54,9 @@ def plan_jobs(
         by_bucket = groupby(groups, lambda group: bisect_left(limits.buckets, limits.width(lengths[group[0]])))
         runs = [list(run) for _, run in by_bucket]
         return [run[at : at + limits.queue] for run in runs for at in range(0, len(run), limits.queue)]
-    ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
+    ordered = list(filter(None, questions))
+    if not limits.shares_prefixes:
+        ordered.sort(key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
     chunks = (
         [i for windows in ordered[at : at + batch_size] for i in windows] for at in range(0, len(ordered), batch_size)
     )

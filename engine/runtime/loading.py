@@ -13,9 +13,9 @@ from ..backends.protocol import Backend, BackendConfig
 from ..families import get_family
 from ..kinds import kind_of
 from ..kinds.probes import check_probes
+from ..text.prompts import cutter_for
 from ..text.settings import DEFAULT_LENGTH, Settings
 from ..text.tokenizer import stored_tokenizer
-from ..text.windows import WindowCutter
 from ..types import QUANTIZED, Precision
 from ..utils import hardware
 from ..utils.errors import InputError
@@ -55,7 +55,8 @@ class Loader:
             stock = self.reader.graphs if folder == self.reader.path else read_document(folder / GRAPHS_FILE, Graphs)
         described = [(path, read_document(path / GRAPHS_FILE, Graphs)) for path in self.kernel_folders]
         first = [Stage(graphs.precision, path, graphs, require_kernels(precision)) for path, graphs in described]
-        return (first or [Stage(precision, folder, stock)]) + [Stage("fp32", folder, stock)] * self.runtime.recheck
+        exact = [Stage("fp32", folder, stock)] if self.runtime.recheck and folder else []  # slim int8 has none
+        return (first or [Stage(precision, folder, stock)]) + exact
 
     @property
     def recheck_threshold(self) -> float | None:
@@ -70,7 +71,7 @@ class Loader:
         # On a GPU, a batch of a given size runs alone, so that its time holds no wait behind another.
         alone = batch_size == 1 or (batch_size and self.runtime.device != "cpu")
         card, streams = self.reader.card, 1 if alone else hardware.cores()
-        cutter = WindowCutter(stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
+        cutter = cutter_for(card, stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
         first = self.backend(settings.length, streams)
 
         def later(stage: Stage) -> Runner:
@@ -124,6 +125,17 @@ class Loader:
             seldom=bool(self.kernel_folders) and not stage.kernels,
         )
         return self.runtime.spec.open(config)
+
+
+def own_loader(reader: ReaderFolder, runtime: Runtime, cache: Path) -> Loader:
+    """On the folder's own graphs, as they are."""
+    stages = reader.graphs.stages[: None if runtime.recheck else 1]
+    if not stages:
+        return Loader(reader, reader.path, runtime, cache)
+    kernels = tuple(reader.path / name for name in stages if name in QUANTIZED)
+    needed = [name for name in reader.graphs.files if (reader.path / name).parent in kernels or GRAPHS_FILE in name]
+    verify(reader.path, reader.graphs.files, *needed)
+    return Loader(reader, reader.path / "fp32" if "fp32" in stages else None, runtime, cache, kernel_folders=kernels)
 
 
 def _calibration(stage: Stage) -> Calibration:

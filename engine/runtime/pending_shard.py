@@ -9,7 +9,7 @@ import msgspec
 
 from ..data.question import Question
 from ..kinds.kind import Kind, make_answer
-from ..text.windows import WindowCutter
+from ..text.prompts import Cutter
 from ..types import Answer
 
 A = TypeVar("A", Answer, str)  # a Python function gives only the text
@@ -33,7 +33,7 @@ class AnsweredShard(Generic[A]):
 
 
 class PendingShard:
-    def __init__(self, questions: list[Question], cutter: WindowCutter, kind: Kind) -> None:
+    def __init__(self, questions: list[Question], cutter: Cutter, kind: Kind) -> None:
         self._questions, self.cutter, self._kind = questions, cutter, kind
         firsts: dict[object, tuple[int, Question]] = {}
         self._inputs = [

@@ -14,9 +14,9 @@ from ..artifacts.card import Card
 from ..backends.protocol import Backend
 from ..data.question import Question
 from ..kinds import kind_of
+from ..text.prompts import Cutter, cutter_for
 from ..text.settings import Settings
 from ..text.tokenizer import Tokenizer
-from ..text.windows import WindowCutter
 from ..utils.progress import log
 from .batching import Group, plan_jobs
 from .pending_shard import AnsweredShard, PendingShard, Work
@@ -38,14 +38,18 @@ def quick_thread_switches() -> Iterator[None]:
 
 
 class Pipeline:
-    def __init__(self, card: Card, cutter: WindowCutter, runner: Runner, batch_size: int | None = None) -> None:
+    def __init__(self, card: Card, cutter: Cutter, runner: Runner, batch_size: int | None = None) -> None:
         self._kind, self._cutter, self._runner, self._backend = kind_of(card), cutter, runner, runner.backend
         self._batch_size = batch_size or (1 if runner.whole_questions else None)
 
     @classmethod
     def on(cls, backend: Backend, card: Card, tokenizer: Tokenizer, settings: Settings) -> "Pipeline":
         """On a backend that is already open."""
-        return cls(card, WindowCutter(tokenizer, settings), BackendRunner(backend, card, settings))
+        return cls(card, cutter_for(card, tokenizer, settings), BackendRunner(backend, card, settings))
+
+    @property
+    def shares_contexts(self) -> bool:
+        return self._backend.limits.shares_prefixes
 
     def with_top_k(self, top_k: int | None) -> "Pipeline":
         """On the same backends, whose work does not depend on it."""

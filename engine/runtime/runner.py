@@ -11,6 +11,7 @@ from ..artifacts.card import Card
 from ..backends.protocol import MAX_HALVINGS, Backend
 from ..kinds import kind_of
 from ..text.settings import Settings
+from ..text.tokenizer import Tokenizer
 from ..types import Batch, Window
 from ..utils.errors import OutOfMemoryError
 from ..utils.progress import log
@@ -38,6 +39,7 @@ class LazyRunner:
     """Loads a runner when it first gets work. That runner shares the threads and limits of `backend`.
 
     It gets one window a call: with weights that are not packed, a product's rounding depends on its count of rows.
+    A backend that shares prefixes sees to that itself.
     """
 
     whole_questions = False
@@ -53,15 +55,16 @@ class LazyRunner:
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         self.preload()
         assert self._runner
-        self._runner.run(shard, [[index] for group in groups for index in group])
+        alone = [[index] for group in groups for index in group]
+        self._runner.run(shard, groups if self.backend.limits.shares_prefixes else alone)
 
 
 class BackendRunner:
     whole_questions = False
 
     def __init__(self, backend: Backend, card: Card, settings: Settings) -> None:
-        self.backend = backend
-        self._compute = partial(kind_of(card).compute, backend, card=card, cap=settings.max_answer_tokens)
+        self.backend, self._kind = backend, kind_of(card)
+        self._compute = partial(self._kind.compute, backend, card=card, cap=settings.max_answer_tokens)
         self._most_tokens, self._halvings = sys.maxsize, 0
 
     def preload(self) -> None:
@@ -69,17 +72,19 @@ class BackendRunner:
 
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         for group in [list(chain(*groups))] if self.backend.limits.queue > 1 else groups:
-            for index, output in zip(group, self._outputs([shard.windows[i] for i in group]), strict=True):
+            earlier = ((shard.windows[index], shard.outputs[index]) for index in group)
+            windows = [window if had is None else self._kind.with_draft(window, had) for window, had in earlier]
+            for index, output in zip(group, self._outputs(windows, shard.cutter.tokenizer), strict=True):
                 shard.outputs[index] = output
 
-    def _outputs(self, windows: Sequence[Window]) -> Sequence[Any]:
+    def _outputs(self, windows: Sequence[Window], tokenizer: Tokenizer) -> Sequence[Any]:
         """One output for each window. Running out of memory halves this batch and all later ones."""
         width = self.backend.limits.width(len(windows[0].ids))
         while True:
             rows = max(1, min(len(windows), self._most_tokens // width))
             try:
                 parts = (windows[at : at + rows] for at in range(0, len(windows), rows))
-                return [output for part in parts for output in self._compute(Batch.of(part))]
+                return [output for part in parts for output in self._compute(Batch.of(part), tokenizer=tokenizer)]
             except OutOfMemoryError as error:
                 if rows == 1 or self._halvings == MAX_HALVINGS:
                     raise OutOfMemoryError(

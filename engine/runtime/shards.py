@@ -27,3 +27,10 @@ def join_shards(shards: Iterable[list[Question]], count: int) -> Iterator[list[Q
     stream = iter(shards)
     while joined := [question for shard in islice(stream, count) for question in shard]:
         yield joined
+
+
+def context_order(questions: Iterable[Question]) -> list[int]:
+    """Their indices, with all questions on one context where the first of them stands."""
+    firsts: dict[int, int] = {}
+    keys = [firsts.setdefault(hash(question.read_context), number) for number, question in enumerate(questions)]
+    return sorted(range(len(keys)), key=keys.__getitem__)

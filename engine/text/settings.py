@@ -19,6 +19,7 @@ QUESTION_TOKENS = 128
 OVERLAP = 128
 SPAN_TOKENS = 30
 GENERATED_TOKENS = 16
+CHAT_TOKENS = 32  # chat models often answer in a sentence
 MAX_GENERATED_TOKENS = 64  # what the decoder's cache holds
 MAX_TOP_K = 100
 
@@ -74,14 +75,16 @@ def template_option() -> Any:
 class AnswerOptions(Options):
     """None stands for the reader's default. What is wrong for every reader is refused at once."""
 
-    length: Length = option(
-        DEFAULT_LENGTH,
-        "Tokens in one model input. Repeat for several. Default: 512.",
+    length: Length | None = option(
+        None,
+        "Tokens in one model input. Repeat for several. Default: 512, and full for a decoder-only model.",
         "N|full",
         parse=parse_length,
         repeat=True,
     )
-    max_answer_tokens: int | None = option(None, "Default: 30 for a span, 16 generated.", "N")
+    max_answer_tokens: int | None = option(
+        None, "The longest answer. Default: 30 for a span, 16 for T5 and BART, 32 for a decoder-only model.", "N"
+    )
     overlap: int | None = option(None, "Tokens that two windows share. Default: 128.", "N")
     span_score: SpanScore | None = option(None, "How windows compete: by summed logits (default), or by probability.")
     template: str | None = template_option()
@@ -91,7 +94,7 @@ class AnswerOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.length != "full" and not (isinstance(self.length, int) and self.length >= MIN_LENGTH):
+        if self.length not in (None, "full") and not (isinstance(self.length, int) and self.length >= MIN_LENGTH):
             raise InputError(f"--length {self.length} is impossible. Give full, or {MIN_LENGTH} tokens or more.")
         if self.max_answer_tokens is not None and self.max_answer_tokens < 1:
             raise InputError(f"--max-answer-tokens {self.max_answer_tokens} allows no answer. Give 1 or more.")

@@ -10,6 +10,10 @@ QUESTION, CONTEXT, SEPARATOR = "{question}", "{context}", "[SEP]"
 SPAN_TEMPLATE = "{question} [SEP] {context}"
 TRAINED_TEMPLATE = "question: {question} [SEP] context: {context}"  # the paper's
 PUBLIC_TEMPLATE = "question: {question} context: {context}"  # what public T5 checkpoints learned
+PROMPT_TEMPLATE = (
+    "Answer the question with a short phrase copied from the text. Give only the phrase.\n\n"
+    "Text: {context}\n\nQuestion: {question}\n\nAnswer:"
+)
 
 
 @dataclass(frozen=True)

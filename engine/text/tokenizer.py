@@ -1,18 +1,22 @@
 """A reader's tokenizer, set so that text stays text: nothing in it becomes a control token."""
 
 import json
+import re
 import unicodedata
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import tokenizers
-from tokenizers import Encoding
+from tokenizers import AddedToken, Encoding
 
 from ..artifacts.folder import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
+from .chat import CHAT_KEY, ChatFrame
 
 _NO_SEGMENT_IDS = ("DistilBert", "MPNet", "TokenizersBackend")  # classes that compute them and leave them out
 
@@ -25,9 +29,12 @@ class TokenizedContext:
     lead: int  # characters put before the text when it was tokenized
     bare_token: int | None
 
+    def start_of(self, token: int) -> int:
+        return max(self.encoding.token_to_chars(token)[0] - self.lead, 0)
+
     def characters(self, first: int, last: int) -> tuple[int, int]:
         """The slice of the text that tokens `first` to `last` stand for, without space at its ends."""
-        start = max(self.encoding.token_to_chars(first)[0] - self.lead, 0)
+        start = self.start_of(first)
         # SentencePiece's bare word-start piece carries the offsets of the character after it.
         end = self.encoding.token_to_chars(last)[0 if self.ids[last] == self.bare_token else 1] - self.lead
         while 0 < end < len(self.text) and unicodedata.category(self.text[end]) == "Mn":
@@ -38,14 +45,15 @@ class TokenizedContext:
 
 
 class Tokenizer:
-    def __init__(self, tokenizer_json: str, gives_segments: bool = True) -> None:
+    def __init__(self, tokenizer_json: str, gives_segments: bool = True, chat: ChatFrame | None = None) -> None:
         """`gives_segments` is whether transformers passes this tokenizer's segment ids on to a model."""
         spec = json.loads(tokenizer_json) | {"truncation": None, "padding": None}
-        self._control = {token["id"] for token in spec["added_tokens"] if token["special"]}
+        self._control = {token["id"]: token for token in spec["added_tokens"] if token["special"]}
+        self.chat = chat
         if spec["model"].get("type") == "Unigram":
             # Its vocabulary matches "</s>" by itself. No word holds a space, so these pieces can never match.
             vocabulary = spec["model"]["vocab"]
-            for token in self._control & set(range(len(vocabulary))):
+            for token in self._control.keys() & set(range(len(vocabulary))):
                 vocabulary[token][0] = " " + vocabulary[token][0]
             spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] >= len(vocabulary)]
         self._whole = _load(spec)
@@ -59,7 +67,8 @@ class Tokenizer:
     @classmethod
     def of(cls, loaded: Any) -> "Tokenizer":
         """From one that transformers has loaded."""
-        return cls(loaded.backend_tokenizer.to_str(), "token_type_ids" in loaded.model_input_names)
+        segments = "token_type_ids" in loaded.model_input_names
+        return cls(loaded.backend_tokenizer.to_str(), segments, _chat_of(loaded.init_kwargs))
 
     def whole(self, segments: Sequence[str]) -> Encoding:
         """One text or a pair, with the tokenizer's own special tokens around it."""
@@ -85,11 +94,57 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return self._plain.decode([token for token in ids if token not in self._control]).strip()
 
+    def first_line(self, ids: Sequence[int]) -> tuple[str, bool]:
+        """The text up to the first line break that follows some, and whether there is such a break."""
+        text = self._plain.decode([token for token in ids if token not in self._control])
+        line, ending, _ = text.lstrip().partition("\n")
+        return line.rstrip(), bool(ending)
+
+    @cached_property
+    def prompts(self) -> "PromptEncoder":
+        return PromptEncoder(self._whole, self._control, self.chat)
+
     def as_written(self, character: str) -> str:
         """How `character` comes back from the tokens of a word that holds it. Empty where it is lost."""
         if character not in self._written:
             self._written[character] = self.decode(self._plain.encode(f"a{character}a").ids)[1:-1]
         return self._written[character]
+
+
+class PromptEncoder:
+    """Tokenizes a message in its chat frame as one string, in which only the frame can hold control tokens.
+
+    Each of those is spelled as a random word, which no text holds, and which splits the string as the token would.
+    """
+
+    def __init__(self, plain: tokenizers.Tokenizer, control: dict[int, dict[str, Any]], chat: ChatFrame | None) -> None:
+        self._tokenizer, self._framed, self._real = plain, chat is not None, dict[int, int]()
+        frame, words = chat or ChatFrame("", "", False), {}
+        used = [token for token in control.values() if token["content"] in frame.before + frame.after]
+        if used:
+            self._tokenizer = _load(json.loads(plain.to_str()))
+        for token in sorted(used, key=lambda token: -len(token["content"])):
+            word = words[token["content"]] = f"<{uuid.uuid4().hex}>"
+            flags = {name: token[name] for name in ("lstrip", "rstrip", "normalized")}
+            self._tokenizer.add_tokens([AddedToken(word, **flags)])
+            self._real[self._tokenizer.token_to_id(word)] = token["id"]
+        pattern = re.compile("|".join(map(re.escape, words)) or "(?!)")
+        self._before, self._after = (pattern.sub(lambda m: words[m[0]], side) for side in (frame.before, frame.after))
+        self._trims = frame.trims
+
+    def encode(self, messages: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each one's ids, and for each id the place in the message where it ends. Those before it end at 0 or less."""
+        texts = [self._before + (message.strip() if self._trims else message) + self._after for message in messages]
+        encodings, encoded = self._tokenizer.encode_batch(texts, add_special_tokens=not self._framed), []
+        for message, encoding in zip(messages, encodings, strict=True):
+            shift = len(self._before) - self._trims * (len(message) - len(message.lstrip()))
+            ids = np.array([self._real.get(token, token) for token in encoding.ids], np.int32)
+            encoded.append((ids, np.maximum.accumulate([end for _, end in encoding.offsets]) - shift))
+        return encoded
+
+
+def _chat_of(config: dict[str, Any]) -> ChatFrame | None:
+    return msgspec.convert(config.get(CHAT_KEY), ChatFrame | None)
 
 
 def _load(spec: dict[str, object]) -> tokenizers.Tokenizer:
@@ -105,7 +160,7 @@ def stored_tokenizer(folder: Path) -> Tokenizer:
         gives_segments = "token_type_ids" in config["model_input_names"]
     else:  # the first release did not record them
         gives_segments = not str(config.get("tokenizer_class")).startswith(_NO_SEGMENT_IDS)
-    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"), gives_segments)
+    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"), gives_segments, _chat_of(config))
 
 
 _parsed = lru_cache(1)(Tokenizer)  # a run needs it to check its data, and again for each length

@@ -26,7 +26,11 @@ class Prepared(msgspec.Struct, frozen=True, gc=False):
     contexts: list[TokenizedContext]  # one, or each passage's where they are read apart
     windows: list[Window]
     question_cut: bool
-    truncated: bool  # a generative reader lost the end of the context
+    cut_at: int | None  # the character from which a generative reader lost the end of the context
+
+    @property
+    def truncated(self) -> bool:
+        return self.cut_at is not None
 
 
 class WindowCutter:
@@ -101,4 +105,4 @@ class WindowCutter:
                 bounds = len(head), len(head) + len(body), self._layout.first_segment(len(ids), len(body))
                 windows.append(Window(np.concatenate((head, body, tail)), *bounds, offset, passage))
         truncated = bool(windows) and overlap is None and len(contexts[0].ids) > room
-        return Prepared(question, contexts, windows, question_cut, truncated)
+        return Prepared(question, contexts, windows, question_cut, contexts[0].start_of(room) if truncated else None)

@@ -57,7 +57,10 @@ class FusedNetwork(Network):
 
     def joined_heads(self, x: Value, layer: int, positions: Value) -> Value:
         """`query_key_value`, side by side."""
-        joined, (queries, keys, _) = self.linear(x, layer, "self_query", "self_key", "self_value"), self.attention.widths
+        joined, (queries, keys, _) = (
+            self.linear(x, layer, "self_query", "self_key", "self_value"),
+            self.attention.widths,
+        )
         if "query_norm" in self.stack.names:
             joined = self.g.op("Concat", *self._normed_heads(joined, layer), axis=-1)
         if not self.stack.rotary:

@@ -114,7 +114,9 @@ class Network:
         low, high = g.split(self.convert(g.reshape(x, 0, 0, -1, self.attention.head_size), self.dtype, np.float32), 2)
         turned_low = g.op("Sub", g.op("Mul", low, cos), g.op("Mul", high, sin))
         turned_high = g.op("Add", g.op("Mul", high, cos), g.op("Mul", low, sin))
-        return self.convert(g.reshape(g.op("Concat", turned_low, turned_high, axis=-1), 0, 0, -1), np.float32, self.dtype)
+        return self.convert(
+            g.reshape(g.op("Concat", turned_low, turned_high, axis=-1), 0, 0, -1), np.float32, self.dtype
+        )
 
     def norm_weights(self, role: str, layer: int) -> list[Value]:
         """The scale, and for a layer norm the shift."""
@@ -233,7 +235,9 @@ class Network:
     def span_logits(self, x: Value) -> Value:
         """[rows, length, 2] in fp32."""
         if "head" in self.stack.names:
-            x = self._activate(self.convert(self.linear(x, 0, "head"), self.dtype, self.stream), self.model.head_activation)
+            x = self._activate(
+                self.convert(self.linear(x, 0, "head"), self.dtype, self.stream), self.model.head_activation
+            )
             x = self.norm(x, "head_norm")
         return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined([self.model.span_head]), np.float32)
 

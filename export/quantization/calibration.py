@@ -13,7 +13,7 @@ import numpy as np
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import DECODER_GRAPH, Calibration
 from ...engine.artifacts.probes import Probe
-from ...engine.backends.onnx_cpu import OnnxCpuBackend, open_session
+from ...engine.backends.onnx_cpu import cpu_backend, open_session
 from ...engine.data.file import read_questions
 from ...engine.data.question import Question
 from ...engine.data.sources import SAMPLE
@@ -21,9 +21,9 @@ from ...engine.families.architecture import Architecture
 from ...engine.kinds import kind_of
 from ...engine.kinds.kind import GraphWriter
 from ...engine.kinds.probes import check_probes, run_probes
+from ...engine.text.prompts import cutter_for
 from ...engine.text.settings import DEFAULT_LENGTH, Settings
 from ...engine.text.tokenizer import Tokenizer, stored_tokenizer
-from ...engine.text.windows import WindowCutter
 from ...engine.utils import hardware
 from ...engine.utils.progress import log
 from ..layers.builder import GraphBuilder, Value
@@ -81,8 +81,8 @@ def _calibrate(
     fitting, testing = _inputs(card, stored_tokenizer(source))
     files = save_graphs(quantized(_watch(card, watched, fitting, out, library)), card, out, "int8")
     session = partial(open_session, library=library)
-    expected = run_probes(OnnxCpuBackend(exact, card, hardware.cores(), session=session), card, testing)
-    backend = OnnxCpuBackend(files, card, hardware.cores(), session=session)
+    expected = run_probes(cpu_backend(exact, card, hardware.cores(), session=session), card, testing)
+    backend = cpu_backend(files, card, hardware.cores(), session=session)
     calibration = set_thresholds(card, expected, run_probes(backend, card, expected))
     check_probes(backend, card, source, "int8", "The int8 export", DEFAULT_LENGTH, calibration.tolerance)
     return calibration
@@ -98,7 +98,9 @@ def _inputs(card: Card, text: Tokenizer) -> tuple[list[Probe], list[Probe]]:
     fitting = [question for question in {q.context: q for q in questions}.values() if question.context in contexts[::2]]
     others = [question for question in questions if question.context in contexts[1::2]]
     astray = [Question(q.id, questions[7 * n % len(questions)].text, q.context) for n, q in enumerate(others)]
-    cutter = WindowCutter(text, Settings(min(card.max_length, _LENGTH), 1, card.template, 0, None))
+    cutter = cutter_for(
+        card, text, Settings(min(kind_of(card).longest_input(card), _LENGTH), 1, card.template, 0, None)
+    )
 
     def probes(chosen: list[Question], most: int) -> list[Probe]:
         windows = [p.windows[n % len(p.windows) :][:most] for n, p in enumerate(cutter.prepare(chosen))]
@@ -163,5 +165,5 @@ def _watch(
 
     with TemporaryDirectory(dir=out) as scratch:
         files = save_graphs(watched, card, Path(scratch))
-        run_probes(OnnxCpuBackend(files, card, 1, session=session), card, inputs)
+        run_probes(cpu_backend(files, card, 1, session=session), card, inputs)
     return moments

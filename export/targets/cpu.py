@@ -26,7 +26,9 @@ def stock_self_attention(net: Network, positions: Value, causal: bool) -> Attend
         query, key, value = net.query_key_value(x, layer, positions)
         options = {"num_heads": net.attention.heads, "scale": net.attention.scale}
         added = bias(layer, query, key)
-        return net.g.op(ATTENTION, query, key, value, None, None, added, unidirectional=int(masked_by_operator), **options)
+        return net.g.op(
+            ATTENTION, query, key, value, None, None, added, unidirectional=int(masked_by_operator), **options
+        )
 
     return attend
 

@@ -1,19 +1,25 @@
 """Graphs for CUDA and TensorRT: padded batches with each row's length, and the precision written into the graph."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import MemoryProfile
+from ...engine.backends.gpu.causal import pool_names
 from ...engine.backends.gpu.shapes import CACHE_LENGTH, DTYPES, cache_names, estimate_memory, memory_names
 from ...engine.families.architecture import Architecture, Stack
 from ...engine.types import CONTEXT_END, CONTEXT_START, LENGTH, Precision
 from ..layers.builder import GraphBuilder, Shape, Value
 from ..layers.network import Attend, Network
-from ..layers.weights import Weights
+from ..layers.score_bias import score_bias
 from ..layers.selection import add_span_search, add_token_choice
+from ..layers.weights import Weights
 from .gpu_attention import AttentionForm, AttentionWriter, Visible
+from .plain_attention import causal_attention
+
+_NEVER_SEEN = 1 << 30  # the position of a padding slot, which lies after every query
 
 
 class _CudaNetwork(Network):
@@ -52,8 +58,16 @@ class GpuGraphs:
         ids = g.input("ids", np.int32, ["rows", "width"])
         lengths = g.cast(g.input("lengths", np.int32, ["rows"]), np.int64)
         positions, net = g.positions(ids, 1), self._network(g, self._model.encoder)
-        visible = Visible(positions, lengths, net.position_bias(positions, positions, causal=False))
-        states = net.layers(net.embed(ids, positions, bounds), self._self_attention(net, visible))
+        bias = score_bias(net, positions, causal=False)
+        writer_for = cache(lambda added: AttentionWriter(net, self._form, Visible(positions, lengths, added)))
+
+        def attend(x: Value, layer: int) -> Value:
+            query, key, value = net.query_key_value(x, layer, positions)
+            writer = writer_for(bias(layer, query, key))
+            return writer.attend(*map(writer.laid_out, (query, key, value)))
+
+        real = g.op("Less", positions, g.unsqueeze(lengths, 1)) if "convolution" in net.stack.names else None
+        states = net.layers(net.embed(ids, positions, bounds), attend, real=real)
         return _Encoded(net, ids, positions, states, lengths)
 
     def encoder_spans(self) -> GraphBuilder:
@@ -127,6 +141,29 @@ class GpuGraphs:
 
         states = net.layers(net.embed(tokens, g.unsqueeze(positions, 1)), attend_self, attend_memory)
         add_token_choice(g, g.op("Squeeze", net.token_logits(states), g.constant([1])))
+        return g
+
+    def causal_step(self) -> GraphBuilder:
+        """Each row of `ids` follows its first `cached` slots, and the token `last`, counted over all rows, chooses."""
+        g = self._graph()
+        net = self._network(g, self._model.encoder)
+        self._cached, channels = net.stack, sum(net.attention.widths[1:])
+        ids, slots = g.input("ids", np.int32, ["rows", "width"]), g.input("slots", np.int32, ["rows", "past"])
+        cached = g.unsqueeze(g.cast(g.input("cached", np.int32, ["rows"]), np.int64), 1)
+        own, earlier = g.op("Add", cached, g.positions(ids, 1)), g.positions(slots, 1)
+        earlier = g.op("Where", g.op("Less", earlier, cached), earlier, g.constant(_NEVER_SEEN))
+        behind = g.op("Sub", g.unsqueeze(own, 2), g.unsqueeze(g.op("Concat", earlier, own, axis=1), 1))
+        positions = g.op("Min", own, g.constant(self._card.max_length - 1))  # padding may reach further
+
+        def attend(x: Value, layer: int) -> Value:
+            (query, *new), (pool, written) = net.query_key_value(x, layer, positions), pool_names(layer)
+            joined = g.op("Concat", *new, axis=-1)
+            g.output(written, joined, self._dtype, ["rows", "width", channels])
+            past = g.op("Gather", g.input(pool, self._dtype, ["capacity", channels]), slots)
+            return causal_attention(g, net, layer, query, g.op("Concat", past, joined, axis=1), behind)
+
+        states = g.reshape(net.layers(net.embed(ids, positions), attend), -1, self._model.hidden)
+        add_token_choice(g, net.token_logits(g.op("Gather", states, g.input("last", np.int32, ["rows"]))))
         return g
 
     def _shape(self, net: Network, length: int | str) -> Shape:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...engine.artifacts.card import Card
+from ...engine.families.family import UnsupportedError
 from ...engine.kinds import kind_of
 from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.types import FIRST_SEGMENT
@@ -30,7 +31,9 @@ def write_traced_graph(source: Path, card: Card, path: Path) -> None:
                 onnx_export_from_model(module.model, scratch, task="question-answering", do_validation=False)
         except Exception as error:  # an architecture that it does not know, or an operator that ONNX lacks
             cause = one_line(error)[:200]
-            raise InputError(f"Optimum cannot export the {card.family} model {card.source}: {cause}.") from error
+            raise UnsupportedError(
+                f"Optimum cannot export the {card.family} model {card.source}: {cause}. Run it with --backend torch."
+            ) from error
         traced = ir.load(Path(scratch, "model.onnx"))
         g = GraphBuilder(dict(traced.opset_imports))
         ids, bounds = g.input("ids", np.int32, [1, "length"]), g.input("bounds", np.int32, [1, 4])

@@ -29,9 +29,9 @@ def test_every_stage_passes_with_no_network_and_no_weights(tmp_path, monkeypatch
     stages = {stage["name"]: stage for stage in json.loads((tmp_path / "out/report.json").read_text())["stages"]}
     assert [(name, stage["status"]) for name, stage in stages.items()] == [(n, "passed") for n in gpu_report.STAGES]
     assert stages["environment"]["results"][2]["missing_backends"]["tensorrt"] == "--device cpu was given"
-    assert sum("relative_error" in result for result in stages["parity"]["results"]) == 13
-    for name in ("bart_e_ext", "t5_ed_gen"):
-        ours, _, theirs, ratio = stages[name]["results"]
+    assert sum("relative_error" in result for result in stages["parity"]["results"]) == 17
+    for name in ("bart_e_ext", "t5_ed_gen", "llama_d_gen"):
+        ours, *_, theirs, ratio = stages[name]["results"]
         assert (ours["questions"], ours["precision"]) == (theirs["questions"], theirs["precision"])
         assert ratio["times_transformers"]["torch"] == pytest.approx(theirs["seconds"] / ours["seconds"])
     assert all(0 <= result["idle_share"] < 1 and result["top_kernels"] for result in stages["profile"]["results"])

@@ -74,11 +74,11 @@ def test_the_search_reaches_the_fastest_setting(fastest):
         rows, best_rows = setting.streams * setting.batch_size, fastest.streams * fastest.batch_size
         return count * max(rows / best_rows, best_rows / rows) * (1 if setting.streams == fastest.streams else 1.5)
 
-    assert tuning.climb(Setting(2, 4), seconds, 16, 64, vary_streams=True) == fastest
+    assert tuning.climb(Setting(2, 4), seconds, 16, 64, vary_streams=True)[-1] == fastest
 
 
 def test_the_search_tries_no_batch_that_a_pass_cannot_fill():
-    found = tuning.climb(Setting(2, 4), lambda setting, _: 1 / setting.batch_size, 16, 40, vary_streams=False)
+    found = tuning.climb(Setting(2, 4), lambda setting, _: 1 / setting.batch_size, 16, 40, vary_streams=False)[-1]
     assert found == Setting(2, 16)
 
 

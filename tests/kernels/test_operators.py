@@ -229,6 +229,49 @@ def test_a_decoder_step_attends_over_its_cache(library, rows, steps, reach):
     np.testing.assert_allclose(found, np.reshape(expected, query.shape), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("heads", "groups", "size", "window"), [(1, 1, 2, 0), (6, 2, 20, 0), (4, 1, 64, 37), (2, 2, 8, 1)]
+)
+def test_paged_attention_equals_float64_however_a_prompt_is_cut(library, heads, groups, size, window):
+    x, behind = normal(0, 150, (heads + 2 * groups) * size), np.arange(150)[:, None] - np.arange(150)
+    query, key, value = (
+        np.hsplit(part, part.shape[1] // size) for part in np.hsplit(x, [heads * size, (heads + groups) * size])
+    )
+    mask, shared = np.where((behind >= 0) & (behind < (window or 150)), 0, -np.inf), heads // groups
+    expected = np.hstack(
+        [exact_attention(q, key[n // shared], value[n // shared], 0.3, mask) for n, q in enumerate(query)]
+    )
+    slots, cache, found = np.random.default_rng(0).permutation(200)[:150], np.zeros((200, 2 * groups * size), F), []
+    cache[slots] = x[:, heads * size :]
+    for cuts in ([0, 150], [0, 1, 2, 40, 41, 149, 150]):
+        starts = np.int32([cuts, np.cumsum([0, *cuts[:-1]])]).T
+        past = np.int32(np.concatenate([slots[:cut] for cut in cuts[:-1]]))
+        sizes = {"heads": heads, "groups": groups, "window": window, "scale": 0.3, "threads": 2}
+        found.append(run_node(library, "PagedAttention", x[None], cache, starts, past, **sizes)[0])
+    np.testing.assert_allclose(found[0], expected, atol=1e-5)
+    np.testing.assert_array_equal(*found)
+    with pytest.raises(Exception, match="do not fit together"):
+        run_node(library, "PagedAttention", x[None], cache, starts, past + 100, **sizes)
+
+
+def test_local_attention_equals_float64(library):
+    joined, table = normal(0, 1, 200, 24), np.where(np.abs(np.arange(-11, 12)) > 10, F(-1e9), F(0))[None]
+    found = run_node(library, "Attention", joined, joined, table, heads=1, columns=8, scale=0.3, local=1)
+    mask = np.where(np.abs(np.arange(200)[:, None] - np.arange(200)) > 10, -np.inf, 0)
+    np.testing.assert_allclose(found[0], exact_attention(*np.hsplit(joined[0], 3), 0.3, mask), atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(0, 4), (1, 2), (37, 40)])
+def test_rotary_positions_are_complex_products(library, rows, size):
+    x, angles = normal(0, rows, 3, size), normal(1, rows, 1, size)
+    turned = np.prod(
+        [low + 1j * high for low, high in (np.split(a, 2, -1) for a in np.broadcast_arrays(x, angles))], axis=0
+    )
+    expected = np.concatenate([np.concatenate([turned.real, turned.imag], -1)[:, :2], x[:, 2:]], 1)
+    found = run_node(library, "Rotary", x.reshape(rows, 3 * size), angles[:, 0], columns=2 * size)
+    np.testing.assert_allclose(found, expected.reshape(rows, 3 * size), atol=1e-5)
+
+
 @pytest.mark.parametrize("centred", [False, True])
 @pytest.mark.parametrize(("rows", "channels"), [(0, 4), (1, 1), (3, 37), (70, 768)])
 def test_norms_equal_float64(library, centred, rows, channels):

@@ -26,6 +26,7 @@ EVERY_SHAPE = [
     *("preset:t5_e_ext", "t5-span", "t5-gen", "preset:t5_large_e_ext", "flan-span", "flan-gen"),
     *("preset:bart_e_ext", "bart-span", "bart-gen"),
 ]
+NEWER_SHAPES = ["deberta-v3", "deberta-v2", "modernbert", "llama", "mistral", "qwen2", "qwen3"]
 
 
 def slow_except(cases, *quick):

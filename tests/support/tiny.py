@@ -3,6 +3,7 @@
 They are saved by transformers itself, as users' checkpoints are, and need no network.
 """
 
+import copy
 import json
 from functools import cache
 
@@ -60,11 +61,34 @@ def _unigram(texts, special, single, pair):
     return tokenizer, "<pad>"
 
 
+CHAT_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+_TURNS = (
+    "<s>system\nBe brief.</s>\n{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}<s>assistant\n"
+    "{% if enable_thinking is defined and not enable_thinking %}No thoughts.\n{% endif %}"
+)
+
+
+def _chat_tokenizer(texts, family):
+    """Mistral's has SentencePiece's word starts and trims its message. Qwen2's stands for a model with no template."""
+    if family == "mistral":
+        tokenizer, _ = _unigram([*texts, "[INST] [/INST]"], ["<unk>", "<s>", "</s>"], "<s> $A", "<s> $A $B")
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        template = "<s>[INST] {{ messages[0].content | trim }} [/INST]"
+    else:
+        tokenizer, _ = _byte_level(texts)
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", "<s> $A $B", [("<s>", 0)])
+        template = None if family == "qwen2" else _TURNS
+    names = {"eos_token": "</s>", "model_input_names": ["input_ids", "attention_mask"], "chat_template": template}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **names)
+
+
 @cache
 def tokenizer_for(family):
     texts = list(dict.fromkeys(text for q in sample_questions() for text in (q.text, q.context)))
     texts.append("question: context: " * 20)
-    if family in ("roberta", "bart", "mpnet"):
+    if family in CHAT_FAMILIES:
+        return _chat_tokenizer(texts, family)
+    if family in ("roberta", "bart", "mpnet", "modernbert", "gpt2", "mamba", "marian"):
         tokenizer, pad = _byte_level(texts)
     elif family == "t5":
         tokenizer, pad = _unigram(texts, ["<pad>", "</s>", "<unk>"], "$A </s>", "$A </s> $B </s>")
@@ -88,6 +112,19 @@ _FLAN = _T5 | {
 }
 _BART = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
 _BART |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.2}
+_DEBERTA = _BERT | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_biased_input": False}
+_DEBERTA_V3 = _DEBERTA | {"position_buckets": 32, "norm_rel_ebd": "layer_norm", "share_att_key": True}
+_DEBERTA_V2 = _DEBERTA | {"conv_kernel_size": 3, "conv_act": "gelu", "max_relative_positions": 40}
+_MODERN = _BERT | {"num_hidden_layers": 4, "local_attention": 24, "max_position_embeddings": 700, "pad_token_id": 1}
+_MODERN |= {"initializer_range": 0.3, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
+_LLAMA = _BERT | {
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 2048,
+    "eos_token_id": 2,
+}
+_LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+_YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
 
 # name: (model_type, config values, generative)
 MODELS = {
@@ -107,14 +144,22 @@ MODELS = {
     "flan-gen": ("t5", _FLAN, True),
     "bart-span": ("bart", _BART | {"scale_embedding": True}, False),
     "bart-gen": ("bart", _BART, True),
+    "deberta-v3": ("deberta-v2", _DEBERTA_V3, False),
+    "deberta-v2": ("deberta-v2", _DEBERTA_V2, False),
+    "modernbert": ("modernbert", _MODERN, False),
+    "llama": ("llama", _LLAMA | {"rope_scaling": _LLAMA3 | {"original_max_position_embeddings": 256}}, True),
+    "mistral": ("mistral", _LLAMA | {"sliding_window": 40, "num_key_value_heads": 1}, True),
+    "qwen2": ("qwen2", _LLAMA | {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}, True),
+    "qwen3": ("qwen3", _LLAMA | {"head_dim": 16, "rope_scaling": _YARN, "tie_word_embeddings": True}, True),
 }
 
 
 def build(name, seed=0, **overrides):
     family, values, generative = MODELS[name]
     torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **values | overrides)
+    config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **copy.deepcopy(values | overrides))
     auto = transformers.AutoModelForSeq2SeqLM if generative else transformers.AutoModelForQuestionAnswering
+    auto = transformers.AutoModelForCausalLM if family in CHAT_FAMILIES else auto
     model = auto.from_config(config).eval()
     if name == "flan-gen":
         model.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(model.lm_head.weight))

@@ -1,32 +1,27 @@
-"""Puts the report together: the recommendation, tables, plots and the browser of errors."""
+"""Puts the report together: the decision, the sections and the browser of questions."""
 
 import base64
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from ...runs.finished import FinishedRun
-from ...runs.results import TimedScores
-from ...types import QUANTIZED
 from ...utils.errors import InputError
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
 from .. import diagnoses
-from ..aligned import AlignedRuns
-from ..tables import Cell, Table, shown
-from . import error_browser, plots
+from ..aligned import AlignedRuns, Rows
+from ..tables import shown
+from . import browser
+from .decision import Decision, decide
+from .errors import agreed_rows, read_errors
 from .ranking import Ranking, rank_runs
+from .sections import sections
 
 _HERE = Path(__file__).parent
-
-
-@dataclass(frozen=True)
-class Section:
-    table: Table
-    figures: Sequence[plots.Plot] = ()
 
 
 def write_report(
@@ -35,7 +30,7 @@ def write_report(
     tables: Path | None = None,
     notes: Sequence[str] = (),
     columns: Sequence[str] = (),
-) -> Ranking:
+) -> tuple[Decision, Ranking]:
     """Write the HTML file `out`, and each table in every form into the folder `tables`."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} is not an HTML file. Give a name such as report.html.")
@@ -43,73 +38,50 @@ def write_report(
         raise InputError(f"--tables {tables} is a file. Give a folder.")
     aligned = AlignedRuns(runs)
     sliced = [diagnoses.column_table(aligned, column) for column in columns]
-    ranking = rank_runs(aligned)
-    sections = _sections(aligned, ranking, sliced)
-    exports = {name: text for section in sections for name, text in section.table.exports().items()}
-    browsed, script = error_browser.choose_errors(aligned), _asset("page.js")
+    ranking, errors, agreed = rank_runs(aligned), read_errors(aligned), agreed_rows(aligned)
+    slices = {f"{c} = {value}": rows for c in columns for value, rows in aligned.slices(c, aligned.sets).items()}
+    word_bins = diagnoses.word_bins(aligned)
+    decision = decide(aligned, ranking, _parts(aligned, ranking.rows, slices, word_bins), errors)
+    parts = sections(aligned, ranking, errors, agreed, sliced, word_bins)
+    exports = {name: text for section in parts for name, text in section.table.exports().items()}
+    first = aligned.members.index(decision.chosen.member) if decision.chosen else 0
+    script = _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["shown"] = shown
     page = environment.from_string(_asset("page.html")).render(
-        sentences=ranking.sentences,
+        decision=decision,
         notes=[*notes, *ranking.notes],
-        sections=sections,
-        errors=browsed,
-        caps=error_browser,
-        data=error_browser.script_json({"errors": browsed, "exports": exports}).decode(),
+        sections=[section for section in parts if section.shown],
+        packed=browser.pack(aligned, errors, agreed, slices, {"exports": exports, "first": first}),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
     )
-    for path, text in (
-        {out: page} | ({tables / name: text for name, text in exports.items()} if tables else {})
-    ).items():
+    files = {out: page} | ({tables / name: text for name, text in exports.items()} if tables else {})
+    for path, text in files.items():
         with atomic_write(path) as file:
             file.write(text.encode())
-    return ranking
+    return decision, ranking
 
 
 def _asset(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
 
 
-def _sections(aligned: AlignedRuns, ranking: Ranking, sliced: list[Table]) -> list[Section]:
-    order = list(dict.fromkeys(e.label for e in (*(s.member for s in ranking.ranked_runs), *aligned.members)))
-    lengths, words, rarity = diagnoses.by_length(aligned), diagnoses.by_words(aligned), diagnoses.by_rarity(aligned)
-    words_note = "As the paper's Figure 4: words in question plus context, with each domain's questions pooled."
-    rare_note = "As the paper's Table 5: rare where a gold answer has a character outside Python's string.printable."
-    sections = [
-        Section(ranking.table(), list(plots.speed_plot(ranking.ranked_runs))),
-        Section(diagnoses.scores_table(aligned, "f1")),
-        Section(diagnoses.scores_table(aligned, "em")),
-        Section(diagnoses.figures_table(aligned)),
-        *map(Section, sliced),
-        Section(diagnoses.length_table(lengths), list(plots.length_plot(lengths))),
-        Section(
-            diagnoses.slices_table(words, diagnoses.WORD_BINS, "F1 by words", words_note),
-            list(plots.words_plots(words, order)),
-        ),
-        Section(
-            diagnoses.slices_table(rarity, ["Normal", "Rare"], "F1 on rare answers", rare_note),
-            list(plots.rarity_plots(rarity, order)),
-        ),
-        *map(Section, diagnoses.training_tables(aligned)),
-        Section(_runs_table(aligned)),
-    ]
-    return [section for section in sections if section.table.rows]
-
-
-def _runs_table(aligned: AlignedRuns) -> Table:
-    rows: list[list[Cell]] = []
-    for member in aligned.members:
-        made = "Python function" if isinstance(member.run.results, TimedScores) else "predicted elsewhere"
-        how: list[Cell] = [made, None, None, None, None]
-        if r := member.results:
-            machine = r.hardware.get("gpu") or f"{r.hardware['cpu']}, {r.hardware['cores']} cores"
-            changes = (
-                ", no re-check" * (r.precision in QUANTIZED and not r.recheck)
-                + ", text restored" * r.settings.restore_text
-            )
-            how = [r.kind, r.source, f"{r.backend}, {r.precision}{changes}", machine, r.effective_length]
-        rows.append([member.label, *how, sum(entry.questions for entry in member.run.results.sets.values())])
-    return Table(["Run", "Kind", "Weights", "Ran with", "On", "Tokens", "Questions"], rows, 5, "Runs")
+def _parts(
+    aligned: AlignedRuns, rows: Rows, slices: Mapping[str, np.ndarray], word_bins: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The groups of ranked questions in which a reader may be weak, each under the words that a sentence needs."""
+    if not rows:
+        return {}
+    ranked = np.concatenate(list(rows.values()))
+    unanswerable = np.array([question.unanswerable for question in aligned.questions])
+    parts = {
+        **rows,
+        **{name: held[np.isin(held, ranked)] for name, held in slices.items()},
+        "unanswerable questions": ranked[unanswerable[ranked]],
+        "questions that have an answer": ranked[~unanswerable[ranked]],
+        f"inputs of over {diagnoses.WORD_THRESHOLDS[1]} words": ranked[word_bins[ranked] > 1],
+    }
+    return {name: held for name, held in parts.items() if 0 < len(held) < len(ranked)}

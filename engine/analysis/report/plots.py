@@ -1,96 +1,127 @@
-"""The report's plots, as SVG. Their legends are HTML, so that they wrap on a phone and no user's text is drawn."""
+"""The report's plots. A run has one colour in all of them."""
 
-import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import matplotlib
-from matplotlib.figure import Figure
+import numpy as np
 
 from ..diagnoses import WORD_BINS, AtLength, Slices
-from .ranking import CLOSE, RankedRun
+from ..intervals import LEVEL
+from .chart import LINE, WIDTH, Chart, Point, round_ticks, short_name
+from .errors import RunErrors
+from .ranking import RankedRun
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#444444")
-_OTHER = "#aaaaaa"
+COLOURS = 10  # as page.css has them. Further runs are grey, and get no lines.
+_CURVE_POINTS = 120
+
+Colours = Mapping[str, int]  # by label
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     caption: str
     svg: str
-    legend: list[tuple[str, str]]  # colour and label
 
 
-def _axes(x: str, y: str = "F1") -> Any:
-    figure = Figure(figsize=(4.8, 3.2))
-    axes = figure.add_axes((0.13, 0.17, 0.8, 0.8), xlabel=x, ylabel=y, axisbelow=True)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#e4e4e4")
-    return axes
-
-
-def _finish(axes: Any, caption: str, labels: Sequence[str]) -> Plot:
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": caption}):
-        axes.figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    if len(labels) > len(_COLOURS):
-        caption += f" Only the best {len(_COLOURS)} of {len(labels)} are in colour or drawn; the table has all."
-    return Plot(caption, "<svg" + text.getvalue().partition("<svg")[2], list(zip(_COLOURS, labels, strict=False)))
-
-
-def speed_plot(ranked_runs: list[RankedRun]) -> Iterator[Plot]:
-    if not any(entry.rate for entry in ranked_runs):
+def interval_plot(runs: list[RankedRun], colours: Colours) -> Iterator[Plot]:
+    if len(runs) < 2 or not runs[1].interval:
         return
-    axes, best = _axes("Questions per second"), ranked_runs[0].f1
-    axes.axhspan(best - CLOSE, best, color="#0072b2", alpha=0.1, linewidth=0)
-    for rank, entry in enumerate(ranked_runs):
-        if entry.rate:
-            reach = (entry.interval[1] - entry.interval[0]) / 2 if entry.interval else 0
-            colour = _COLOURS[rank] if rank < len(_COLOURS) else _OTHER
-            axes.errorbar(entry.rate, entry.f1, reach, fmt="o", color=colour, capsize=3, zorder=3 + 1 / (1 + rank))
-    axes.set_xlim(0, 1.1 * max(entry.rate or 0 for entry in ranked_runs))
-    caption = f"F1 against speed. The band is {CLOSE:g} F1 under the best, and a bar is the interval of the gap to it."
-    yield _finish(axes, caption, [entry.member.label + " (not timed)" * (not entry.rate) for entry in ranked_runs])
+    ends, row = [end for run in runs[1:] for end in run.interval or ()], 2.8 * LINE
+    chart = Chart("F1 against the best", round_ticks(min(0, *ends), max(0, *ends)), height=int(row * len(runs)) + 50)
+    for rank, run in enumerate(runs):
+        y, colour = row * (rank + 0.8), colours[run.label]
+        chart.text((0, y - 14), short_name(run.label, 44), style=f"name c{colour}")
+        chart.text((WIDTH, y - 14), f"F1 {run.f1:.2f}", "end")
+        chart.line([(0, y - 9), (0, y + 9)], "zero")
+        if rank and run.interval:
+            chart.line([(end, y) for end in run.interval], f"interval c{colour}")
+        chart.dot((run.f1 - runs[0].f1, y), colour)
+    caption = f"Each run's gap to the best, with its {LEVEL:.0%} interval. A bar that reaches 0 may be chance."
+    yield Plot(caption, chart.svg())
 
 
-def length_plot(readers: dict[str, list[AtLength]]) -> Iterator[Plot]:
-    lengths = sorted({run.results.effective_length for runs in readers.values() for run in runs})
-    if len(lengths) < 2:
+def speed_plot(runs: list[RankedRun], colours: Colours) -> Iterator[Plot]:
+    points = {run.label: (run.rate, run.f1) for run in runs if run.rate}
+    if len(points) < 2:
         return
-    axes, names = _axes("Inference length in tokens"), sorted(readers, key=lambda n: -max(r.f1 for r in readers[n]))
-    for name, colour in zip(names, _COLOURS, strict=False):
-        places = [lengths.index(run.results.effective_length) for run in readers[name]]
-        axes.plot(places, [run.f1 for run in readers[name]], "o-", color=colour)
-    axes.set_xticks(range(len(lengths)), [f"{length:,}" for length in lengths])
-    yield _finish(axes, "The average of all sets, by inference length.", names)
+    rates, scores = zip(*points.values(), strict=True)
+    chart = Chart("Questions per second", round_ticks(0, max(rates)), _f1_ticks(scores))
+    frontier = sorted(
+        p for p in points.values() if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points.values())
+    )
+    corners = [
+        (rate, f1)
+        for before, (end, f1) in zip([(0, 0), *frontier], frontier, strict=False)
+        for rate in (before[0], end)
+    ]
+    chart.line(corners, "frontier")
+    for label, point in points.items():
+        chart.dot(point, colours[label], label, 5.5)
+    yield Plot(
+        "F1 against speed. The dashed frontier is the best F1 at each speed: no run under it is worth choosing.",
+        chart.svg(),
+    )
 
 
-def _pools(slices: list[Slices], order: list[str]) -> Iterator[tuple[str, list[tuple[Slices, str]]]]:
-    """Each pool's slices with their colours. `order` holds the runs' labels, the best first."""
-    colours = dict(zip(order, _COLOURS, strict=False))
+def _f1_ticks(scores: Sequence[float]) -> list[float]:
+    margin = max(0.5, (max(scores) - min(scores)) / 10)
+    return round_ticks(max(0, min(scores) - margin), min(100, max(scores) + margin))
+
+
+def _lines(
+    title: str, names: Sequence[str], lines: Mapping[str, Sequence[Point]], colours: Colours, caption: str
+) -> Iterator[Plot]:
+    """Over categories. There is no plot unless some line has two points."""
+    drawn = {label: points for label, points in lines.items() if colours[label] < COLOURS and points}
+    if not any(len(points) > 1 for points in drawn.values()):
+        return
+    chart = Chart(title, range(len(names)), _f1_ticks([f1 for line in drawn.values() for _, f1 in line]), names)
+    for label, points in drawn.items():
+        chart.line(points, f"series c{colours[label]}")
+        for point in points:
+            chart.dot(point, colours[label], label * (point is points[-1]), 3.5)
+    yield Plot(caption + f" Only the best {COLOURS} are drawn." * (len(lines) > COLOURS), chart.svg())
+
+
+def length_plot(readers: dict[str, list[AtLength]], colours: Mapping[int, int]) -> Iterator[Plot]:
+    """`colours` is by the id of a run's results. A reader takes that of its best run."""
+    asked = {run.results.length for runs in readers.values() for run in runs}
+    lengths = sorted(asked, key=lambda length: float("inf") if length == "full" else length)
+    lines = {
+        name: sorted((lengths.index(run.results.length), run.f1) for run in runs) for name, runs in readers.items()
+    }
+    own = {name: min(colours[id(run.results)] for run in runs) for name, runs in readers.items()}
+    return _lines(
+        "Inference length", list(map(str, lengths)), lines, own, "The average of all sets, by inference length."
+    )
+
+
+def words_plots(slices: list[Slices], colours: Colours) -> Iterator[Plot]:
     for pool in dict.fromkeys(entry.pool for entry in slices):
-        drawn = {entry.member.label: entry for entry in slices if entry.pool == pool}
-        yield pool, [(drawn[label], colour) for label, colour in colours.items() if label in drawn]
+        lines = {
+            entry.member.label: [(place, f1) for place, f1 in enumerate(entry.f1) if f1 is not None]
+            for entry in slices
+            if entry.pool == pool
+        }
+        yield from _lines("Words in question and context", WORD_BINS, lines, colours, f"{pool}, by words.")
 
 
-def words_plots(slices: list[Slices], order: list[str]) -> Iterator[Plot]:
-    for pool, entries in _pools(slices, order):
-        axes = _axes("Words in question and context")
-        for entry, colour in entries:
-            places = [place for place, f1 in enumerate(entry.f1) if f1 is not None]
-            axes.plot(places, [entry.f1[place] for place in places], "o-", color=colour)
-        axes.set_xticks(range(len(WORD_BINS)), WORD_BINS, fontsize=8)
-        yield _finish(axes, f"{pool}, by words.", order)
-
-
-def rarity_plots(slices: list[Slices], order: list[str]) -> Iterator[Plot]:
-    for pool, entries in _pools(slices, order):
-        axes = _axes("Gold answer")
-        for number, (entry, colour) in enumerate(entries):
-            width = 0.8 / len(entries)
-            parts = [part for part, f1 in enumerate(entry.f1) if f1 is not None]
-            places = [part - 0.4 + (number + 0.5) * width for part in parts]
-            axes.bar(places, [entry.f1[part] for part in parts], 0.9 * width, color=colour)
-        axes.set_xticks((0, 1), ("Normal", "Rare"))
-        yield _finish(axes, f"{pool}, by the answer's characters.", order)
+def threshold_plots(errors: list[RunErrors], colours: Colours) -> Iterator[Plot]:
+    """Readers' no-answer scores have scales of their own, so the axis is the share that a threshold answers."""
+    curves = {run.member.label: run.curve for run in errors if run.curve and colours[run.member.label] < COLOURS}
+    if not curves:
+        return
+    captions = {
+        "f1": "F1 as the threshold rises. Each dot is the best threshold for these questions.",
+        "precision": "Precision, the mean F1 of the answers given, as the threshold rises.",
+    }
+    for figure, caption in captions.items():
+        lines = {}
+        for label, curve in curves.items():
+            kept = np.unique([*np.linspace(1, len(curve.f1) - 1, _CURVE_POINTS).astype(int), max(curve.best(), 1)])
+            lines[label] = {int(n): (float(curve.coverage[n]), float(getattr(curve, figure)[n])) for n in kept}
+        ticks = _f1_ticks([value for line in lines.values() for _, value in line.values()])
+        chart = Chart("Questions answered (%)", range(0, 101, 20), ticks)
+        for label, line in lines.items():
+            chart.line(list(line.values()), f"series c{colours[label]}")
+            chart.dot(line[max(curves[label].best(), 1)], colours[label], label)
+        yield Plot(caption, chart.svg())

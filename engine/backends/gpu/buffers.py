@@ -66,8 +66,8 @@ class RowBuffers:
             name: Tensor(start + n * self._pitch, (rows, *shape), self._dtype) for n, name in enumerate(self._names)
         }
 
-    def move(self, shape: Sequence[int], source: int, target: int) -> None:
-        size = math.prod(shape) * self._dtype.itemsize
+    def move(self, shape: Sequence[int], source: int, target: int, rows: int = 1) -> None:
+        size = rows * math.prod(shape) * self._dtype.itemsize
         self._device.copy(self._row(target, shape), self._row(source, shape), size, len(self._names), self._pitch)
 
 

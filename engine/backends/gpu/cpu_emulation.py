@@ -10,9 +10,9 @@ from ...artifacts.card import Card
 from ...artifacts.folder import MemoryProfile
 from ...utils import hardware
 from ..ort import ort
-from .backend import GpuBackend, GpuReader
+from .assembly import AnyBudget, DeviceBackend, device_backend, fit_budget
+from .backend import GpuReader
 from .onnx_program import OnnxProgram, session_options
-from .shapes import Budget
 
 _HALVINGS = 4  # a CPU gains nothing from a GPU's batch sizes
 
@@ -52,13 +52,14 @@ class HostDevice:
 
 def emulated_backend(
     graph_files: Sequence[Path], card: Card, profile: MemoryProfile, one_position: bool = False
-) -> GpuBackend:
+) -> DeviceBackend:
     programs = [
         OnnxProgram(ort.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"]), "cpu", 0)
         for path in graph_files
     ]
-    return GpuBackend(HostDevice(), programs, GpuReader(card, profile, "fp32", one_position), cpu_budget(profile, card))
+    reader = GpuReader(card, profile, "fp32", one_position)
+    return device_backend(HostDevice(), programs, reader, cpu_budget(reader))
 
 
-def cpu_budget(profile: MemoryProfile, card: Card) -> Budget:
-    return Budget.fit(profile, card.max_length, hardware.free_memory() << _HALVINGS, _HALVINGS)
+def cpu_budget(reader: GpuReader) -> AnyBudget:
+    return fit_budget(reader, hardware.free_memory() << _HALVINGS, _HALVINGS)

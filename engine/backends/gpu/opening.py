@@ -10,9 +10,9 @@ from ...artifacts.folder import OLDEST_GRAPH_VERSION
 from ...utils.errors import OutOfMemoryError
 from ...utils.progress import log
 from ..protocol import MAX_HALVINGS, BackendConfig
-from .backend import GpuBackend, GpuReader
+from .assembly import AnyBudget, DeviceBackend, device_backend, fit_budget
+from .backend import GpuReader
 from .device import Device, Program
-from .shapes import Budget
 
 if TYPE_CHECKING:
     from .cuda import CudaDevice
@@ -22,33 +22,25 @@ D = TypeVar("D", bound=Device)
 
 def open_gpu_backend(
     new_device: Callable[[], D],
-    load: Callable[[D, Budget], Sequence[Program]],
+    load: Callable[[D, AnyBudget], Sequence[Program]],
     reader: GpuReader,
     free_memory: int,
     length: int,
     streams: int,
-) -> GpuBackend:
+) -> DeviceBackend:
     """The backend, warmed up. `free_memory` is what the weights leave.
 
     Running out of memory on the way halves the budget and starts over, on a new stream: the old one may have been
     left in the middle of a capture.
     """
-
-    def attempt(device: D, budget: Budget) -> GpuBackend:
-        backend = GpuBackend(device, load(device, budget), reader, budget, streams)
-        backend.threads.submit(backend.warm_up, length).result()
-        return backend
-
     memory = int(0.7 * free_memory)  # the rest is for the runtime's own libraries, and for what its allocator strands
     halvings = 0
     while True:
-        budget, device = Budget.fit(reader.profile, reader.card.max_length, memory, halvings), new_device()
-        if max(budget.rows) < length:
-            log.warning(
-                "The GPU's free memory holds inputs of %d tokens. A longer one stops the run.", max(budget.rows)
-            )
+        budget, device = fit_budget(reader, memory, halvings), new_device()
+        if budget.longest < length:
+            log.warning("The GPU's free memory holds inputs of %d tokens. A longer one stops the run.", budget.longest)
         try:
-            return attempt(device, budget)
+            return device_backend(device, load(device, budget), reader, budget, streams, length)
         except OutOfMemoryError as error:
             if halvings == MAX_HALVINGS:
                 raise OutOfMemoryError(f"{error} Free some of it, lower --length, or give --device cpu.") from None
@@ -58,7 +50,7 @@ def open_gpu_backend(
         device.release()
 
 
-def open_graphs(config: BackendConfig, load: Callable[[Path, "CudaDevice", Budget], Program]) -> GpuBackend:
+def open_graphs(config: BackendConfig, load: Callable[[Path, "CudaDevice", AnyBudget], Program]) -> DeviceBackend:
     """A reader's ONNX graphs, in a runtime that works on NVIDIA's driver."""
     from .cuda import CudaDevice
 

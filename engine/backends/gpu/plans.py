@@ -13,16 +13,23 @@ from ...utils.errors import OutOfMemoryError, RunError
 from ...utils.gpus import Gpu
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
-from .shapes import Budget, memory_slots
+from .assembly import AnyBudget
+from .causal import CausalBudget
+from .shapes import memory_slots
 
 Profile = dict[str, tuple[int, int, int]]  # a named axis, and its least, usual and greatest size
 # TensorRT only warns where it drops an input, such as the lengths of attention.
 _UNUSED = re.compile(r"Unused Input|Input Tensor \S+ is unused")
 
 
-def profiles_for(budget: Budget) -> list[Profile]:
-    """One for each length bucket. They never depend on the data."""
-    profiles = []
+def profiles_for(budget: AnyBudget) -> list[Profile]:
+    """One for each bucket. They never depend on the data."""
+    profiles: list[Profile] = []
+    if isinstance(budget, CausalBudget):
+        for shape in budget.shapes:
+            ranges = {axis: (1, -(-most // 2), most) for axis, most in shape._asdict().items()}
+            profiles.append(ranges | {"capacity": (budget.capacity,) * 3})
+        return profiles
     for bucket, rows in budget.rows.items():
         low = budget.least_width(bucket)
         usual = max(low, bucket * 3 // 4)
@@ -114,7 +121,7 @@ def _shape_range(tensor: Any, profile: Profile) -> list[tuple[int, ...]]:
     return list(zip(*axes, strict=True))
 
 
-def cached_plan(builder: EngineBuilder, graph: Path, graphs: Graphs, budget: Budget, gpu: Gpu, folder: Path) -> Path:
+def cached_plan(builder: EngineBuilder, graph: Path, graphs: Graphs, budget: AnyBudget, gpu: Gpu, folder: Path) -> Path:
     """The plan of one graph, keyed by its content, the profiles, TensorRT's version and the GPU."""
     machine = fingerprint(builder.trt.__version__, gpu.name, gpu.capability)
     profiles = profiles_for(budget)

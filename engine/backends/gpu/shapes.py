@@ -60,6 +60,14 @@ class Budget:
             raise RunError("The GPU has too little free memory for this reader. Free some, or give --device cpu.")
         return cls(rows, max_length, tokens)
 
+    @property
+    def buckets(self) -> list[int]:
+        return list(self.rows)
+
+    @property
+    def longest(self) -> int:
+        return max(self.rows)
+
     def width(self, length: int) -> int:
         return min(round_up(length, ALIGNMENT), self.max_length)
 
@@ -102,7 +110,7 @@ def estimate_memory(model: Architecture, feed: int, cached: Stack | None, item: 
     decoder = cached or Stack(0, Attention(0, 0, 0, 0), {})
     cache = 2 * decoder.layers * decoder.attention.kv_heads * decoder.attention.head_size * item
     heads = model.encoder.attention.heads
-    biases = 2 * (heads if model.relative_positions else 1)
+    biases = 12 * heads if model.disentangled_positions else 2 * (heads if model.relative_positions else 1)
     return MemoryProfile(
         layers=decoder.layers,
         heads=decoder.attention.kv_heads,

@@ -4,7 +4,7 @@ import torch
 
 from ...utils.gpus import Gpu
 from ..protocol import Backend, BackendConfig
-from .cpu import TorchCpuBackend
+from .cpu import transformers_backend
 from .gpu import open_torch_backend
 
 
@@ -14,6 +14,6 @@ def gpu_problem(gpu: Gpu) -> str | None:
 
 def open_backend(config: BackendConfig) -> Backend:
     if config.gpu is None:
-        return TorchCpuBackend(config.load_module())
+        return transformers_backend(config.load_module())
     device = f"cuda:{config.gpu.index}"
     return open_torch_backend(config.load_module(), device, config.precision, config.length, config.streams)

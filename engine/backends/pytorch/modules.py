@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
 from ...artifacts.card import Card
 from ...families import get_family
@@ -36,7 +36,7 @@ class ReaderModule(nn.Module, ABC):
 
     @property
     def heads(self) -> int:
-        return self.model.config.num_attention_heads
+        return getattr(self.model.config, "num_attention_heads", 0)
 
     @abstractmethod
     def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
@@ -114,6 +114,33 @@ class GenerativeModule(ReaderModule):
         forced = torch.cat((prefix, labels[:, :-1].masked_fill(labels[:, :-1] == IGNORED, self.card.pad_token)), dim=1)
         logits, _ = self.decode(forced, self.read(ids, bounds), bounds)
         logits = logits[:, prefix.shape[1] - 1 :].float()  # the prefix is given, never predicted
+        return cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=IGNORED, reduction="sum")
+
+
+class CausalModule(ReaderModule):
+    auto_class = "AutoModelForCausalLM"
+
+    def __init__(self, model: Any, card: Card) -> None:
+        super().__init__(model, card)
+        self._picks_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+
+    def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
+        """The logits [rows, width, vocabulary]."""
+        return self.logits_at(ids, torch.arange(ids.shape[1], device=ids.device), use_cache=False)[0]
+
+    def logits_at(self, ids: Tensor, places: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
+        """[rows, places, vocabulary], and the cache to go on from, where the model gives one."""
+        output = self.model(input_ids=ids, **inputs, **{"logits_to_keep": places} if self._picks_logits else {})
+        logits = output.logits if self._picks_logits else output.logits[:, places]
+        return logits.float(), getattr(output, "past_key_values", None)
+
+    def forward(self, ids: Tensor, bounds: Tensor, labels: Tensor) -> Tensor:
+        """The likelihood of the answer after the prompt. Padding comes last, where no real token sees it."""
+        places = bounds[:, LENGTH, None].long() + torch.arange(labels.shape[1], device=ids.device)
+        whole = pad(ids, (0, labels.shape[1]), value=self.card.pad_token).scatter(1, places, labels.clamp(min=0))
+        kept, index = torch.unique(places - 1, return_inverse=True)
+        logits = self.logits_at(whole[:, :-1], kept, use_cache=False)[0]
+        logits = logits[torch.arange(len(ids), device=ids.device)[:, None], index]
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=IGNORED, reduction="sum")
 
 

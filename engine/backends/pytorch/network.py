@@ -72,7 +72,7 @@ class Network:
     def linear(self, x: Tensor, layer: int, role: str) -> Tensor:
         return self._linears[role, layer](x)
 
-    def _norm(self, x: Tensor, role: str, layer: int = 0) -> Tensor:
+    def norm(self, x: Tensor, role: str, layer: int = 0) -> Tensor:
         weights, epsilon = self._norms[role, layer], self.model.norm.epsilon
         if self.model.norm.form == "rms":
             return functional.rms_norm(x, x.shape[-1:], weights[0], epsilon).to(self.dtype)
@@ -89,7 +89,7 @@ class Network:
             else:
                 x = x + self._tables["segments"][0]
         x = x + functional.embedding(positions + self.model.learned_positions.first, self._tables["positions"])
-        x = self._norm(x, "embedding_norm") if "embedding_norm" in self.stack.names else x
+        x = self.norm(x, "embedding_norm") if "embedding_norm" in self.stack.names else x
         return self.linear(x, 0, "embedding_projection") if "embedding_projection" in self.stack.names else x
 
     def position_bias(self, queries: Tensor, keys: Tensor) -> Tensor | None:
@@ -106,12 +106,12 @@ class Network:
             if attend_memory:
                 x = self._sublayer(x, layer, "cross_norm", attend_memory, "cross_out")
             x = self._sublayer(x, layer, "feed_norm", self._expand, "down")
-        return self._norm(x, "final_norm") if "final_norm" in self.stack.names else x
+        return self.norm(x, "final_norm") if "final_norm" in self.stack.names else x
 
     def _sublayer(self, x: Tensor, layer: int, norm: str, body: Attend, out: str) -> Tensor:
         if self.model.norm.first:
-            return x + self.linear(body(self._norm(x, norm, layer), layer), layer, out)
-        return self._norm(x + self.linear(body(x, layer), layer, out), norm, layer)
+            return x + self.linear(body(self.norm(x, norm, layer), layer), layer, out)
+        return self.norm(x + self.linear(body(x, layer), layer, out), norm, layer)
 
     def _expand(self, x: Tensor, layer: int) -> Tensor:
         if "gate" in self.stack.names:

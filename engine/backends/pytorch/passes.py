@@ -105,7 +105,7 @@ class TransformersPasses:
     """A span model of any other family, in transformers' layers under autocast. It moves and changes `module`."""
 
     def __init__(self, module: ReaderModule, device: torch.device, dtype: torch.dtype) -> None:
-        head: Any = module.model.qa_outputs
+        head: Any = getattr(module.model, module.family.span_head)
         for layer in module.modules():
             if isinstance(layer, torch.nn.Linear) and layer is not head:
                 layer.to(dtype)  # once, or autocast would do it in every call

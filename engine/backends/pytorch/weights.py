@@ -7,15 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 import transformers
 from safetensors.torch import save_file
 
-from ...artifacts.card import CARD_FILE
+from ...artifacts.card import CARD_FILE, Card
 from ...artifacts.checkpoint import Checkpoint
 from ...artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
 from ...families import get_family
 from ...families.family import ENCODER_ONLY, EncoderDecoderFamily, Family
+from ...text.chat import CHAT_KEY, chat_frame
 from ...utils.errors import InputError, chain_of, first_line
 from ...utils.storage import write_document
 from .modules import ReaderModule
@@ -30,6 +32,8 @@ def _loading(source: str) -> Iterator[None]:
     logs.disable_progress_bar()
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:
         if any(isinstance(cause, pickle.UnpicklingError) for cause in chain_of(error)):
             raise InputError(
@@ -44,13 +48,30 @@ def _loading(source: str) -> Iterator[None]:
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     with _loading(checkpoint.card.source):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+        # An adapter has no config, which a tokenizer may need to find its class.
+        config = {"config": _config(checkpoint, checkpoint.config)} if checkpoint.bases else {}
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            checkpoint.tokenizer_folder, **config, trust_remote_code=False
+        )
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(
             f"{checkpoint.card.source} has a {type(tokenizer).__name__}, which gives no character offsets. Use a "
             "checkpoint with a fast tokenizer."
         )
+    tokenizer.init_kwargs.pop(CHAT_KEY, None)
+    if checkpoint.card.decoder_only and tokenizer.chat_template:
+        tokenizer.init_kwargs[CHAT_KEY] = msgspec.to_builtins(chat_frame(tokenizer, checkpoint.card.source))
     return tokenizer
+
+
+def _config(checkpoint: Checkpoint, values: dict[str, Any]) -> Any:
+    card = checkpoint.card
+    if card.family not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"{card.source} is a '{card.family}' model, which transformers {transformers.__version__} lacks. qaeval "
+            "never runs a checkpoint's own code. Upgrade transformers, or give another model."
+        )
+    return transformers.CONFIG_MAPPING[card.family].from_dict(values)
 
 
 def _dropped_decoder(family: Family, module_class: type[ReaderModule]) -> str | None:
@@ -69,11 +90,11 @@ def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: 
     auto = getattr(transformers, module_class.auto_class)
     with _loading(card.source), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        config = transformers.CONFIG_MAPPING[card.family].from_dict(values)
+        config = _config(checkpoint, values)
         if checkpoint.new_head:
             config.num_labels = 2
         model, report = auto.from_pretrained(
-            checkpoint.folder,
+            checkpoint.folders[-1],
             config=config,
             dtype=torch.float32,
             weights_only=True,
@@ -86,14 +107,35 @@ def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: 
         setattr(model.config, depth_key, 0)
         missing = [name for name in missing if "decoder." not in name]
     if checkpoint.new_head:
-        missing = [name for name in missing if not name.startswith("qa_outputs.")]
-    if missing:
+        missing = [name for name in missing if name.partition(".")[0] not in family.head_modules]
+    if checkpoint.bases:
+        model = _merged(model, checkpoint, missing)
+    elif missing:
         raise InputError(
-            f"{card.source} is not a trained {card.kind} reader: it lacks {', '.join(missing[:4])}"
-            f"{f' and {len(missing) - 4} more tensors' if len(missing) > 4 else ''}. Give a checkpoint that was "
-            "trained for question answering, or train this one with qaeval train."
+            f"{card.source} is not a trained {card.kind} reader: it lacks {_some(missing)}. Give a checkpoint that was "
+            "trained for question answering, or train this one with qaeval train --backbone."
         )
     return module_class(model, card).eval()
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + f" and {len(names) - 4} more tensors" * (len(names) > 4)
+
+
+def _merged(model: Any, checkpoint: Checkpoint, missing: list[str]) -> Any:
+    """`missing` are the tensors that the base lacks."""
+    from .adapters import adapter_weights, merge_adapter, whole_tensors
+
+    with _loading(checkpoint.card.source):
+        adapters = {folder: adapter_weights(folder) for folder in reversed(checkpoint.folders[:-1])}
+        if missing := sorted(set(missing).difference(*map(whole_tensors, adapters.values()))):
+            raise InputError(
+                f"Neither the adapter {checkpoint.card.source} nor its base has a trained head: they lack "
+                f"{_some(missing)}. Train the adapter with that layer in modules_to_save."
+            )
+        for folder, weights in adapters.items():
+            model = merge_adapter(model, folder, weights)
+    return model.requires_grad_(True)
 
 
 def saved_config(module: ReaderModule) -> dict[str, Any]:
@@ -109,7 +151,7 @@ def saved_config(module: ReaderModule) -> dict[str, Any]:
 
 def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
     """Write weights, config, tokenizer and card, in a form that transformers 4 and 5 read alike."""
-    model, card, config = module.model, module.card, saved_config(module)
+    model, config = module.model, saved_config(module)
     tensors, stored = {}, set()
     for name, tensor in model.state_dict().items():
         if tensor.data_ptr() not in stored:
@@ -119,7 +161,13 @@ def save_module(module: ReaderModule, tokenizer: Any, folder: Path) -> None:
         stored.add(tensor.data_ptr())
     save_file(tensors, folder / WEIGHTS_FILE, metadata={"format": "pt"})
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
+    save_card_and_tokenizer(module.card, tokenizer, folder)
+
+
+def save_card_and_tokenizer(card: Card, tokenizer: Any, folder: Path) -> None:
+    """Beside the weights."""
     tokenizer.init_kwargs["model_input_names"] = list(tokenizer.model_input_names)  # else only its class knows them
     tokenizer.save_pretrained(folder)
     write_document(folder / CARD_FILE, card)
-    (folder / WEIGHTS_FILE).chmod((folder / CARD_FILE).stat().st_mode)  # safetensors writes for the owner alone
+    for path in folder.glob("*.safetensors"):
+        path.chmod((folder / CARD_FILE).stat().st_mode)  # safetensors writes for the owner alone

@@ -59,7 +59,7 @@ def span_reference(name, folder):
 def test_span_logits_equal_transformers_up_to_the_last_position(reader, name):
     folder = reader(name)
     backend, reference = OnnxCpuBackend(graph_files(folder), folder.card, 1), span_reference(name, folder)
-    limit = {"t5": 1100, "bart": 1024}.get(folder.card.family, 512)
+    limit = {"t5": 1100, "bart": 1024, "modernbert": 700}.get(folder.card.family, 512)
     windows = first_windows(folder, limit if folder.card.family == "t5" else "full")
     assert max(len(window.ids) for window in windows) == limit
     for question, window in zip(mixed_questions(), windows, strict=True):

@@ -26,13 +26,13 @@ from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.selection import add_span_search
 from support import tiny
 from support.data import mixed_questions, pairs, real_file, sample_questions
-from support.readers import QUICK_SHAPES, assert_same_answers, graph_files, module_of, reader_on
+from support.readers import NEWER_SHAPES, QUICK_SHAPES, assert_same_answers, graph_files, module_of, reader_on
 from support.spans import assert_equals_brute_force, span_cases
 
 QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
 
 
-@pytest.mark.parametrize("name", QUICK_SHAPES)
+@pytest.mark.parametrize("name", QUICK_SHAPES + NEWER_SHAPES)
 @pytest.mark.parametrize("target", ["cuda", "tensorrt"])
 def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target):
     source, (folder, described) = reader(name), graphs(name, target, "fp32")
@@ -45,7 +45,7 @@ def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target
     assert assert_same_answers(found, expected, 2e-4) > len(QUESTIONS) / 2
 
 
-@pytest.mark.parametrize("name", QUICK_SHAPES)
+@pytest.mark.parametrize("name", QUICK_SHAPES + NEWER_SHAPES)
 def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, name):
     source = reader(name)
     found = reader_on(source, open_torch_backend(module_of(source.path), "cpu", "fp32", 512, 2)).answer_batch(QUESTIONS)
@@ -54,7 +54,7 @@ def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, name):
 
 def test_any_other_family_runs_in_transformers_layers(reader, monkeypatch):
     source = reader("bert")
-    monkeypatch.setattr("qaeval.engine.families.bert.Bert.native", False)
+    monkeypatch.setattr("qaeval.engine.families.bert.Bert.own_torch_layers", False)
     errors = [
         check_probes(open_torch_backend(module_of(source.path), "cpu", form, 512), source.card, source.path, form, "")
         for form in ("fp32", "bf16")

@@ -5,9 +5,10 @@ import pytest
 
 from benchmarks.tensorrt_build import build_on_rtx
 from qaeval.engine import RunError
+from qaeval.engine.backends.gpu.causal import CausalBudget, StepShape
 from qaeval.engine.backends.gpu.plans import EngineBuilder
 from qaeval.engine.backends.gpu.shapes import Budget
-from support.readers import QUICK_SHAPES, slow_except
+from support.readers import NEWER_SHAPES, QUICK_SHAPES, slow_except
 
 pytestmark = [pytest.mark.usefixtures("nvidia_wheels"), pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
@@ -39,3 +40,12 @@ def test_a_plan_that_would_ignore_the_lengths_is_refused(graphs, monkeypatch):
     monkeypatch.setattr(EngineBuilder, "_give_lengths", lambda builder, network: None)
     with pytest.raises(RunError, match="lengths is unused"):
         build_on_rtx(graphs("bert", "tensorrt", "fp16")[0] / "reader.onnx", Budget({512: 8}, 512))
+
+
+@pytest.mark.parametrize("name", slow_except(NEWER_SHAPES, "qwen3", "modernbert"))
+def test_rotary_disentangled_and_decoder_only_graphs_build(reader, graphs, name):
+    (folder, described), card = graphs(name, "tensorrt", "bf16"), reader(name).card
+    causal = CausalBudget((StepShape(8, 1, 1024), StepShape(2, 256, 1024)), 4096)
+    (path,) = folder.glob("*.onnx")
+    assert build_on_rtx(path, causal if card.decoder_only else Budget({512: 8}, 512)).size > 0
+    assert described.geometry.layers == 2 * card.decoder_only

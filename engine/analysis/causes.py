@@ -1,0 +1,105 @@
+"""Why an answer is wrong. Each error gets the first cause that fits, by the rules in docs/report.md."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Literal
+
+from ..metrics import normalise
+from ..runs.records import Record
+
+Cause = Literal[
+    "cut_off",
+    "no_passage",
+    "too_long",
+    "too_short",
+    "wrong_place",
+    "not_in_context",
+    "abstained",
+    "answered_unanswerable",
+    "no_prediction",
+]
+CAUSES: dict[Cause, str] = {
+    "cut_off": "The answer was cut off",
+    "no_passage": "The answer was in no passage",
+    "too_long": "Right place, too long",
+    "too_short": "Right place, too short",
+    "wrong_place": "Wrong place",
+    "not_in_context": "Text that is not in the context",
+    "abstained": "Abstained wrongly",
+    "answered_unanswerable": "Answered what has no answer",
+    "no_prediction": "No prediction",
+}
+
+
+class CauseFinder:
+    """`contexts` holds the texts by key."""
+
+    def __init__(self, contexts: Mapping[str, str], language: str | None) -> None:
+        self._contexts, self._language = contexts, language
+        self._plain_context = lru_cache(1 << 14)(lambda key, end: self._plain(contexts[key][:end]))
+
+    def causes(self, records: Iterable[Record]) -> list[Cause | None]:
+        """None for an exact match, and for a question with no gold answer."""
+        return [self._cause(record) if record.em == 0 else None for record in records]
+
+    def _plain(self, text: str) -> str:
+        return " ".join(normalise(text, self._language))
+
+    def _cause(self, record: Record) -> Cause:
+        if record.prediction is None:
+            return "no_prediction"
+        if record.unanswerable:
+            return "answered_unanswerable"
+        said, golds = self._plain(record.prediction), [self._plain(answer) for answer in dict.fromkeys(record.answers)]
+        if said and (cause := self._boundary(record, said, golds)):
+            return cause
+        context = self._plain_context(record.context, None)
+        if record.answer_in_context is False or not any(gold in context for gold in golds):
+            return "no_passage"
+        if record.truncated:
+            if record.cut_at is None and not record.f1:  # an earlier release did not record the place
+                return "cut_off"
+            if not any(gold in self._plain_context(record.context, record.cut_at) for gold in golds):
+                return "cut_off"
+        if not record.prediction.strip():
+            return "abstained"
+        return "wrong_place" if said in context else "not_in_context"
+
+    def _boundary(self, record: Record, said: str, golds: list[str]) -> Cause | None:
+        """Where the prediction is at a gold answer's place, whether it is longer or shorter than the closest one."""
+        words, context = said.split(), self._contexts[record.context]
+        places = list(_places(context, record.answers)) if record.start is not None and record.passage is None else []
+        if places and record.start is not None and record.end is not None:
+            met = [
+                self._plain(context[start:end]) for start, end in places if start < record.end and record.start < end
+            ]
+        else:
+            met = [gold for gold in golds if _overlap(words, gold.split())]
+        if not (met := [gold for gold in met if gold]):
+            return None
+        closest = max(
+            met, key=lambda gold: (len(set(gold.split()) & set(words)) / (len(gold.split()) + len(words)), gold)
+        )
+        return "too_long" if len(said) > len(closest) else "too_short"
+
+
+def _places(context: str, answers: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """Of each answer: as whole words, or where it stands nowhere as such, inside words."""
+    for answer in filter(None, {answer.strip() for answer in answers}):
+        found, start = [], context.find(answer)
+        while start >= 0:
+            found.append((start, start + len(answer)))
+            start = context.find(answer, start + 1)
+        yield from [
+            (a, b) for a, b in found if not re.search(r"\w", context[max(a - 1, 0) : a] + context[b : b + 1])
+        ] or found
+
+
+def _overlap(a: list[str], b: list[str]) -> bool:
+    """Whether one run of words holds the other, or ends with what the other begins with."""
+    if not set(a).intersection(b):
+        return False
+    first, second = (f" {' '.join(words)} " for words in (a, b))
+    shared = range(1, min(len(a), len(b)))
+    return first in second or second in first or any(a[-n:] == b[:n] or b[-n:] == a[:n] for n in shared)

@@ -1,0 +1,150 @@
+"""Which reader to choose, what it costs, and where it is weak."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..aligned import AlignedRuns
+from ..causes import CAUSES
+from ..intervals import LEVEL, estimate_means, holm
+from .errors import RunErrors
+from .ranking import RankedRun, Ranking
+
+CLOSE = 1.0  # F1 points
+_LEAST_QUESTIONS = 10  # of a part that is named
+
+
+class Figure(NamedTuple):
+    """One of the chosen run's, beside its rival's."""
+
+    name: str
+    value: str
+    rival: str | None
+
+
+@dataclass(frozen=True)
+class Decision:
+    headline: str
+    reasons: list[str] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+    weaknesses: list[str] = field(default_factory=list)
+    chosen: RankedRun | None = None
+    rival: RankedRun | None = None
+
+    @property
+    def sentences(self) -> list[str]:
+        rival = self.rival.label if self.rival else ""
+        costs = [
+            f"{f.name}: {f.value}" + f", against {f.rival} for {rival}" * bool(f.rival) + "." for f in self.figures[1:]
+        ]
+        return [self.headline, *self.reasons, *costs, *self.weaknesses]
+
+
+def decide(
+    aligned: AlignedRuns, ranking: Ranking, parts: Mapping[str, np.ndarray], errors: list[RunErrors]
+) -> Decision:
+    """The fastest run that is surely within `CLOSE` of the best. `parts` are groups of questions, by their wording."""
+    if not ranking.ranked_runs:
+        trained = any(not (member.results and member.results.untrained) for member in aligned.members)
+        reason = "the runs share no question with a gold answer" if trained else "no reader is trained"
+        return Decision(f"The data cannot tell which reader to choose: {reason}.")
+    best, *rest = runs = ranking.ranked_runs
+    close = [run for run in runs if run.rate and best.rate and run.interval and run.interval[0] >= -CLOSE]
+    chosen = max(close, key=lambda run: run.rate or 0, default=best)
+    rival = best if chosen is not best else next(iter(rest), None)
+    count, sets = sum(map(len, ranking.rows.values())), len(ranking.rows)
+    basis = f"F1 {chosen.f1:.2f} on {count:,} questions" + f" of {sets} sets" * (sets > 1)
+    if rival:
+        headline, *reasons = _verdict(chosen, rival, runs, basis)
+    else:
+        headline, reasons = f"{chosen.label} has {basis}.", ["With one run there is nothing to choose between."]
+    timed = [chosen.member.timed[name] for name in ranking.rows if name in chosen.member.timed]
+    if any(entry.seen_in_training + entry.seen_in_dev for entry in timed):
+        reasons.append("It saw some of these questions in training, so check it on others before you rely on this.")
+    own = errors[aligned.members.index(chosen.member)]
+    weaknesses = [*_weakest(chosen, parts, own), *_beaten(aligned, chosen, runs, parts)]
+    return Decision(headline, reasons, list(_figures(chosen, rival)), weaknesses, chosen, rival)
+
+
+def _some(runs: list[RankedRun]) -> str:
+    return "; ".join(run.label for run in runs[:3]) + f"; and {len(runs) - 3} more" * (len(runs) > 3)
+
+
+def _verdict(chosen: RankedRun, rival: RankedRun, runs: list[RankedRun], basis: str) -> Iterator[str]:
+    best, lower = runs[0], rival if chosen is runs[0] else chosen
+    if lower.interval is None:
+        yield f"{best.label} scores highest, with {basis}."
+        yield f"It leads {rival.label} by {best.f1 - rival.f1:.2f} F1."
+        yield "The questions are all on one context, so that may be chance. Add questions on other contexts."
+        return
+    gap = f"{best.f1 - lower.f1:.2f} F1 ({LEVEL:.0%} interval {-lower.interval[1]:z.2f} to {-lower.interval[0]:z.2f})"
+    level = [run for run in runs[1:] if not run.behind]
+    if chosen is not best and chosen.rate and best.rate:
+        yield f"Choose {chosen.label}."
+        yield f"It has {basis}, and is {chosen.rate / best.rate:.2f} times as fast as {best.label}."
+        yield f"{best.label} scores highest, and leads it by only {gap}."
+    elif not level:
+        yield f"Choose {chosen.label}."
+        yield f"It has {basis}, and leads {rival.label} by {gap}."
+        yield (
+            "That lead is more than chance." if len(runs) == 2 else "Its lead over every other run is more than chance."
+        )
+    else:
+        yield f"Choose {chosen.label} for now."
+        yield f"It has {basis}, and leads {rival.label} by {gap}."
+        yield f"The data cannot yet tell it from {_some(level)}."
+    faster = [run for run in runs if chosen.rate and (run.rate or 0) > chosen.rate]
+    if open_cases := [run for run in faster if run.interval and run.interval[1] >= -CLOSE]:
+        yield f"Faster, and perhaps within {CLOSE:g} F1 of the best: {_some(open_cases)}."
+
+
+def _figures(chosen: RankedRun, rival: RankedRun | None) -> Iterator[Figure]:
+    def texts(run: RankedRun | None) -> dict[str, str]:
+        found = {"F1": f"{run.f1:.2f}"} if run else {}
+        if run and run.rate:
+            found["Speed"] = f"{run.rate:,.{1 if run.rate >= 1 else 2}f} questions/s"
+        if run and run.latency:
+            ms, size = run.latency
+            found["Latency"] = f"{ms:,.0f} ms a batch of {max(1, round(size)):,}"
+        if run and run.memory is not None:
+            found["Peak memory"] = f"{run.memory:,.0f} MB"
+        return found
+
+    theirs = texts(rival)
+    return (Figure(name, value, theirs.get(name)) for name, value in texts(chosen).items())
+
+
+def _named(parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: rows for name, rows in parts.items() if len(rows) >= _LEAST_QUESTIONS}
+
+
+def _weakest(chosen: RankedRun, parts: Mapping[str, np.ndarray], errors: RunErrors) -> Iterator[str]:
+    scores = {name: float(chosen.member.f1[rows].mean()) for name, rows in _named(parts).items()}
+    if scores and (lowest := min(scores.values())) < max(scores.values()):
+        name = min(scores, key=scores.__getitem__)
+        yield f"It is weakest on {name}, with F1 {lowest:.2f} on {len(parts[name]):,} questions."
+    if counts := Counter(filter(None, errors.causes)):
+        cause, count = counts.most_common(1)[0]
+        yield f"Its most common error, {count:,} of {counts.total():,}: {CAUSES[cause].lower()}."
+
+
+def _beaten(
+    aligned: AlignedRuns, chosen: RankedRun, runs: list[RankedRun], parts: Mapping[str, np.ndarray]
+) -> Iterator[str]:
+    """Each other run is tested on each part, and Holm's correction is over all of those tests."""
+    others, named = [run for run in runs if run is not chosen], _named(parts)
+    if not (others and named):
+        return
+    gaps, tests = np.column_stack([run.member.f1 - chosen.member.f1 for run in others]), []
+    for name, rows in named.items():
+        estimate = estimate_means(gaps[rows], aligned.context_keys[rows])
+        tests += [(float(estimate.mean[n]), name, run.label, estimate.p_value(n)) for n, run in enumerate(others)]
+    adjusted = zip(tests, holm([p for *_, p in tests]), strict=True)
+    wins = sorted(((p is not None and p < 1 - LEVEL, *test[:3]) for test, p in adjusted if test[0] > 0), reverse=True)
+    if not wins:
+        yield "No other run scores higher on any part of the data."
+    for significant, gap, name, label in [win for win in wins if win[0]][:3] or wins[:1]:
+        yield f"{label} beats it on {name} by {gap:.2f} F1, which {'is more than' if significant else 'may be'} chance."

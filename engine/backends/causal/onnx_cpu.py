@@ -1,0 +1,46 @@
+"""A decoder-only model's steps in ONNX Runtime on the CPU: all chunks end to end, with no padding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...text.settings import MAX_GENERATED_TOKENS
+from ...types import Tokens
+from ...utils import hardware
+from ..search import best_tokens
+from .scheduler import Chunk, StepLimits
+
+_WORKING_SLOTS, _ROWS, _TOKENS = 6144, 64, 640
+
+
+class CpuModelRunner:
+    """With `unpacked` weights, a product of one row is rounded another way, so a lone row is sent twice."""
+
+    def __init__(self, session: Any, length: int, unpacked: bool = False) -> None:
+        self._session, self._least_rows = session, 1 + unpacked
+        caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
+        fits = hardware.free_memory() // 2 // (4 * sum(caches.values()))
+        capacity = min(fits, length + MAX_GENERATED_TOKENS + _WORKING_SLOTS)
+        self._caches = {name: np.empty((capacity, channels), np.float32) for name, channels in caches.items()}
+        self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS)
+
+    def step(self, chunks: Sequence[Chunk]) -> Tokens:
+        wanted = sum(chunk.choices for chunk in chunks)
+        if sum(len(chunk.ids) for chunk in chunks) < self._least_rows:
+            chunks = [*chunks, *chunks]
+        starts = np.cumsum([(0, 0), *((len(chunk.ids), len(chunk.past)) for chunk in chunks)], axis=0, dtype=np.int32)
+        ends = zip(chunks, starts[1:, 0].tolist(), strict=True)
+        chosen = [token for chunk, end in ends for token in range(end - chunk.choices, end)]
+        feeds = {
+            "ids": np.concatenate([chunk.ids for chunk in chunks])[None],
+            "positions": np.concatenate([len(c.past) + np.arange(len(c.ids), dtype=np.int32) for c in chunks]),
+            "starts": starts,
+            "slots": np.concatenate([chunk.past for chunk in chunks]),
+            "chosen": np.array(chosen + [0] * (self._least_rows - len(chosen)), np.int32),
+        }
+        logits, *written = self._session.run(None, feeds | self._caches)
+        slots = np.concatenate([chunk.slots for chunk in chunks])
+        for cache, new in zip(self._caches.values(), written, strict=True):
+            cache[slots] = new[0]
+        return best_tokens(logits[0, :wanted])

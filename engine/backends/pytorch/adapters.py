@@ -1,0 +1,77 @@
+"""PEFT adapters: merged into their base to run, and put on it to train."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+from transformers.pytorch_utils import Conv1D
+
+from ...utils.errors import InputError
+from .modules import CausalModule, GenerativeModule, ReaderModule
+
+_PREFIX = "base_model.model."  # of the names in an adapter's file
+_ALPHA_PER_RANK, _DROPOUT = 2, 0.05
+
+
+def adapter_weights(folder: Path) -> dict[str, torch.Tensor]:
+    return peft.load_peft_weights(str(folder), device="cpu")
+
+
+def whole_tensors(weights: dict[str, torch.Tensor]) -> set[str]:
+    """The model's names for those that an adapter saves whole, such as its head."""
+    return {name.removeprefix(_PREFIX) for name in weights}
+
+
+def merge_adapter(model: Any, folder: Path, weights: dict[str, torch.Tensor]) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        config = peft.PeftConfig.from_pretrained(str(folder))
+        if config.is_prompt_learning:
+            raise InputError(
+                f"{folder} is a {config.peft_type.value} adapter, which cannot be merged. Give a LoRA one."
+            )
+        wrapped = peft.PeftModel(model, config)
+        load_adapter(wrapped, folder, weights)
+        return wrapped.merge_and_unload(safe_merge=True)
+
+
+def load_adapter(wrapped: Any, folder: Path, weights: dict[str, torch.Tensor]) -> None:
+    """PEFT itself passes over tensors that the model has no place for, and leaves absent ones as they start."""
+    expected = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
+    unfit = sorted(expected.keys() - weights.keys()) or peft.set_peft_model_state_dict(wrapped, weights).unexpected_keys
+    if unfit:
+        raise InputError(
+            f"The adapter in {folder} does not fit its base: only one of them has {unfit[0].removeprefix(_PREFIX)}. "
+            "Check base_model_name_or_path in its adapter_config.json."
+        )
+
+
+def add_lora(module: ReaderModule, rank: int, base: str, seed: int) -> Any:
+    """Changes `module`, so that only its span head and a LoRA on each linear layer learn. Gives PEFT's model."""
+    model, generates = module.model, isinstance(module, CausalModule | GenerativeModule)
+    head = [] if generates else [name for name in module.family.head_modules if hasattr(model, name)]
+    linear = (name for name, layer in model.named_modules() if isinstance(layer, torch.nn.Linear | Conv1D))
+    output = model.get_output_embeddings() if generates else None
+    targets = [
+        name for name in linear if name.partition(".")[0] not in head and model.get_submodule(name) is not output
+    ]
+    task = "CAUSAL_LM" if isinstance(module, CausalModule) else "SEQ_2_SEQ_LM" if generates else "QUESTION_ANS"
+    config = peft.LoraConfig(
+        task_type=task,
+        r=rank,
+        lora_alpha=_ALPHA_PER_RANK * rank,
+        lora_dropout=_DROPOUT,
+        target_modules=targets,
+        modules_to_save=head or None,
+        base_model_name_or_path=base,
+    )
+    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return peft.PeftModel(model, config)
+
+
+def save_adapter(wrapped: Any, folder: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        wrapped.save_pretrained(str(folder), save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)  # an empty form
