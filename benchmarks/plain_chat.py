@@ -80,7 +80,7 @@ class PlainChatReader(ChatPrompts):
         ].tolist()
 
     def answer(self, pairs: Sequence[Pair], batch_size: int = 8) -> list[str]:
-        prompts, answers = self.prompts(pairs), {}
+        prompts, answers = self.prompts(pairs), dict[int, str]()
         order = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
         for batch in (order[at : at + batch_size] for at in range(0, len(order), batch_size)):
             answers.update(zip(batch, map(self.text, self.generate([prompts[n] for n in batch])), strict=True))

@@ -6,7 +6,7 @@ from statistics import fmean
 from qaeval.engine.analysis.diagnoses import is_rare
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
-from qaeval.engine.backends.protocol import Backend
+from qaeval.engine.backends.protocol import DecodingBackend
 from qaeval.engine.data.question import Question, sample_rank
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
@@ -26,7 +26,7 @@ from .common import exported, launch
 SETS = "SQuAD", "NewsQA", "DuoRC", "RelationExtraction"
 
 
-def both_scores(reader: ReaderFolder, backend: Backend, questions: list[Question]) -> list[list[float]]:
+def both_scores(reader: ReaderFolder, backend: DecodingBackend, questions: list[Question]) -> list[list[float]]:
     """The option changes only how tokens become text, so each answer is generated once."""
     settings, card, limits = kind_of(reader.card).resolve(AnswerOptions(), reader.card), reader.card, backend.limits
     windows = [

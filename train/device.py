@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState, is_initialized
 
 from ..engine.artifacts.card import Card
 from ..engine.backends.choice import find_gpu
@@ -74,9 +75,12 @@ def open_device(card: Card, device: str | None, precision: FloatPrecision | None
     avoid_attention_plans()
     for name in _KERNEL_CACHES:
         os.environ.setdefault(name, "32")
+    mixed = "no" if precision == "fp32" else precision
+    if is_initialized() and AcceleratorState().mixed_precision != mixed:  # an earlier training's, in this process
+        AcceleratorState._reset_state()
     accelerator = Accelerator(
         cpu=gpu is None,
-        mixed_precision="no" if precision == "fp32" else precision,
+        mixed_precision=mixed,
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],  # LayerDrop skips some
     )
     return TrainDevice(accelerator, precision)

@@ -27,7 +27,8 @@ class _ChatReader(ChatPrompts):
     generator: ctranslate2.Generator
 
     def answer(self, pairs: Sequence[Pair], batch_size: int) -> list[str]:
-        prompts, waiting = [self.tokenizer.convert_ids_to_tokens(ids) for ids in self.prompts(pairs)], {}
+        prompts = [self.tokenizer.convert_ids_to_tokens(ids) for ids in self.prompts(pairs)]
+        waiting: dict[int, ctranslate2.AsyncGenerationResult] = {}
         groups = by_context(pairs)
         alone = sorted((group[0] for group in groups if len(group) == 1), key=lambda number: len(prompts[number]))
         for group in filter(None, [*(group for group in groups if len(group) > 1), alone]):

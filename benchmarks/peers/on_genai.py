@@ -45,7 +45,7 @@ def load(job: Job) -> Answerer:
 
     def answer(pairs: Sequence[Pair], batch_size: int) -> list[str]:
         """Each context's first question goes first, so that the others find it in the cache."""
-        prompts, groups, answers = chat.prompts(pairs), by_context(pairs), {}
+        prompts, groups, answers = chat.prompts(pairs), by_context(pairs), dict[int, str]()
         for numbers in [group[0] for group in groups], [number for group in groups for number in group[1:]]:
             for batch in (numbers[at : at + batch_size] for at in range(0, len(numbers), batch_size)):
                 inputs = [openvino.Tensor(np.array([prompts[number]], np.int64)) for number in batch]

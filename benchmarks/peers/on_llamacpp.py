@@ -109,7 +109,7 @@ class _Server:
 
     def _request(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         connection = HTTPConnection("127.0.0.1", self._port)
-        connection.request(method, path, body and json.dumps(body))
+        connection.request(method, path, json.dumps(body) if body else None)
         return json.load(connection.getresponse())
 
     def complete(self, prompt: Ids, cap: int, slot: int) -> Ids:

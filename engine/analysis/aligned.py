@@ -178,4 +178,4 @@ def _facet(key: str, value: object) -> str:
         return name if value else f"no {name}"
     if key == "template":
         return f"template {fingerprint(value)[:4]}"
-    return str(value) if key in ("length", "precision", "backend", "device") else f"{name} {value}"
+    return str(value) if key in ("precision", "backend", "device") or value == "full" else f"{name} {value}"

@@ -23,7 +23,7 @@ _CHAT_FILE = "chat_template.jinja"
 # Where the checkpoint has them:
 _NEEDED_FILES = ("config.json", "tokenizer_config.json", CARD_FILE, SEEN_FILE, ADAPTER_CONFIG_FILE, _CHAT_FILE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
-_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
+_WEIGHT_FILES: tuple[str, ...] = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 _ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 _MAX_ADAPTERS = 16  # each on top of the next
 
@@ -150,15 +150,20 @@ def _in_trainer_folder(folder: Path) -> Path:
 
 
 def _download(name: str, weights: bool, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download, utils
+    from huggingface_hub import errors, hf_hub_download, snapshot_download, utils
 
-    fetch = partial(snapshot_download, name, revision=revision, ignore_patterns=["*/*"])
     quieted = not shows_progress() and not utils.are_progress_bars_disabled()
     if quieted:
         with warnings.catch_warnings(action="ignore"):  # that a variable overrules this
             utils.disable_progress_bars()
     try:
-        for files in [[pattern] for pattern in _WEIGHT_FILES + _ADAPTER_FILES] if weights else [[]]:
+        # The config tells a model from an adapter, and fixes the commit as transformers does.
+        try:
+            config, formats = hf_hub_download(name, "config.json", revision=revision), _WEIGHT_FILES + _ADAPTER_FILES
+        except errors.EntryNotFoundError:
+            config, formats = hf_hub_download(name, ADAPTER_CONFIG_FILE, revision=revision), _ADAPTER_FILES
+        fetch = partial(snapshot_download, name, revision=Path(config).parent.name, ignore_patterns=["*/*"])
+        for files in [[pattern] for pattern in formats] if weights else [[]]:
             try:
                 folder = Path(fetch(allow_patterns=[*_SMALL_FILES, _CHAT_FILE, *_TOKENIZER_FILES, *files]))
             except getattr(errors, "IncompleteSnapshotError", ()):

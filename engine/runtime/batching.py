@@ -43,6 +43,9 @@ def plan_jobs(
     Without one, each batch is as large as the limits allow while every stream still gets work, and a job is one batch,
     or a queue of them where the backend takes that.
     """
+    if limits.shares_prefixes:  # the questions keep their order, in which those on one context stand together
+        size = batch_size or max(len(lengths), 1)
+        return [[list(range(len(lengths))[at : at + size])] for at in range(0, len(lengths), size)]
     if batch_size is None:
         # Where mixing widths costs nothing, the windows are split round-robin, so that the streams get equal work.
         most, shares = -(-len(lengths) // limits.streams), limits.streams if limits.widths > 1 else 1
@@ -54,9 +57,7 @@ def plan_jobs(
         by_bucket = groupby(groups, lambda group: bisect_left(limits.buckets, limits.width(lengths[group[0]])))
         runs = [list(run) for _, run in by_bucket]
         return [run[at : at + limits.queue] for run in runs for at in range(0, len(run), limits.queue)]
-    ordered = list(filter(None, questions))
-    if not limits.shares_prefixes:
-        ordered.sort(key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
+    ordered = sorted(filter(None, questions), key=lambda windows: sum(lengths[i] for i in windows), reverse=True)
     chunks = (
         [i for windows in ordered[at : at + batch_size] for i in windows] for at in range(0, len(ordered), batch_size)
     )

@@ -36,7 +36,7 @@ def test_the_designs_example(checkpoint, tmp_path, monkeypatch, capfd):
     run = qaeval.evaluate(source, frame, sample=10)
     assert (run.f1, run.em) == (run.sets["data"].f1, run.sets["data"].em)
     assert run.results == json.loads((run.path / "results.json").read_text())
-    assert run.records.to_pylist() == [record | {"extra": None} for record in read_records(run.path)]
+    assert run.records.drop("cause").to_pylist() == [record | {"extra": None} for record in read_records(run.path)]
     assert run.to_pandas()["f1"].mean() == pytest.approx(run.f1)
 
     other = qaeval.evaluate(oracle, frame, sample=10)

@@ -236,7 +236,7 @@ def test_the_python_reader_refuses_what_is_not_text(reader):
 def test_a_reader_folder_that_is_replaced_under_a_run_is_noticed(checkpoint, data, tmp_path):
     folder = export_reader(checkpoint("bert"), tmp_path / "reader")
     runs = run_readers(
-        command_readers([str(folder)], None), RunOptions.for_each_length({"data": data, "length": [300, 512]})
+        command_readers([str(folder)], ()), RunOptions.for_each_length({"data": data, "length": [300, 512]})
     )
     next(runs)
     export_reader(checkpoint("electra"), folder)

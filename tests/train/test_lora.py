@@ -27,7 +27,12 @@ def answers(checkpoint, out):
 
 def save_adapter(model, base, folder, task, **options):
     """With weights that are not zero, so that it changes the model. Gives the merged model."""
-    wrapped = peft.get_peft_model(model, peft.LoraConfig(task_type=task, r=2, target_modules="all-linear", **options))
+    wrapped = peft.get_peft_model(
+        model,
+        peft.LoraConfig(
+            task_type=task, r=2, target_modules=["query", "dense", "q", "wo", "q_proj", "up_proj"], **options
+        ),
+    )
     with torch.no_grad():
         for parameter in (parameter for parameter in wrapped.parameters() if parameter.requires_grad):
             parameter += 0.1 * torch.randn_like(parameter)

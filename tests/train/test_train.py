@@ -38,7 +38,7 @@ _NO_DROPOUT = {
 
 @pytest.fixture(autouse=True)
 def in_fp32(monkeypatch):
-    """The same arithmetic on every CPU model. Accelerate keeps one precision for a whole process."""
+    """The same arithmetic on every CPU model."""
     monkeypatch.setattr("qaeval.engine.utils.hardware.cpu_has_bf16", lambda: False)
 
 

@@ -72,7 +72,7 @@ def _lines(
 ) -> Iterator[Plot]:
     """Over categories. There is no plot unless some line has two points."""
     drawn = {label: points for label, points in lines.items() if colours[label] < COLOURS and points}
-    if not any(len(points) > 1 for points in drawn.values()):
+    if not any(len({x for x, _ in points}) > 1 for points in drawn.values()):
         return
     chart = Chart(title, range(len(names)), _f1_ticks([f1 for line in drawn.values() for _, f1 in line]), names)
     for label, points in drawn.items():

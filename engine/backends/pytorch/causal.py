@@ -50,7 +50,7 @@ class TransformersCausalBackend:
         return copy.deepcopy(self._context[1])
 
     def _feed(self, ids: list[int], cache: Any) -> tuple[torch.Tensor, Any]:
-        device, past = self._module.model.device, {} if cache is None else {"past_key_values": cache}
+        device = self._module.model.device
         with memory_errors():
             fed, last = torch.tensor([ids], device=device), torch.tensor([len(ids) - 1], device=device)
-            return self._module.logits_at(fed, last, use_cache=True, **past)
+            return self._module.logits_at(fed, last, cache, use_cache=True)

@@ -33,6 +33,8 @@ class ReaderModule(nn.Module, ABC):
         self.model = model
         self.card = card
         self.family = get_family(card.family)
+        # transformers renamed this argument in the course of version 5.
+        self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
     @property
     def heads(self) -> int:
@@ -89,11 +91,6 @@ class DecoderSpanModule(_SpanModule):
 class GenerativeModule(ReaderModule):
     auto_class = "AutoModelForSeq2SeqLM"
 
-    def __init__(self, model: Any, card: Card) -> None:
-        super().__init__(model, card)
-        # transformers renamed this argument in the course of version 5.
-        self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-
     def read(self, ids: Tensor, bounds: Tensor) -> Tensor:
         return self._encode(ids, bounds)
 
@@ -128,11 +125,12 @@ class CausalModule(ReaderModule):
         """The logits [rows, width, vocabulary]."""
         return self.logits_at(ids, torch.arange(ids.shape[1], device=ids.device), use_cache=False)[0]
 
-    def logits_at(self, ids: Tensor, places: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
+    def logits_at(self, ids: Tensor, places: Tensor, cache: Any = None, **inputs: Any) -> tuple[Tensor, Any]:
         """[rows, places, vocabulary], and the cache to go on from, where the model gives one."""
+        inputs |= {} if cache is None else {self._cache_name: cache}
         output = self.model(input_ids=ids, **inputs, **{"logits_to_keep": places} if self._picks_logits else {})
         logits = output.logits if self._picks_logits else output.logits[:, places]
-        return logits.float(), getattr(output, "past_key_values", None)
+        return logits.float(), getattr(output, self._cache_name, None)
 
     def forward(self, ids: Tensor, bounds: Tensor, labels: Tensor) -> Tensor:
         """The likelihood of the answer after the prompt. Padding comes last, where no real token sees it."""

@@ -99,7 +99,7 @@ def test_words_are_binned_and_rare_answers_pooled_by_domain(tmp_path):
         "DROP": [question(0, 601, "São")],
     }
     aligned = AlignedRuns(open_runs([write_run(tmp_path / "run", sets, lambda name, n, q: "gold" * (name == "SQuAD"))]))
-    inside, outside = diagnoses.by_words(aligned)
+    inside, outside = diagnoses.by_words(aligned, diagnoses.word_bins(aligned))
     assert (inside.counts, inside.f1) == ([4, 1, 0, 0, 1, 1], [25, 100, None, None, 100, 0])
     assert (outside.pool, outside.counts) == ("Out-of-domain", [0, 0, 0, 1, 0, 0])
     inside, outside = diagnoses.by_rarity(aligned)

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -28,6 +29,8 @@ from support.data import pairs, real_file, sample_questions, write_mrqa
 
 QUESTIONS = pairs(sample_questions("short")[:9] + sample_questions("accents")[:2] + sample_questions("long")[:2])
 QUESTIONS = [(question, context[:2500]) for question, context in QUESTIONS]
+
+loaded_tokenizer = cache(transformers.AutoTokenizer.from_pretrained)
 
 
 def texts(reader, questions=QUESTIONS):
@@ -116,8 +119,8 @@ def test_the_scheduler_equals_brute_force_in_a_cache_that_barely_holds_one_promp
 
 @pytest.mark.parametrize("name", ["llama", "mistral", "qwen2"])
 @given(question=st.text("ab ?\n1", max_size=6), context=st.text("ab .\né", min_size=1, max_size=9).filter(str.strip))
-def test_a_prompt_is_the_tokenizers_own_for_the_whole_string(reader, name, question, context):
-    theirs = tiny.tokenizer_for(name)
+def test_a_prompt_is_the_tokenizers_own_for_the_whole_string(reader, checkpoint, name, question, context):
+    theirs = loaded_tokenizer(checkpoint(name))
     for template in (PROMPT_TEMPLATE, "{context}{question}", "{question} {context}"):
         (prepared,) = cutter(reader(name), template=template).prepare([Question("q", question, context)])
         text = template.format(question=question.strip(), context=context)
