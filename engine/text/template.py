@@ -11,8 +11,8 @@ SPAN_TEMPLATE = "{question} [SEP] {context}"
 TRAINED_TEMPLATE = "question: {question} [SEP] context: {context}"  # the paper's
 PUBLIC_TEMPLATE = "question: {question} context: {context}"  # what public T5 checkpoints learned
 PROMPT_TEMPLATE = (
-    "Answer the question with a short phrase copied from the text. Give only the phrase.\n\n"
-    "Text: {context}\n\nQuestion: {question}\n\nAnswer:"
+    "Extract the answer to the question from the text. Reply with the shortest exact phrase from the text.\n\n"
+    "Text: {context}\n\nQuestion: {question}\nShort answer:"
 )
 
 

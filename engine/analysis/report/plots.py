@@ -57,7 +57,7 @@ def speed_plot(runs: list[RankedRun], colours: Colours) -> Iterator[Plot]:
     for label, point in points.items():
         chart.dot(point, colours[label], label, 5.5)
     yield Plot(
-        "F1 against speed. The dashed frontier is the best F1 at each speed: no run under it is worth choosing.",
+        "F1 against speed. A run under the dashed frontier is both slower and lower than some other.",
         chart.svg(),
     )
 
