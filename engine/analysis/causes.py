@@ -37,7 +37,7 @@ class CauseFinder:
 
     def __init__(self, contexts: Mapping[str, str], language: str | None) -> None:
         self._contexts, self._language = contexts, language
-        self._plain_context = lru_cache(1 << 14)(lambda key, end: self._plain(contexts[key][:end]))
+        self._plain_context = lru_cache(1 << 14)(lambda key, end: f" {self._plain(contexts[key][:end])} ")
 
     def causes(self, records: Iterable[Record]) -> list[Cause | None]:
         """None for an exact match, and for a question with no gold answer."""
@@ -51,20 +51,27 @@ class CauseFinder:
             return "no_prediction"
         if record.unanswerable:
             return "answered_unanswerable"
+        if record.answer_in_context is False:
+            return "no_passage"
         said, golds = self._plain(record.prediction), [self._plain(answer) for answer in dict.fromkeys(record.answers)]
         if said and (cause := self._boundary(record, said, golds)):
             return cause
         context = self._plain_context(record.context, None)
-        if record.answer_in_context is False or not any(gold in context for gold in golds):
+        if not any(gold in context for gold in golds):
             return "no_passage"
         if record.truncated:
             if record.cut_at is None and not record.f1:  # an earlier release did not record the place
                 return "cut_off"
-            if not any(gold in self._plain_context(record.context, record.cut_at) for gold in golds):
+            whole = [f" {gold} " for gold in golds if f" {gold} " in context]
+            if not any(gold in self._plain_context(record.context, record.cut_at) for gold in whole or golds):
                 return "cut_off"
         if not record.prediction.strip():
             return "abstained"
-        return "wrong_place" if said in context else "not_in_context"
+        whole_words = rf"(?<!\w){re.escape(record.prediction.strip())}(?!\w)"
+        copied = (
+            record.start is not None or f" {said} " in context or re.search(whole_words, self._contexts[record.context])
+        )
+        return "wrong_place" if copied else "not_in_context"
 
     def _boundary(self, record: Record, said: str, golds: list[str]) -> Cause | None:
         """Where the prediction is at a gold answer's place, whether it is longer or shorter than the closest one."""

@@ -8,12 +8,18 @@ from .architecture import Architecture, Config
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of an encoder-decoder without its decoder
 SPAN_HEAD = "ForQuestionAnswering"
 _GENERATING = ("ForConditionalGeneration", "ForCausalLM", "LMHeadModel")
+_UNLIMITED = 8192  # the length of a language model that has no limit of its own
 # Model types with no file of their own, whose positions start after the padding token's number.
 _AFTER_PAD = ("camembert", "data2vec-text", "longformer", "mpnet", "xlm-roberta-xl")
 
 
 def architecture_name(config: Config) -> str:
     return str((config.get("architectures") or [""])[0])
+
+
+def _text_config(config: Config) -> Config:
+    """A model that also reads images keeps its language model's settings apart."""
+    return config.get("text_config") or config
 
 
 def listed(tokens: int | list[int] | None) -> tuple[int, ...]:
@@ -85,7 +91,8 @@ class Family:
 
     def max_length(self, config: Config) -> int:
         keys = "max_position_embeddings", "n_positions", "max_seq_len"
-        return next((config[key] for key in keys if config.get(key)), 512) - self.first_position(config)
+        text, unstated = _text_config(config), _UNLIMITED if self.kind(config) == "d_gen" else 512
+        return next((text[key] for key in keys if text.get(key)), unstated) - self.first_position(config)
 
     def takes_segments(self, config: Config) -> bool:
         return config.get("type_vocab_size", 0) > 1
@@ -96,7 +103,7 @@ class Family:
         return self.pad_token(config) if start is None else start, *listed(config.get("forced_bos_token_id"))
 
     def end_tokens(self, config: Config) -> tuple[int, ...]:
-        return listed(config.get("eos_token_id"))
+        return listed(_text_config(config).get("eos_token_id")) or listed(config.get("eos_token_id"))
 
     def portable_config(self, config: Config) -> Config:
         """In the spelling that transformers 4 and 5 both understand."""

@@ -48,13 +48,15 @@ class DecoderOnly(Generative):
         return card.max_length - min(cap or self.answer_tokens, MAX_GENERATED_TOKENS)
 
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
+        end_tokens = {*card.end_tokens, *tokenizer.prompts.turn_end}
+
         def ends(tokens: list[int]) -> bool:
-            return tokens[-1] in card.end_tokens or tokenizer.first_line(tokens)[1]
+            return tokens[-1] in end_tokens or tokenizer.first_line(tokens)[1]
 
         outputs = []
         for steps in cast(CausalBackend, backend).complete(batch, [cap] * batch.rows, ends):
             tokens = [token for token, *_ in steps]
-            written = tokens[:-1] if tokens[-1] in card.end_tokens else tokens
+            written = tokens[:-1] if tokens[-1] in end_tokens else tokens
             margin, log_probability = min(step[1] for step in steps), sum(step[2] for step in steps)
             outputs.append(Generated(written, margin, log_probability, hit_cap=not ends(tokens)))
         return outputs

@@ -22,7 +22,8 @@ class ChatFrame(msgspec.Struct, frozen=True):
 def render_chat(tokenizer: Any, message: str) -> str:
     """By a tokenizer of transformers, with thinking turned off."""
     options = {"add_generation_prompt": True, "enable_thinking": False, "strftime_now": _TODAY.strftime}
-    return tokenizer.apply_chat_template([{"role": "user", "content": message}], tokenize=False, **options)
+    text = tokenizer.apply_chat_template([{"role": "user", "content": message}], tokenize=False, **options)
+    return text + "\n</think>\n\n" * text.rstrip().endswith("<think>")  # some templates open a thought all the same
 
 
 def chat_frame(tokenizer: Any, source: str) -> ChatFrame:

@@ -130,7 +130,9 @@ class PromptEncoder:
             self._real[self._tokenizer.token_to_id(word)] = token["id"]
         pattern = re.compile("|".join(map(re.escape, words)) or "(?!)")
         self._before, self._after = (pattern.sub(lambda m: words[m[0]], side) for side in (frame.before, frame.after))
-        self._trims = frame.trims
+        self._trims, ending = frame.trims, pattern.search(frame.after)
+        # What ends the user's turn also ends the assistant's, even where the model's config does not list it.
+        self.turn_end = [token["id"] for token in used if ending and token["content"] == ending[0]]
 
     def encode(self, messages: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each one's ids, and for each id the place in the message where it ends. Those before it end at 0 or less."""

@@ -52,6 +52,19 @@ def test_an_adapter_is_the_reader_that_peft_merges(checkpoint, tmp_path, name, t
     assert found == answers(merged, tmp_path / "b") != answers(checkpoint(name), tmp_path / "c")
 
 
+@pytest.mark.parametrize("added_tokens", [0, 5])
+@torch.no_grad()
+def test_an_adapter_on_a_tied_output_layer_computes_what_peft_does_unmerged(checkpoint, tmp_path, added_tokens):
+    model, ids = tiny.build("qwen3"), torch.tensor([[5, 6, 7, 8]])
+    model.resize_token_embeddings(tiny.VOCABULARY + added_tokens, mean_resizing=False)
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=2, target_modules=["lm_head"], init_lora_weights=False)
+    wrapped = peft.get_peft_model(model, config).eval()
+    wrapped.save_pretrained(tmp_path / "adapter", save_embedding_layers=True)
+    tiny.edit_json(tmp_path / "adapter/adapter_config.json", base_model_name_or_path=str(checkpoint("qwen3")))
+    exported = module_of(export_reader(tmp_path / "adapter", tmp_path / "out"))
+    torch.testing.assert_close(exported.model(ids).logits, wrapped(ids).logits, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

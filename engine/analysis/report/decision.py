@@ -108,7 +108,9 @@ def _figures(chosen: RankedRun, rival: RankedRun | None) -> Iterator[Figure]:
             found["Speed"] = f"{run.rate:,.{1 if run.rate >= 1 else 2}f} questions/s"
         if run and run.latency:
             ms, size = run.latency
-            found["Latency"] = f"{ms:,.0f} ms " + ("a window" if size < 0.95 else "a question" if size < 1.5 else f"for {size:,.0f} at once")
+            found["Latency"] = f"{ms:,.0f} ms " + (
+                "a window" if size < 0.95 else "a question" if size < 1.5 else f"for {size:,.0f} at once"
+            )
         if run and run.memory is not None:
             found["Peak memory"] = f"{run.memory:,.0f} MB"
         return found

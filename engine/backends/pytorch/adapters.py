@@ -31,9 +31,26 @@ def merge_adapter(model: Any, folder: Path, weights: dict[str, torch.Tensor]) ->
             raise InputError(
                 f"{folder} is a {config.peft_type.value} adapter, which cannot be merged. Give a LoRA one."
             )
+        _fit_embeddings(model, folder, weights, keep_tied=getattr(config, "ensure_weight_tying", False))
         wrapped = peft.PeftModel(model, config)
         load_adapter(wrapped, folder, weights)
         return wrapped.merge_and_unload(safe_merge=True)
+
+
+def _fit_embeddings(model: Any, folder: Path, weights: dict[str, torch.Tensor], keep_tied: bool) -> None:
+    """An adapter may have added tokens. And merging into one of two tied layers would change the other too."""
+    ends = model.get_input_embeddings(), model.get_output_embeddings()
+    names = tuple(f"{_PREFIX}{name}." for name, layer in model.named_modules() if layer in ends)
+    held = {name: tensor for name, tensor in weights.items() if name.startswith(names)}
+    if rows := next((len(t) for name, t in held.items() if name.endswith(".weight") and "lora_" not in name), None):
+        model.resize_token_embeddings(rows, mean_resizing=False)
+    words, output = model.get_input_embeddings(), model.get_output_embeddings()
+    if held and output is not None and output.weight is words.weight and not keep_tied:
+        if model.config.is_encoder_decoder:
+            raise InputError(
+                f"The adapter in {folder} changes tied embeddings. Merge it with peft, and give that model."
+            )
+        output.weight, model.config.tie_word_embeddings = torch.nn.Parameter(words.weight.detach().clone()), False
 
 
 def load_adapter(wrapped: Any, folder: Path, weights: dict[str, torch.Tensor]) -> None:

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 from ...artifacts.card import CARD_FILE, Card
 from ...artifacts.checkpoint import Checkpoint
-from ...artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
+from ...artifacts.folder import CONFIG_FILE, TOKENIZER_CONFIG_FILE, WEIGHTS_FILE
 from ...families import get_family
 from ...families.family import ENCODER_ONLY, EncoderDecoderFamily, Family
 from ...text.chat import CHAT_KEY, chat_frame
@@ -168,6 +168,17 @@ def save_card_and_tokenizer(card: Card, tokenizer: Any, folder: Path) -> None:
     """Beside the weights."""
     tokenizer.init_kwargs["model_input_names"] = list(tokenizer.model_input_names)  # else only its class knows them
     tokenizer.save_pretrained(folder)
+    _spell_for_both_versions(folder / TOKENIZER_CONFIG_FILE)
     write_document(folder / CARD_FILE, card)
     for path in folder.glob("*.safetensors"):
         path.chmod((folder / CARD_FILE).stat().st_mode)  # safetensors writes for the owner alone
+
+
+def _spell_for_both_versions(path: Path) -> None:
+    """transformers 4 cannot load a tokenizer's config with these two spellings of version 5."""
+    config = json.loads(path.read_bytes())
+    if config.get("tokenizer_class") == "TokenizersBackend":
+        config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    if isinstance(config.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    path.write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")

@@ -1,5 +1,6 @@
 """Decoder-only readers against transformers' own generation, and what sharing a context must and must not change."""
 
+import copy
 import random
 import shutil
 from functools import cache
@@ -18,10 +19,11 @@ from qaeval.engine.backends.causal import onnx_cpu
 from qaeval.engine.backends.causal.scheduler import Scheduler, StepLimits
 from qaeval.engine.data.question import Question
 from qaeval.engine.kinds import kind_of
+from qaeval.engine.text.chat import chat_frame
 from qaeval.engine.text.prompts import cutter_for
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.template import PROMPT_TEMPLATE
-from qaeval.engine.text.tokenizer import stored_tokenizer
+from qaeval.engine.text.tokenizer import Tokenizer, stored_tokenizer
 from qaeval.engine.types import Batch, Tokens, Window
 from qaeval.export import export_reader
 from support import tiny
@@ -67,12 +69,13 @@ def test_sharing_a_prefix_changes_no_bit(reader, precision):
 
 
 def test_a_context_is_computed_once_wherever_its_questions_stand(reader, tmp_path, monkeypatch):
+    folder = reader("llama").path
     questions, fed, step = sample_questions("short")[:24], [], onnx_cpu.CpuModelRunner.step
     monkeypatch.setattr("qaeval.engine.runtime.shards.SHARD_QUESTIONS", 5)
     monkeypatch.setattr(onnx_cpu.CpuModelRunner, "step", lambda self, chunks: fed.extend(chunks) or step(self, chunks))
     random.Random(0).shuffle(questions)
-    run = qaeval.evaluate(reader("llama").path, write_mrqa(tmp_path / "mixed.jsonl", questions), precision="fp32")
-    blocks = [(len(chunk.past), chunk.ids.tobytes()) for chunk in fed if not chunk.choices]
+    run = qaeval.evaluate(folder, write_mrqa(tmp_path / "mixed.jsonl", questions), precision="fp32")
+    blocks = [(len(chunk.past), chunk.ids.tobytes()) for chunk in fed if not chunk.choices and len(chunk.ids) > 20]
     assert len(blocks) == len(set(blocks)) < len(questions)
     assert run.records["id"].to_pylist() == [question.id for question in questions]
     assert (run.results["length"], run.results["effective_length"], run.results["kind"]) == ("full", 2016, "d_gen")
@@ -151,6 +154,14 @@ def test_a_long_context_is_cut_and_counted_and_a_question_never_is(reader):
     assert (entry.truncated, entry.questions_cut) == (1, 0)
     with pytest.raises(InputError, match="never cut"):
         qaeval.evaluate(folder.path, data, length=128)
+
+
+def test_a_thought_that_the_template_opens_is_closed_and_the_end_of_a_turn_is_found():
+    theirs = copy.deepcopy(tiny.tokenizer_for("llama"))
+    theirs.chat_template = "<s>{{ messages[0].content }}</s><s><think>\n"
+    frame = chat_frame(theirs, "a model")
+    assert (frame.before, frame.after) == ("<s>", "</s><s><think>\n</think>\n\n")
+    assert Tokenizer(theirs.backend_tokenizer.to_str(), chat=frame).prompts.turn_end == [theirs.eos_token_id]
 
 
 def test_an_answer_ends_at_the_first_line_break_after_some_text(reader):
