@@ -6,7 +6,7 @@ A prefix cache would remember a pass, so each trial and each pass starts the too
 import argparse
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,9 +38,9 @@ TOOLS = {
     "qaeval": ("int16 int8", [Setting()]),
     "ctranslate2": ("fp32 int8", [Setting(1, 64), Setting(_CORES, 8)]),
     "genai": ("fp32 bf16", [Setting(1, 64)]),
-    "llamacpp": ("f16 q8_0", [Setting(1, 2), Setting(1, 4), Setting(1, 8)]),
+    "llamacpp": ("f16 q8_0", [Setting(1, 3), Setting(1, 8)]),
 }
-_TRIAL, _UNSHARED, _SPARE = 32, 32, 2000
+_TRIAL, _UNSHARED, _SPARE = 32, 24, 2000
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ class ChatCase:
         job = self.case.job(who, setting.streams)
         return replace(job, template=self.case.checkpoint.card.template, slots=setting.batch_size)
 
-    def ask(self, who: Peer, setting: Setting, *passes: Sequence[Question]) -> list[Reply]:
+    def ask(self, who: Peer, setting: Setting, *passes: Sequence[Question]) -> Generator[Reply, None, None]:
         """In a new process, after a warm-up on other contexts."""
         with closing(Worker(who.tool, self.case.home / "logs" / f"{who.tool}.log", self.case.warm_up)) as worker:
-            return [worker.answer(self.job(who, setting), questions, setting.batch_size) for questions in passes]
+            yield from (worker.answer(self.job(who, setting), questions, setting.batch_size) for questions in passes)
 
     def prepare(self, who: Peer) -> Setting:
         """Converts the model, and finds the fastest setting."""
@@ -65,7 +65,7 @@ class ChatCase:
             worker.convert(self.job(who, settings[0]))
 
         def fastest() -> Setting:
-            return min(settings, key=lambda setting: self.ask(who, setting, trial)[0].seconds)
+            return min(settings, key=lambda setting: [reply.seconds for reply in self.ask(who, setting, trial)])
 
         return remembered(self.case.record(who, "setting", trial), Setting, fastest) if settings[1:] else settings[0]
 
@@ -84,19 +84,32 @@ def measure(chat: ChatCase, peers: list[Peer]) -> list[BenchmarkResult]:
     if REFERENCE not in settings:
         raise RunError(f"{REFERENCE}, the reference for agreement, cannot run: {absent[str(REFERENCE)]}.")
     minutes["conversion and tuning"], began = (time.perf_counter() - began) / 60, time.perf_counter()
-    answers, alone = {}, {}
+    answers, alone = dict[Peer, list[str]](), dict[Peer, list[Reply]]()
+
+    def run_pass(who: Peer) -> None:
+        with closing(chat.ask(who, settings[who], timed, chat.unshared, rest)) as asked:
+            replies[who].append(first := next(asked))
+            if who in answers:
+                return
+            changed = sum(a != b for a, b in zip(first.answers, answers.get(REFERENCE, first.answers), strict=False))
+            if changed > counts.compared / 100 and who.tool != "qaeval":
+                raise CannotRunError(
+                    f"it changed {changed} of the first {len(timed)} answers, at {len(timed) / first.seconds[0]:.2f} "
+                    "questions a second, so it cannot keep 99%"
+                )
+            alone[who] = [next(asked)]
+            answers[who] = first.answers + next(asked).answers
+
     for number in range(counts.passes):  # the order alternates, to cancel the machine's drift
         for who in list(settings)[:: -1 if number % 2 else 1]:
             print(f"  pass {number + 1} of {counts.passes}: {who}", file=sys.stderr)
             try:
-                first, *more = chat.ask(who, settings[who], timed, *([] if number else [chat.unshared, rest]))
+                run_pass(who)
             except CannotRunError as error:
+                if who == REFERENCE:
+                    raise RunError(f"{who}, the reference for agreement, cannot run: {error}.") from error
                 absent[str(who)] = str(error)
                 del settings[who]
-                continue
-            replies[who].append(first)
-            if more:
-                answers[who], alone[who] = first.answers + more[1].answers, more[:1]
     minutes["passes"] = (time.perf_counter() - began) / 60
 
     def entry(who: Peer, count: int, passes: list[Reply]) -> Entry:
@@ -129,7 +142,7 @@ def main() -> None:
     parser.add_argument("--set", default="SQuAD")
     parser.add_argument("--timed", type=int, default=64, help="the set's first questions; default: 64")
     parser.add_argument("--compared", type=int, default=200, help="for F1 and agreement; default: 200")
-    parser.add_argument("--passes", type=int, default=2)
+    parser.add_argument("--passes", type=int, default=1)
     parser.add_argument("--tool", action="append", choices=TOOLS, help="only these; fp32 transformers always runs")
     parser.add_argument("--out", type=Path, default=Workspace().home / "bench")
     options = parser.parse_args()

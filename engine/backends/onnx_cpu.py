@@ -196,15 +196,15 @@ def cpu_backend(
     streams: int,
     beside: Any = None,
     session: Callable[[Path, int], Any] = open_session,
-    seldom: bool = False,
 ) -> Backend:
     """A decoder-only model has one stream on all cores, so that all questions share one KV cache."""
     if not card.decoder_only:
         return OnnxCpuBackend(graph_files, card, streams, beside, session)
-    model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length, unpacked=seldom)
+    model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length)
     return Scheduler(model, beside.threads if beside else None)
 
 
 def open_backend(config: BackendConfig) -> Backend:
-    session = partial(open_session, library=config.library, seldom=config.seldom)
-    return cpu_backend(config.graph_files, config.card, config.streams, config.beside, session, config.seldom)
+    # A long answer has many chances of a near tie, so a decoder-only model's fp32 weights are worth packing.
+    session = partial(open_session, library=config.library, seldom=config.seldom and not config.card.decoder_only)
+    return cpu_backend(config.graph_files, config.card, config.streams, config.beside, session)

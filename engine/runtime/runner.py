@@ -39,7 +39,7 @@ class LazyRunner:
     """Loads a runner when it first gets work. That runner shares the threads and limits of `backend`.
 
     It gets one window a call: with weights that are not packed, a product's rounding depends on its count of rows.
-    A backend that shares prefixes sees to that itself.
+    A backend that shares prefixes has packed ones.
     """
 
     whole_questions = False

@@ -15,10 +15,8 @@ _WORKING_SLOTS, _ROWS, _TOKENS = 6144, 64, 640
 
 
 class CpuModelRunner:
-    """With `unpacked` weights, a product of one row is rounded another way, so a lone row is sent twice."""
-
-    def __init__(self, session: Any, length: int, unpacked: bool = False) -> None:
-        self._session, self._least_rows = session, 1 + unpacked
+    def __init__(self, session: Any, length: int) -> None:
+        self._session = session
         caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
         fits = hardware.free_memory() // 2 // (4 * sum(caches.values()))
         capacity = min(fits, length + MAX_GENERATED_TOKENS + _WORKING_SLOTS)
@@ -26,9 +24,6 @@ class CpuModelRunner:
         self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS)
 
     def step(self, chunks: Sequence[Chunk]) -> Tokens:
-        wanted = sum(chunk.choices for chunk in chunks)
-        if sum(len(chunk.ids) for chunk in chunks) < self._least_rows:
-            chunks = [*chunks, *chunks]
         starts = np.cumsum([(0, 0), *((len(chunk.ids), len(chunk.past)) for chunk in chunks)], axis=0, dtype=np.int32)
         ends = zip(chunks, starts[1:, 0].tolist(), strict=True)
         chosen = [token for chunk, end in ends for token in range(end - chunk.choices, end)]
@@ -37,10 +32,10 @@ class CpuModelRunner:
             "positions": np.concatenate([len(c.past) + np.arange(len(c.ids), dtype=np.int32) for c in chunks]),
             "starts": starts,
             "slots": np.concatenate([chunk.past for chunk in chunks]),
-            "chosen": np.array(chosen + [0] * (self._least_rows - len(chosen)), np.int32),
+            "chosen": np.array(chosen or [0], np.int32),  # the graph cannot choose none
         }
         logits, *written = self._session.run(None, feeds | self._caches)
         slots = np.concatenate([chunk.slots for chunk in chunks])
         for cache, new in zip(self._caches.values(), written, strict=True):
             cache[slots] = new[0]
-        return best_tokens(logits[0, :wanted])
+        return best_tokens(logits[0, : len(chosen)])
