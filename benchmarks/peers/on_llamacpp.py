@@ -25,7 +25,7 @@ _SLOT_TOKENS, _PR_SET_PDEATHSIG = 1024, 1
 
 def _program() -> str:
     if not (path := shutil.which("llama-server")):
-        raise FileNotFoundError("llama-server is not on the PATH. Install llama.cpp, for example from conda-forge")
+        raise FileNotFoundError("llama-server is not on the PATH. Build llama.cpp for this CPU")
     return path
 
 

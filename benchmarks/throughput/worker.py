@@ -42,9 +42,13 @@ def _read_reply(process: subprocess.Popen[bytes]) -> Reply:
     """A request may take any time while the process computes. One that has stopped computing is an error."""
     assert process.stdout
     watched = psutil.Process(process.pid)
-    used = sum(watched.cpu_times()[:2])
+
+    def cpu_seconds() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in (watched, *watched.children()))  # a tool may be a server
+
+    used = cpu_seconds()
     while not select.select([process.stdout], [], [], _STALLED_SECONDS)[0]:
-        before, used = used, sum(watched.cpu_times()[:2])
+        before, used = used, cpu_seconds()
         if used - before < _STALLED_SECONDS / 100:
             return Reply(error=f"it computed nothing for {_STALLED_SECONDS:g} s")
     line = process.stdout.readline()
