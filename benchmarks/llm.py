@@ -94,8 +94,8 @@ def measure(chat: ChatCase, peers: list[Peer]) -> list[BenchmarkResult]:
             changed = sum(a != b for a, b in zip(first.answers, answers.get(REFERENCE, first.answers), strict=False))
             if changed > counts.compared / 100 and who.tool != "qaeval":
                 raise CannotRunError(
-                    f"it was stopped, since it changed {changed} of the first {len(timed)} answers, at {len(timed) / first.seconds[0]:.2f} "
-                    "questions a second, and so cannot keep 99%"
+                    f"it was stopped, since it changed {changed} of the first {len(timed)} answers, at "
+                    f"{len(timed) / first.seconds[0]:.2f} questions a second, and so cannot keep 99%"
                 )
             alone[who] = [next(asked)]
             answers[who] = first.answers + next(asked).answers

@@ -11,7 +11,9 @@ _COLUMNS = ["Tool", "Streams x batch", "Q/s", "One question, ms", "Peak MB", "F1
 
 
 def _sentence(ratio: Ratio, mode: str = "") -> str:
-    spread = f" ({ratio.spread[0]:.2f} to {ratio.spread[1]:.2f} by pass)" if ratio.ours.rates[1:] and ratio.spread else ""
+    spread = (
+        f" ({ratio.spread[0]:.2f} to {ratio.spread[1]:.2f} by pass)" if ratio.ours.rates[1:] and ratio.spread else ""
+    )
     verdict = ", which wins" if ratio.speedup < 1 else ""
     return f"{ratio.ours}{mode}: {ratio.speedup:.2f} times{spread} the fastest {ratio.group}: {ratio.peer}{verdict}"
 
