@@ -13,7 +13,7 @@ from ..options import RunArgument, takes
 def check(
     run: RunArgument,
     baseline: Annotated[
-        str | None, typer.Option(metavar="RUN_OR_FILE", help="What the run must not fall behind.")
+        str | None, typer.Option(metavar="RUN_OR_FILE", help="An earlier run, or a saved baseline, to compare with.")
     ] = None,
     **options: Any,
 ) -> None:

@@ -29,7 +29,9 @@ class Gate(SliceOptions):
     max_f1_drop: float = option(MAX_F1_DROP, "F1 points that a set or a slice may lose.", "X")
     min_f1: float | None = option(None, "The least F1 of each set and slice. It needs no baseline. Default: any.", "X")
     max_changed: float | None = option(None, "The share of a set's answers that may change. Default: any.", "PERCENT")
-    max_slowdown: float | None = option(None, "The most time, over the baseline's, as in 1.2. Default: any.", "RATIO")
+    max_slowdown: float | None = option(
+        None, "How many times the baseline's time the run may take, as in 1.2. Default: any.", "RATIO"
+    )
     common_questions: bool = option(False, "Compare only the questions that both sides have.")
 
     def __post_init__(self) -> None:

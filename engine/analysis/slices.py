@@ -20,7 +20,7 @@ T = TypeVar("T")
 class SliceOptions(Options):
     slice: Sequence[str] = option(
         (),
-        "Also go by each value of this column of the data. Repeat for several.",
+        "Also score each value of this column of the data on its own. Repeat for several.",
         "COLUMN",
         parse=parse_texts,
         repeat=True,

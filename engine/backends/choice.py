@@ -30,12 +30,16 @@ class Runtime(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class RuntimeOptions(Options):
-    backend: BackendName | None = option(None, "Default: tensorrt where it can run, else onnx.")
+    backend: BackendName | None = option(None, "What runs the model. Default: tensorrt where it can run, else onnx.")
     device: str | None = option(None, "Default: the GPU, where there is one.", "cpu|cuda[:N]")
     precision: Precision | None = option(
-        None, "Default: int16 on a CPU, where int8 is faster; on a GPU fp16, or bf16 for T5."
+        None,
+        "The arithmetic. The default on a CPU is int16, and int8 is faster still. On a GPU it is fp16, or bf16 for T5 "
+        "and decoder-only models.",
     )
-    no_recheck: bool = option(False, "With int16 or int8: do not work out close calls again.")
+    no_recheck: bool = option(
+        False, "With int16 or int8, do not answer near ties again in a higher precision. This may change a few answers."
+    )
     batch_size: int | None = option(
         None, "Questions in a batch; 1 gives one question's latency. Default: automatic.", "N"
     )

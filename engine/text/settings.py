@@ -88,7 +88,9 @@ class AnswerOptions(Options):
     overlap: int | None = option(None, "Tokens that two windows share. Default: 128.", "N")
     span_score: SpanScore | None = option(None, "How windows compete: by summed logits (default), or by probability.")
     template: str | None = template_option()
-    restore_text: bool = option(False, "Put back characters of the context that a generator cannot write.")
+    restore_text: bool = option(
+        False, "Where a generator's vocabulary lacks a character of its answer, take that character from the context."
+    )
     no_answer_threshold: float | None = threshold_option("0 for a span reader on a set with unanswerable questions")
     top_k: int | None = option(None, "Keep a span reader's N best answers: the best, and its alternatives.", "N")
 
