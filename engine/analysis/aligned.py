@@ -68,7 +68,8 @@ class AlignedRuns:
             own[record.set].append(key)
         renamed = renamed_sets(self._by_set, own)
         self.notes += [
-            f"The set {a} of {run.path} holds questions of {b}, so they are paired." for a, b in renamed.items()
+            f"The set '{a}' of {run.path} has questions of the set '{b}', so they are paired."
+            for a, b in renamed.items()
         ]
         for r, key in zip(records, keys, strict=True):
             name = renamed.get(r.set, r.set)
@@ -164,6 +165,9 @@ def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:
             if own["precision"] != "int8" and not any(twins):
                 differing.remove("recheck")
         asked = own | ({"length": run.results.length} if isinstance(run.results, Results) else {})
+        if "predictions" in differing and not without and not run.path.name.startswith(name):
+            differing[differing.index("predictions")] = "folder"  # the name that the user chose says more than a hash
+            asked["folder"] = run.path.name
         made.append(", ".join([name, *(_facet(key, asked[key]) for key in differing if asked[key] is not None)]))
     seen = Counter[str]()
     for number, label in enumerate([] if without else made):

@@ -21,7 +21,7 @@ Cause = Literal[
 ]
 CAUSES: dict[Cause, str] = {
     "cut_off": "The answer was cut off",
-    "no_passage": "The answer was in no passage",
+    "no_passage": "The gold answer was in no passage",
     "too_long": "Right place, too long",
     "too_short": "Right place, too short",
     "wrong_place": "Wrong place",
@@ -30,6 +30,8 @@ CAUSES: dict[Cause, str] = {
     "answered_unanswerable": "Answered what has no answer",
     "no_prediction": "No prediction",
 }
+# Thai, Lao, kana and Chinese characters. With no spaces to mark words, each counts as one.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
 class CauseFinder:
@@ -44,7 +46,7 @@ class CauseFinder:
         return [self._cause(record) if record.em == 0 else None for record in records]
 
     def _plain(self, text: str) -> str:
-        return " ".join(normalise(text, self._language))
+        return " ".join(normalise(text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text), self._language))
 
     def _cause(self, record: Record) -> Cause:
         if record.prediction is None:

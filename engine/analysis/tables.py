@@ -4,9 +4,9 @@ import csv
 import html
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import count, starmap
 
 from rich.cells import cell_len
 
@@ -112,9 +112,11 @@ class Table:
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         return "\n".join([*lines, r"\end{tabular}", ""])
 
-    def exports(self) -> dict[str, str]:
-        """Each form, by its file name."""
-        stem = re.sub(r"\W+", "-", self.title.lower())[:60]
+    def exports(self, taken: Container[str] = ()) -> dict[str, str]:
+        """Each form, by a file name that is not `taken`."""
+        name = re.sub(r"\W+", "-", self.title.lower())[:60]
+        stems = (f"{name}-{number}" if number > 1 else name for number in count(1))
+        stem = next(stem for stem in stems if f"{stem}.csv" not in taken)
         return {f"{stem}.csv": self.csv(), f"{stem}.md": self.markdown(), f"{stem}.tex": self.latex()}
 
 

@@ -19,7 +19,8 @@ function unpack(id) {
 }
 
 function download(name, text) {
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(new Blob([text])), download: name }).click();
+  const mark = name.endsWith(".csv") ? "\ufeff" : ""; // without it, Excel does not read a CSV as UTF-8
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(new Blob([mark, text])), download: name }).click();
 }
 
 // Where `text` stands in `context`: as whole words if it does anywhere, in any letter case.
@@ -135,7 +136,10 @@ function browse(data, contexts) {
 
   function filter() {
     const { versus, show, set, slice, search } = form.elements;
-    if (pairedNames.includes(show.value) && !versus.value) versus.value = (Number(form.elements.run.value) + 1) % runs.length;
+    const own = form.elements.run.value;
+    if (versus.value === own) versus.value = "";
+    if (pairedNames.includes(show.value) && !versus.value) versus.value = (Number(own) + 1) % runs.length;
+    for (const option of versus.options) option.disabled = option.value === own;
     const [run, other] = (chosen = [form.elements.run.value, versus.value].filter(Boolean).map((number) => runs[number]));
     const wanted = folded(search.value.trim()), setNumber = data.sets.indexOf(set.value), inSlice = slices.get(slice.value);
     if (wanted) searched ??= { texts: texts.map((text) => folded(text ?? "")), rows: data.id.map((id, row) => folded(`${id}\n${data.question[row]}`)) };
@@ -171,7 +175,7 @@ function browse(data, contexts) {
     const header = ["set", "id", "question", "answers", ...chosen.flatMap((run) => ["prediction", "f1", "cause"].map((name) => (chosen[1] ? `${run.label}: ${name}` : name)))];
     const cells = (row, run) => [texts[run.text[row]], run.state[row] > UNSCORED ? run.f1[row] : "", causes[run.state[row]]?.[0]];
     const rows = matching.map((row) => [data.sets[data.set[row]], data.id[row], data.question[row], JSON.stringify(golds(row)), ...chosen.flatMap((run) => cells(row, run))]);
-    download("questions.csv", `\ufeff${[header, ...rows].map((row) => row.map(csvCell).join(",")).join("\r\n")}\r\n`);
+    download("questions.csv", `${[header, ...rows].map((row) => row.map(csvCell).join(",")).join("\r\n")}\r\n`);
   }
 
   byId("run").append(...runs.map((run, number) => new Option(run.label, number, number === data.first, number === data.first)));
@@ -190,7 +194,9 @@ function browse(data, contexts) {
     history.replaceState(null, "", address());
   });
   form.addEventListener("submit", (event) => event.preventDefault());
-  addEventListener("hashchange", readAddress);
+  addEventListener("hashchange", ({ oldURL }) => {
+    if (!readAddress() && /#.*=/.test(oldURL)) history.replaceState(null, "", address()); // a jump to a part keeps the filters
+  });
   document.addEventListener("click", ({ target }) => target.hash && target.hash === location.hash && readAddress());
   byId("more").addEventListener("click", () => showMore().focus());
   byId("save").addEventListener("click", saveCsv);

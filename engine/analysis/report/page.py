@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -43,7 +44,10 @@ def write_report(
     word_bins = diagnoses.word_bins(aligned)
     decision = decide(aligned, ranking, _parts(aligned, ranking.rows, slices, word_bins), errors)
     parts = sections(aligned, ranking, errors, agreed, sliced, word_bins)
-    exports = {name: text for section in parts for name, text in section.table.exports().items()}
+    exports: dict[str, str] = {}
+    for number, section in enumerate(parts):
+        exports |= (own := section.table.exports(taken=exports))
+        parts[number] = replace(section, files=list(own))
     first = aligned.members.index(decision.chosen.member) if decision.chosen else 0
     script = _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

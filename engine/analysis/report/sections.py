@@ -23,6 +23,7 @@ class Section:
     folded: bool = False  # it stands closed, at the end
     filters: Sequence[str] = ()  # for each row, where its counts open a run's questions
     link: tuple[str, str] | None = None  # a text, and the filter that it opens
+    files: Sequence[str] = ()  # the names under which its table is saved
 
     @property
     def on_page(self) -> Table:
@@ -85,8 +86,8 @@ def _threshold_table(errors: list[RunErrors]) -> Table:
         for figures in [[column[run.curve.best()] for column in run.curve]]
     ]
     note = (
-        "The threshold with the best F1 on the sets that have unanswerable questions. It is fitted to them, so it "
-        "reads high: qaeval threshold says what to expect on new ones."
+        "The threshold with the best F1 on the sets that have unanswerable questions. It was chosen on these very "
+        "questions, so expect a lower F1 on new ones. qaeval threshold estimates how much lower."
     )
     return Table(["Run", "Threshold", "F1", "Precision", "Answered (%)"], rows, 1, "When to abstain", note)
 

@@ -42,6 +42,13 @@ def test_the_rules(gold, said, details, cause):
     assert CauseFinder({"key": CONTEXT}, None).causes([record]) == [cause]
 
 
+@pytest.mark.parametrize("language", [None, "zh"])
+def test_text_without_spaces_gets_the_same_causes(language):
+    rows = [{"id": n, "question": f"{n}?", "context": "仓库位于北京市海淀区。", "answer": "北京"} for n in range(3)]
+    run = qaeval.score({"0": "北京市", "1": "海淀区", "2": "上海"}, rows, language=language)
+    assert run.records["cause"].to_pylist() == ["too_long", "wrong_place", "not_in_context"]
+
+
 def test_records_have_a_cause_for_every_error_and_for_nothing_else():
     rows = [
         {"id": n, "question": f"{n}?", "context": CONTEXT, "answer": gold}

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from qaeval import report, score
 from qaeval.engine.analysis.tables import Table, printable
+from qaeval.engine.data.question import Question
 from support.runs import numbered, write_run, wrong_where
 
 
@@ -111,3 +113,42 @@ def test_a_part_with_nothing_to_show_is_left_out(qaeval, tmp_path):
         "by words",
     )
     assert [part for part in absent if part in page] == []
+
+
+def test_at_equal_f1_the_faster_run_is_chosen_outright(qaeval, tmp_path):
+    said = recommendation(qaeval, tmp_path, exact=(1, lambda n: n < 60), quick=(3, lambda n: n < 60))
+    assert said.startswith("Choose quick.\nIt has F1 90.00 on 600 questions, and ties with exact")
+    assert "It is 3.00 times as fast as exact." in said
+    said = recommendation(qaeval, tmp_path / "noisy", 60, exact=(1, lambda n: n < 9), quick=(3, lambda n: n > 50))
+    assert said.startswith("Choose quick for now.")
+
+
+def test_the_decision_counts_only_the_questions_that_all_runs_have(qaeval, tmp_path):
+    write_run(tmp_path / "runs/all", {"Mine": numbered(60, 1)}, wrong_where(lambda n: n < 1 or n > 40))
+    write_run(tmp_path / "runs/some", {"Mine": numbered(20, 1)}, wrong_where(lambda n: True))
+    said = qaeval("report", tmp_path / "runs", "--out", tmp_path / "r.html").out
+    assert "are counted, which leaves out 40." in said
+    assert "Its most common error, 1 of 1:" in said
+
+
+def test_runs_of_other_data_are_named(qaeval, tmp_path):
+    other = [Question("other", "Which?", "Only gold.", ("gold",))]
+    for name, sets in (("a", {"Mine": numbered(5)}), ("b", {"Mine": numbered(5)}), ("c", {"Other": other})):
+        write_run(tmp_path / "runs" / name, sets, wrong_where(lambda n: False))
+    said = qaeval("report", tmp_path / "runs", "--out", tmp_path / "r.html").out
+    assert "no question is in all of the runs." in said
+    assert "each group on its own: (a; b) and (c)." in said
+
+
+def test_alike_names_of_predictions_and_slices_stay_apart(tmp_path):
+    rows = [
+        {"id": n, "question": f"{n}?", "context": f"{n} gold", "answer": "gold", "c++": "x", "c#": "y"}
+        for n in range(9)
+    ]
+    runs = [
+        score(dict.fromkeys(map(str, range(9)), text), rows, name="mine", out=tmp_path / folder)
+        for folder, text in (("new", "gold"), ("old", "dross"))
+    ]
+    made = report(runs, tmp_path / "r.html", slice=["c++", "c#"], tables=tmp_path / "tables")
+    assert "Choose mine, folder new." in str(made)
+    assert len({path.read_text() for path in (tmp_path / "tables").glob("f1-by-the-column-*.csv")}) == 2

@@ -48,6 +48,9 @@ def test_the_filters_work_and_nothing_is_loaded_or_run(tmp_path):
         page.fill("#search", "KATYŃ")
         assert page.locator("article mark").all_inner_texts() == ["dross", "Katyń Museum"]
         page.select_option("#run", "b")
+        assert page.locator("#versus option:disabled").all_inner_texts() == ["b"]
+        page.click("nav a[href='#errors']")
+        page.wait_for_url("**#run=1*")
         page.reload()  # the filters are in the address
         page.wait_for_selector("article")
         assert page.locator("article mark").all_inner_texts() == ["Katyń ", "Museum", ", then"]
