@@ -166,9 +166,9 @@ def _download(name: str, weights: bool, revision: str | None) -> Path:
         for files in [[pattern] for pattern in formats] if weights else [[]]:
             try:
                 folder = Path(fetch(allow_patterns=[*_SMALL_FILES, _CHAT_FILE, *_TOKENIZER_FILES, *files]))
-            except getattr(errors, "IncompleteSnapshotError", ()):
+            except errors.LocalEntryNotFoundError:
                 # Offline. transformers leaves out of the cache what it does not read, such as a second vocabulary.
-                folder = Path(fetch(allow_patterns=[*_NEEDED_FILES, *files]))
+                folder = Path(fetch(allow_patterns=[*_NEEDED_FILES, *files], local_files_only=True))
             if _weights(folder):
                 break
     except Exception as error:  # the Hub client raises its HTTP library's errors, which change between versions

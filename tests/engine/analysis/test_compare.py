@@ -147,7 +147,7 @@ def test_a_renamed_set_is_paired_and_the_report_says_so_too(qaeval, tmp_path):
     second = write_run(tmp_path / "b", {"kb_v2": numbered(40)}, wrong_where(lambda n: False), rate=20)
     found = qaeval("compare", first, second, "--json").json
     assert (found["sets"]["kb"]["f1"]["difference"], found["sets"]["kb"]["speed_ratio"]) == pytest.approx((10, 2))
-    assert "The set kb_v2" in found["notes"][0]
+    assert "The set 'kb_v2'" in found["notes"][0]
     assert "so they are paired" in qaeval("report", first, second, "--out", tmp_path / "r.html").out
 
 

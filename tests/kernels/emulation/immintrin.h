@@ -22,7 +22,11 @@
 #include <simde/x86/avx512/storeu.h>
 #include <simde/x86/fma.h>
 
-/* SIMDe 0.7 has no such conversion. */
+/* SIMDe 0.7 gives this alias the arguments of the masked form. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+/* It has no such conversion. */
 static inline simde__m512i emulated_cvtps_epi32(simde__m512 x) {
     simde__m512_private from = simde__m512_to_private(x);
     simde__m512i_private to;
