@@ -64,10 +64,10 @@ def test_each_guide_runs_from_top_to_bottom(follow, guide, ending):
 
 
 @pytest.mark.slow
-def test_the_small_study_earns_its_recommendation(follow):
-    printed = follow("```sh\nqaeval study small\n```")
-    assert "Choose tinyroberta.\n" in printed
-    assert "in training" not in printed
+def test_the_small_study_earns_its_recommendation(follow, tmp_path):
+    assert "Choose tinyroberta.\n" in follow("```sh\nqaeval study small\n```")
+    sets = [entry for run in tmp_path.rglob("results.json") for entry in json.loads(run.read_text())["sets"].values()]
+    assert [entry["seen_in_training"] + entry["seen_in_dev"] for entry in sets] == [0] * 4
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)
