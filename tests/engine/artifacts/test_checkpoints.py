@@ -30,7 +30,7 @@ _SIZES = {
 }
 OTHERS = {
     "albert": _SIZES | {"embedding_size": 16},
-    "deberta-v2": _SIZES | {"relative_attention": True, "position_buckets": 32, "pos_att_type": ["p2c", "c2p"]},
+    "deberta": _SIZES | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
 }
 
 
