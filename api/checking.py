@@ -11,12 +11,12 @@ from ..engine.analysis.baseline import Baseline
 from ..engine.analysis.check import Gate, Verdict, check_floor, check_run
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import FinishedRun
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import option
 from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import atomic_write
-from .run import RunLike, open_run, run_path
+from .run import Run, RunLike, open_run, run_path
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,19 @@ def _check(run: RunLike, baseline: RunLike | None, chosen: CheckOptions, reports
         )
     if chosen.min_f1 is not None and not (baseline or chosen.save_baseline):
         for name in sorted(chosen.changed().keys() - {"min_f1", "slice", "junit", "markdown"}):
-            raise InputError(f"--{name.replace('_', '-')} needs a baseline. Give --baseline RUN_OR_FILE.")
+            raise InputError(
+                f"{flag(name.replace('_', '-'))} needs a baseline. Give {flag('baseline', 'RUN_OR_FILE')}."
+            )
         return _conclude(check_floor(open_run(run), chosen), reports)
     if bool(chosen.save_baseline) == bool(baseline):
-        raise InputError("Give either --baseline RUN_OR_FILE or --save-baseline FILE, or only a floor with --min-f1 X.")
+        raise InputError(
+            f"Give either {flag('baseline', 'RUN_OR_FILE')} or {flag('save-baseline', 'FILE')}, or only a floor with "
+            f"{flag('min-f1', 'X')}."
+        )
     if baseline:
         return _conclude(_judge(run, baseline, chosen), reports)
     if chosen.changed().keys() != {"save_baseline"}:
-        raise InputError("--save-baseline checks nothing. Give limits and reports with --baseline.")
+        raise InputError(f"{flag('save-baseline')} checks nothing. Give limits and reports with {flag('baseline')}.")
     assert chosen.save_baseline
     return _save(open_run(run), chosen.save_baseline)
 
@@ -111,10 +116,12 @@ def _save(run: FinishedRun, path: Path) -> CheckResult:
 
 
 def _judge(run: RunLike, baseline: RunLike, options: CheckOptions) -> Verdict:
-    finished, path = open_run(run), run_path(baseline)
-    if path.resolve() == finished.path.resolve():
-        log.warning("The run is its own baseline, so nothing can differ. A second run needs another --out.")
-    return check_run(finished, FinishedRun.open(path) if path.is_dir() else Baseline.read(path), options)
+    finished = open_run(run)
+    path = None if isinstance(baseline, Run) else run_path(baseline)
+    old = Baseline.read(path) if path and not path.is_dir() else open_run(path or baseline)
+    if isinstance(old, FinishedRun) and old.place == finished.place:
+        log.warning(f"The run is its own baseline, so nothing can differ. A second run needs another {flag('out')}.")
+    return check_run(finished, old, options)
 
 
 def _conclude(verdict: Verdict, reports: Reports) -> CheckResult:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..engine.answering.store import STORE_FILE
 from ..engine.artifacts.folder import ReaderFolder
 from ..engine.data.catalog import OFFICIAL_FILES
 from ..engine.kinds.checkpoints import find_checkpoint
@@ -37,6 +38,9 @@ def find_leftovers(workspace: Workspace) -> Iterator[Leftover]:
                 continue
             elif what != "export" or (path.resolve() not in current and _can_export_again(workspace, path)):
                 yield Leftover(what, path)
+    for path in (workspace.answers, *sorted(workspace.home.glob(f"{workspace.answers.name}-damaged-*"))):
+        if (path / STORE_FILE).exists():
+            yield Leftover("stored answers" if path == workspace.answers else "damaged answers", path)
     downloads = (workspace.downloads / file.relative_path for file in OFFICIAL_FILES)
     yield from (Leftover("official download", path) for path in downloads if path.is_file())
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from ..engine.analysis.compare import Comparison, compare_runs
 from ..engine.analysis.slices import SliceOptions
 from ..engine.analysis.tables import Displayed, Table
-from ..engine.runs.finished import FinishedRun, open_runs
+from ..engine.runs.finished import FinishedRun
 from ..engine.utils.errors import InputError
 from ..engine.utils.spelling import public
-from .run import Run, RunLike, open_run, run_path
+from .run import Run, RunLike, open_run, open_runs
 
 
 @public(SliceOptions)
@@ -52,7 +52,7 @@ def report(
         raise InputError("There is no run to report on. Give at least one.")
     folder = None if tables is None else Path(tables).expanduser()
     columns = SliceOptions.parse({"slice": slice}).slice
-    return write_runs_report(open_runs(map(run_path, given)), Path(out).expanduser(), folder, columns=columns)
+    return write_runs_report(open_runs(given), Path(out).expanduser(), folder, columns=columns)
 
 
 def write_runs_report(

@@ -5,12 +5,11 @@ from pathlib import Path
 from types import ModuleType
 
 from ..engine.artifacts.folder import GRAPH_VERSIONS, GRAPHS_FILE, WEIGHTS_FILE, Graphs, ReaderFolder, verify
-from ..engine.backends.choice import Runtime, RuntimeOptions
-from ..engine.backends.folder_choice import wishes_for
+from ..engine.backends.choice import Runtime
 from ..engine.backends.kernels import KERNEL_VERSION, Kernels, find_kernels
 from ..engine.families import get_family
 from ..engine.runtime.loading import Loader, own_loader, require_current
-from ..engine.types import QUANTIZED, Precision, Target
+from ..engine.types import Precision, Target, quantized
 from ..engine.utils.progress import log
 from ..engine.utils.storage import atomic_folder, cache_lock, is_intact
 from ..engine.utils.workspace import Workspace
@@ -19,13 +18,11 @@ from ..engine.utils.workspace import Workspace
 def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
     require_current(reader)
     if reader.slim:
-        wishes = RuntimeOptions(runtime.backend, runtime.device, runtime.precision)
-        wishes_for(reader, wishes)  # refuses any other runtime
         return own_loader(reader, runtime, workspace.cache)
     target, precision = runtime.spec.target, runtime.precision
     kernels: tuple[Path, ...] = ()
     if (
-        precision in QUANTIZED
+        quantized(precision)
         and get_family(reader.card.family).builds(reader.card.kind)
         and isinstance(find_kernels(), Kernels)
     ):

@@ -6,18 +6,18 @@ from contextlib import ExitStack
 from typing import Any, overload
 
 from .. import engine
+from ..engine.answering.function import AnswerFunction
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
-from ..engine.runs.function import AnswerFunction
+from ..engine.runs.loop import run_evaluation
 from ..engine.text.settings import Length
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import as_text
 from ..engine.utils.spelling import public
 from ..engine.utils.workspace import Workspace, require_name
-from .planning import Cluster, RunOptions
+from .planning import Cluster, RunOptions, plan_reader
 from .readers import Model, find_reader, from_checkpoint
 from .run import Run, conclude
-from .run_sources import run_source
 
 ReaderLike = str | os.PathLike[str] | engine.Reader | AnswerFunction
 
@@ -38,8 +38,8 @@ def evaluate(
     (question, context) pairs to a list of answers. `data` is a path, several paths, "sample", a list of dicts, or a
     table of pandas, Polars, pyarrow or `datasets`. The keywords are the options of `qaeval run`.
 
-    `name` is the run's label. A function's run resumes only under one. With a list of readers or of lengths, the
-    result is a list of runs.
+    `name` is the run's label. A function's answers outlive the call only under a `version`. With a list of readers
+    or of lengths, the result is a list of runs.
     """
     workspace = Workspace()
     with workspace.attempt("run") as attempt:
@@ -51,10 +51,8 @@ def evaluate(
         found: list[Any] = [
             find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
         ]
-        runs = list(
-            run_readers([r.named(name) if name and isinstance(r, Model) else r for r in found], lengths, name=name)
-        )
-        conclude(attempt, runs[-1]._finished)
+        runs = list(run_readers(found, lengths, name=name))
+        conclude(attempt, [run._finished for run in runs])
     return runs if isinstance(reader, list | tuple) or isinstance(options.get("length"), list | tuple) else runs[0]
 
 
@@ -63,10 +61,11 @@ def run_command(
 ) -> None:
     """`qaeval run`, which is told of each run as it ends."""
     with Workspace().attempt("run") as attempt:
-        lengths = RunOptions.for_each_length(options)
+        lengths, runs = RunOptions.for_each_length(options), []
         for run in run_readers(command_readers(names, checkpoints), lengths):
             done(run)
-        conclude(attempt, run._finished, warn=False)
+            runs.append(run._finished)
+        conclude(attempt, runs, warn=False)
 
 
 def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Model]:
@@ -76,7 +75,8 @@ def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Mo
     models += [from_checkpoint(workspace, source) for source in dict.fromkeys(checkpoints)]
     if not models:
         raise InputError(
-            f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give --checkpoint ID_OR_DIR."
+            f"The workspace {workspace.home} holds no reader. Run qaeval export first, or give "
+            f"{flag('checkpoint', 'ID_OR_DIR')}."
         )
     return models
 
@@ -94,11 +94,14 @@ def run_readers(
     first = lengths[0]
     with ExitStack() as stack:
         cluster = Cluster(first, stack)
-        sources = [run_source(reader, lengths, cluster, name) for reader in readers]
-        labels = [label for source in sources for label in source.labels]
+        if first.version is not None and not any(map(callable, readers)):
+            raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('reader-version')} out.")
+        planned = [plan_reader(reader, lengths, cluster, name) for reader in readers]
+        labels = [label for plan in planned for label in plan.labels]
         if first.out and len(set(labels)) < len(labels):
-            raise InputError(f"Two of {', '.join(labels)} share a name, and so a folder in --out. Run them apart.")
+            raise InputError(
+                f"Two of {', '.join(labels)} share a name, and so a folder in {flag('out')}. Run them apart."
+            )
         data = load(first.request)
-        folders = iter(first.out and first.out / (label if len(labels) > 1 else "") for label in labels)
-        for work in [work for source in sources for work in source.plan(data, folders)]:
-            yield Run(work())
+        for label, task in zip(labels, [task for plan in planned for task in plan.evaluations(data)], strict=True):
+            yield Run(run_evaluation(task, first.out and first.out / (label if len(labels) > 1 else ""), first.fresh))

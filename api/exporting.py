@@ -8,12 +8,12 @@ from pathlib import Path
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPH_VERSIONS, ReaderFolder, verify
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.folder_choice import runtime_for_folder
+from ..engine.backends.choice import RuntimeOptions, choose_runtime
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.runtime.loading import Loader, require_current
 from ..engine.text.settings import DEFAULT_LENGTH
 from ..engine.types import Precision, Target
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import Options, option
 from ..engine.utils.progress import log
 from ..engine.utils.storage import cache_lock
@@ -39,7 +39,9 @@ class ExportOptions(Options):
 def export_chosen(options: ExportOptions) -> ReaderFolder:
     workspace = Workspace()
     if options.slim and not options.out:
-        raise InputError("--slim writes a folder to ship, and the workspace keeps full exports. Give --out DIR.")
+        raise InputError(
+            f"{flag('slim')} writes a folder to ship, and the workspace keeps full exports. Give {flag('out', 'DIR')}."
+        )
     checkpoint = _choose_checkpoint(workspace, options.reader, options.backbone, options.checkpoint)
     return _export(workspace, checkpoint, options.target, options.precision, options.out, options.slim)
 
@@ -48,25 +50,30 @@ def _choose_checkpoint(
     workspace: Workspace, reader: str | None, backbone: str | None, checkpoint: str | None
 ) -> Checkpoint:
     if backbone and (checkpoint or not reader):
-        raise InputError("--backbone goes with --reader PRESET. For a trained model, give --checkpoint alone.")
+        raise InputError(
+            f"{flag('backbone')} goes with {flag('reader', 'PRESET')}. For a trained model, give {flag('checkpoint')} "
+            "alone."
+        )
     if reader:
-        require_name("--reader", reader)
+        require_name("reader", reader)
     if checkpoint:
         found = find_checkpoint(checkpoint, reader)
         preset = PRESETS.get(reader or "")
         if preset and not preset.describes(found.card):
             raise InputError(
-                f"{checkpoint} is a {found.card.family} {found.card.kind} reader, which {reader} is not. Give "
-                "another name with --reader, or none."
+                f"{checkpoint} is a {found.card.family} {found.card.kind} reader, which {reader} is not. Give another "
+                f"name with {flag('reader')}, or none."
             )
         return found
     if not reader:
-        raise InputError("Nothing to export. Give --reader NAME or --checkpoint ID_OR_DIR.")
+        raise InputError(f"Nothing to export. Give {flag('reader', 'NAME')} or {flag('checkpoint', 'ID_OR_DIR')}.")
     trained = workspace.trained()
     if reader in trained and not backbone:
         return find_checkpoint(trained[reader], reader)
     if reader not in PRESETS:
-        raise InputError(f"--reader {reader} is not a preset or a trained reader: {', '.join(PRESETS | trained)}.")
+        raise InputError(
+            f"{flag('reader', reader)} is not a preset or a trained reader: {', '.join(PRESETS | trained)}."
+        )
     found = find_backbone(reader, backbone)
     log.warning(
         "Exporting the backbone %s, marked untrained: good for timing, not for scores. To train it: "
@@ -114,7 +121,7 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
 def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
     """Where this machine can run the graphs, build TensorRT's plans and replay the probes."""
     try:
-        runtime = runtime_for_folder(folder)
+        runtime = choose_runtime(folder, RuntimeOptions(), "own").runtime
     except InputError as error:
         later = "The plans will be built" if folder.graphs.target == "tensorrt" else "A GPU will check the graphs"
         log.info("%s at the first run, as this machine cannot run them. (%s)", later, error)

@@ -1,33 +1,34 @@
-"""Turns readers and options into runs, each with its runtime and its folder, so that none starts unless all can."""
+"""Turns readers and options into answerers, each with its runtime, so that no run starts unless all can."""
 
 import dataclasses
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
-
+from .. import engine
+from ..engine.answering.function import FunctionAnswerer
+from ..engine.answering.model import ModelAnswerer
+from ..engine.answering.protocol import Answerer
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.folder import ReaderFolder
-from ..engine.backends.choice import Runtime, RuntimeOptions, asks_for_cpu, choose_runtime
-from ..engine.backends.folder_choice import wishes_for
+from ..engine.backends.choice import Choice, Runtime, RuntimeOptions, asks_for_cpu, choose_runtime
 from ..engine.data.request import DataRequest
 from ..engine.data.sets import Data
-from ..engine.runs.evaluate import Evaluation, fingerprints
-from ..engine.runs.folder import RESULTS_FILE, stored_job
+from ..engine.kinds import kind_of
+from ..engine.runs.loop import Evaluation
+from ..engine.runtime.loading import Started, require_current
 from ..engine.runtime.ray.cluster import LOCAL, connected
-from ..engine.text.prompts import cutter_for
-from ..engine.text.settings import AnswerOptions, Settings, parse_length
+from ..engine.text.settings import DEFAULT_LENGTH, AnswerOptions, Settings, parse_length
 from ..engine.text.tokenizer import stored_tokenizer
-from ..engine.types import QUANTIZED
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.gpus import find_gpus
 from ..engine.utils.options import OutputOptions, option
 from ..engine.utils.progress import log
-from ..engine.utils.version import FIRST_RELEASE
 from ..engine.utils.workspace import Workspace
+from .deriving import loader_for
+from .readers import Model
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class RunOptions(OutputOptions, RuntimeOptions, AnswerOptions, DataRequest):
     """Of one reader's run at one length."""
 
     ray: str | None = option(None, "Use every GPU, or core, of a Ray cluster or this machine.", "ADDRESS|local")
+    version: str | None = option(
+        None,
+        "Vouch that a reader which qaeval cannot see inside is unchanged, so that its stored answers are reused.",
+        "TEXT",
+        flag="reader-version",
+        parse=str,
+    )
 
     @classmethod
     def for_each_length(cls, values: Mapping[str, Any]) -> list["RunOptions"]:
@@ -50,80 +58,106 @@ class Cluster:
     """The Ray that the options name, if any. It is started or joined when it is first needed."""
 
     def __init__(self, options: RunOptions, stack: ExitStack) -> None:
-        self._options, self._stack, self._connected = options, stack, False
-        self.on_cpu = asks_for_cpu(options.device, options.precision)
+        self._address, self._stack, self._connected = options.ray, stack, False
+        self._wishes = RuntimeOptions(**{o.name: getattr(options, o.name) for o in RuntimeOptions.declared()})
+        self._on_cpu = asks_for_cpu(options.device, options.precision)
+        self.has_own_devices = options.ray not in (None, LOCAL) and not self._on_cpu  # only it knows the runtime
         if options.ray and options.device not in (None, "cpu", "cuda"):
-            raise InputError(f"--device {options.device} names one GPU, and --ray uses all. Give cuda, or no --ray.")
-
-    @property
-    def has_own_devices(self) -> bool:
-        """Whether only the cluster can say which runtime a reader gets."""
-        return self._options.ray not in (None, LOCAL) and not self.on_cpu
+            raise InputError(
+                f"{flag('device', options.device)} names one GPU, and {flag('ray')} uses all. Give cuda, or no "
+                f"{flag('ray')}."
+            )
 
     def connect(self) -> None:
-        if (address := self._options.ray) and not self._connected:
-            gpus = len(find_gpus()) if address == LOCAL and not self.on_cpu else 0
-            self._stack.enter_context(connected(address, gpus))
+        if self._address and not self._connected:
+            gpus = len(find_gpus()) if self._address == LOCAL and not self._on_cpu else 0
+            self._stack.enter_context(connected(self._address, gpus))
             self._connected = True
 
-    def choose(self, card: Card, wishes: RuntimeOptions) -> tuple[Runtime, str]:
+    def choose(self, reader: Card | ReaderFolder) -> Choice:
         if not self.has_own_devices:
-            return choose_runtime(card, *wishes.wishes)
+            return choose_runtime(reader, self._wishes)
         self.connect()
         from ..engine.runtime.ray.pool import choose_on_cluster
 
-        return choose_on_cluster(card, *wishes.wishes)
+        return choose_on_cluster(reader, self._wishes)
 
 
-class PlannedRun(NamedTuple):
-    task: Evaluation
-    folder: Path
+class Planned(NamedTuple):
+    """One reader's runs, before the data is known."""
+
+    labels: list[str]
+    evaluations: Callable[[Data], Iterator[Evaluation]]  # one for each label
 
 
-def plan_run(reader: ReaderFolder, options: RunOptions, settings: Settings, data: Data, cluster: Cluster) -> PlannedRun:
-    cutter = cutter_for(reader.card, stored_tokenizer(reader.path), settings)
-    for source in data.sets:
-        cutter.check(source.questions())
-    assert options.length
-    wishes, forced = wishes_for(reader, options)
-    runtime, reason = _recorded(reader, wishes, settings, data, cluster) or cluster.choose(reader.card, wishes)
-    reason = forced or reason
-    task = Evaluation(reader, options.length, settings, runtime, data, options.batch_size)
-    if earlier := _run_of_first_release(task, wishes):
-        task, runtime, reason = earlier, earlier.runtime, "as its run folder records"
-    how = runtime.backend, runtime.device, runtime.precision
-    log.info("%s runs with %s on %s in %s: %s.", reader.card.name, *how, reason)
-    return PlannedRun(task, options.out or default_folder(task))
+def plan_reader(reader: Any, lengths: Sequence[RunOptions], cluster: Cluster, name: str | None) -> Planned:
+    if isinstance(reader, Model):
+        return _model(reader.named(name) if name else reader, lengths, cluster)
+    if isinstance(reader, engine.Reader):
+        _only(lengths, "A loaded Reader keeps its own settings")
+        return _single(_loaded(reader, name), reader._pipeline.settings.no_answer_threshold)
+    if callable(reader):
+        _only(lengths, "A function has no such setting", "batch_size")
+        return _single(FunctionAnswerer(reader, name, lengths[0].version, lengths[0].batch_size))
+    raise InputError(
+        f"A {type(reader).__name__} is not a reader. Give a Hub id, a folder, a name, a Reader or a function."
+    )
 
 
-def default_folder(task: Evaluation) -> Path:
-    return Workspace().runs / f"{task.reader.card.name}-{task.length}-{task.job.key[:10]}"
+def _single(answerer: Answerer, threshold: float | None = None) -> Planned:
+    return Planned([answerer.profile.label], lambda data: iter([Evaluation(answerer, data, threshold)]))
 
 
-def _run_of_first_release(task: Evaluation, options: RunOptions) -> Evaluation | None:
-    """The run that this command made in the workspace when its default was fp32, unless it has made one since."""
-    if task.runtime != Runtime("onnx", "cpu", "int16", True) or options.precision or options.out or options.fresh:
-        return None
-    earlier = dataclasses.replace(task, runtime=Runtime("onnx", "cpu", "fp32"))
-    stored = None if default_folder(task).exists() else stored_job(default_folder(earlier))
-    return earlier if stored and stored.versions.get("qaeval") == FIRST_RELEASE else None
+def _only(lengths: Sequence[RunOptions], reason: str, *allowed: str) -> None:
+    """Refuses the options that would have no effect."""
+    usable = {entry.name for cls in (DataRequest, OutputOptions) for entry in cls.declared()}.union(
+        allowed, ["version"]
+    )
+    if all(options.length in (None, DEFAULT_LENGTH) for options in lengths):
+        usable.add("length")
+    for entry in RunOptions.declared():
+        if entry.name not in usable and any(entry.name in options.changed() for options in lengths):
+            raise InputError(f"{reason}, so {flag(entry.flag)} cannot apply. Leave it out.")
 
 
-def _recorded(
-    reader: ReaderFolder, options: RunOptions, settings: Settings, data: Data, cluster: Cluster
-) -> tuple[Runtime, str] | None:
-    """The runtime of the same work in `--out`, where the options ask for no other."""
-    assert options.length
-    stored = stored_job(options.out) if options.out and not options.fresh else None
-    if not (stored and stored.runtime and stored.fingerprints == fingerprints(reader, options.length, settings, data)):
-        return None
-    had, device = stored.runtime, stored.runtime.device.removesuffix(":0")
-    asked = (options.backend, options.device and options.device.removesuffix(":0"), options.precision)
-    if any(wish not in (None, value) for wish, value in zip(asked, (had.backend, device, had.precision), strict=True)):
-        return None
-    assert options.out
-    if not (options.out / RESULTS_FILE).exists() or options.no_recheck:  # else no device is needed
-        had = cluster.choose(reader.card, RuntimeOptions(had.backend, device, had.precision, options.no_recheck))[0]
-    elif had.precision in QUANTIZED:
-        had = msgspec.structs.replace(had, recheck=True)
-    return had, "as its run folder records"
+def _model(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> Planned:
+    card, kind, options = model.card, kind_of(model.card), lengths[0]
+    asked = [each.length or kind.default_length for each in lengths]
+    resolved = [kind.resolve(each, card) for each in lengths]
+    if not (model.exported or cluster.has_own_devices):
+        cluster.choose(card)  # what cannot run is refused before the export
+
+    def start(reader: ReaderFolder, runtime: Runtime, settings: Settings) -> AbstractContextManager[Started]:
+        cluster.connect()
+        loader = loader_for(Workspace(), reader, runtime)
+        if not options.ray:
+            return loader.in_process(settings, options.batch_size)
+        from ..engine.runtime.ray.executor import on_ray
+
+        return on_ray(loader, settings, options.batch_size, shared_disk=options.ray == LOCAL)
+
+    def evaluations(data: Data) -> Iterator[Evaluation]:
+        require_current(reader := model.export())
+        runtime, reason, _ = choice = cluster.choose(reader)
+        if card.untrained:
+            log.warning("%s is untrained, so only its speed means anything.", card.name)
+        log.info(
+            "%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason
+        )
+        for length, settings in zip(asked, resolved, strict=True):
+            cutter = kind.cutter(stored_tokenizer(reader.path), settings)
+            for source in data.sets:
+                cutter.check(source.queries())
+            starting = partial(start, reader, runtime, settings)
+            answerer = ModelAnswerer(reader, length, settings, choice, options.batch_size, starting)
+            yield Evaluation(answerer, data, settings.no_answer_threshold)
+
+    return Planned([f"{card.name}-{length}" for length in asked], evaluations)
+
+
+def _loaded(reader: engine.Reader, name: str | None) -> Answerer:
+    assert reader._origin
+    loader, choice, length, batch_size = reader._origin
+    folder = Model.of(loader.reader).named(name or loader.reader.card.name).export()
+    started = loader.started(reader._pipeline, loader.hardware)
+    return ModelAnswerer(folder, length, reader._pipeline.settings, choice, batch_size, lambda: nullcontext(started))

@@ -13,12 +13,11 @@ from .. import engine
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, ReaderFolder
 from ..engine.artifacts.presets import PRESETS
-from ..engine.backends.choice import RuntimeOptions, choose_runtime
-from ..engine.backends.folder_choice import backend_of, wishes_for
+from ..engine.backends.choice import Choice, RuntimeOptions, choose_runtime
 from ..engine.families.architecture import Config
 from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.runtime.loading import Loader
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import as_text
 from ..engine.utils.progress import log
 from ..engine.utils.workspace import Workspace
@@ -68,8 +67,8 @@ def find_reader(workspace: Workspace, given: str | os.PathLike[str], hub: bool =
     if hub:
         return from_checkpoint(workspace, name)
     raise InputError(
-        f"--reader {name} is neither a folder nor an exported reader ({', '.join(exported) or 'there is none'}). "
-        "For a model on the Hub, give --checkpoint."
+        f"{flag('reader', name)} is neither a folder nor an exported reader "
+        f"({', '.join(exported) or 'there is none'}). For a model on the Hub, give {flag('checkpoint')}."
     )
 
 
@@ -82,19 +81,13 @@ class Reader(engine.Reader):
     """
 
     @staticmethod
-    def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
+    def _loader(folder: str | Path, how: RuntimeOptions) -> tuple[Loader, Choice]:
         workspace = Workspace()
         model = find_reader(workspace, folder, hub=True)
         if not model.exported:
-            choose_runtime(model.card, *how.wishes)  # what cannot run is refused before the export
+            choose_runtime(model.card, how)  # what cannot run is refused before the export
         reader = model.export()
-        (how, reason), own = wishes_for(reader, how), reader.graphs
-        if reason and not reader.slim:
-            log.warning("%s runs with torch: %s.", reader.card.name, reason)
-        if model.exported and not (how.backend or how.device or how.precision):
-            device = "cpu" if own.target == "cpu" else "cuda"
-            how = dataclasses.replace(how, backend=backend_of(own), device=device, precision=own.precision)
-        runtime = choose_runtime(model.card, *how.wishes)[0]
-        if model.exported and not how.precision and runtime.precision == "int16" and own.target == "cpu":
-            runtime = choose_runtime(model.card, "onnx", "cpu", own.precision, not how.no_recheck)[0]
-        return loader_for(workspace, reader, runtime)
+        choice = choose_runtime(reader, how, "exported" if model.exported else "any")
+        if choice.runtime.backend == "torch" and not how.backend:
+            log.warning("%s runs with torch: %s.", reader.card.name, choice.reason)
+        return loader_for(workspace, reader, choice.runtime), choice

@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -14,9 +14,9 @@ from ..engine.analysis.causes import CauseFinder
 from ..engine.analysis.summary import summary_blocks
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.fetch import explain
-from ..engine.runs.finished import FinishedRun
-from ..engine.runs.results import SetScores
-from ..engine.utils.errors import InputError
+from ..engine.runs.finished import FinishedRun, runs_in
+from ..engine.runs.results import SetResult
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import as_text
 from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
@@ -48,7 +48,7 @@ class Run(Displayed):
         return _mean(entry.em for entry in self.sets.values())
 
     @property
-    def sets(self) -> Mapping[str, SetScores]:
+    def sets(self) -> Mapping[str, SetResult]:
         """Each set's figures, as attributes with the names that results.json gives them."""
         return self._finished.results.sets
 
@@ -76,10 +76,10 @@ class Run(Displayed):
         return self.records.to_pandas()
 
     def _current(self) -> FinishedRun:
-        """A later run may have taken its folder, whose records must not pass for this one's."""
-        now, then = FinishedRun.open(self.path).results, self._finished.results
-        if msgspec.structs.replace(now, missing_sets=then.missing_sets) != then:
-            raise InputError(f"Another run has replaced this one in {self.path}. Give each run its own --out.")
+        if not self._finished.is_current():
+            raise InputError(
+                f"Another process has replaced this run in {self.path}. Give each run its own {flag('out')}."
+            )
         return self._finished
 
     def _blocks(self) -> list[str | Table]:
@@ -93,14 +93,18 @@ def _mean(scores: Iterable[float | None]) -> float | None:
     return fmean(held) if (held := [score for score in scores if score is not None]) else None
 
 
-def run_path(given: RunLike) -> Path:
-    if isinstance(given, Run):
-        return given._current().path
+def run_path(given: str | os.PathLike[str]) -> Path:
     return Workspace().run_folder(given) if isinstance(given, str) else Path(as_text(given)).expanduser()
 
 
 def open_run(given: RunLike) -> FinishedRun:
     return given._current() if isinstance(given, Run) else FinishedRun.open(run_path(given))
+
+
+def open_runs(given: Iterable[RunLike]) -> list[FinishedRun]:
+    """Each may also be a folder of runs. One that is named twice counts once."""
+    runs = (run for each in given for run in ([each._current()] if isinstance(each, Run) else runs_in(run_path(each))))
+    return list({run.place: run for run in runs}.values())
 
 
 @public()
@@ -109,10 +113,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     return Run(open_run(folder))
 
 
-def conclude(attempt: Attempt, last: FinishedRun, warn: bool = True) -> None:
+def conclude(attempt: Attempt, runs: Sequence[FinishedRun], warn: bool = True) -> None:
     """A run that lacks an official set is given to the caller, but is no `latest`."""
-    attempt.folder = last.path
-    if missing := last.results.missing_sets:
+    attempt.folder = runs[-1].path
+    if missing := runs[-1].results.missing_sets:
         attempt.failure = explain(missing)
         if warn:  # a command fails with this message instead
             log.warning("%s", attempt.failure)

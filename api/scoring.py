@@ -1,74 +1,196 @@
-"""`score`: predictions that were made elsewhere, into a run."""
+"""`score`: answers that are already there, into a run. They are predictions, a log's, or an earlier run's."""
 
 import dataclasses
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+import os
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
+
+from ..engine.answering.predictions import PredictionAnswerer
+from ..engine.answering.protocol import Conditions, Profile, Reply
 from ..engine.data.predictions import NoAnswerScores, Predictions
 from ..engine.data.request import DataRequest, given_data
-from ..engine.data.sets import load_data
+from ..engine.data.sets import Data, load_data
+from ..engine.kinds import KINDS
+from ..engine.runs.earlier import Earlier
 from ..engine.runs.finished import FinishedRun
-from ..engine.runs.predictions import score_predictions
-from ..engine.runs.results import Scores
+from ..engine.runs.job import OF_THE_READER, RESCORED
+from ..engine.runs.loop import Evaluation, run_evaluation
 from ..engine.text.settings import check_threshold, threshold_option
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import OutputOptions, as_text, option
+from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
-from ..engine.utils.workspace import Attempt, Workspace, require_name
-from .run import Run, conclude
+from ..engine.utils.storage import fingerprint
+from ..engine.utils.workspace import Workspace, require_name
+from .run import Run, conclude, open_run
+
+_OF_THE_DATA = ("averages", "sets", "missing_sets", "language", "passages", "questions_per_s", "rechecked_share")
 
 
 @dataclass(frozen=True)
 class ScoreOptions(OutputOptions, DataRequest):
-    out: Path | None = option(None, "Keep the scores as a run folder.", "DIR")
     no_answer_scores: Any = option(
         None,
         "Each prediction's no-answer score, by id, such as SQuAD 2.0's null odds.",
         "FILE",
         parse=lambda given: given,
     )
-    no_answer_threshold: float | None = threshold_option("none")
+    no_answer_threshold: float | None = threshold_option("none, or a run's own")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_threshold(self.no_answer_threshold)
-        if self.no_answer_threshold is not None and self.no_answer_scores is None:
-            raise InputError("--no-answer-threshold needs scores to hold against it. Give --no-answer-scores FILE.")
+
+
+class _LogRequest(DataRequest):
+    @property
+    def holds(self) -> Literal["log"]:
+        return "log"
 
 
 @public(ScoreOptions)
-def score(predictions: Any, data: Any = None, *, name: str | None = None, **options: Any) -> Run:
-    """Score predictions that were made elsewhere, and give the `Run`.
+def score(predictions: Any = None, data: Any = None, *, name: str | None = None, **options: Any) -> Run:
+    """Score answers that are already there, with no reader, and give the `Run`.
 
-    `predictions` is a file, or a dict from question id to text. `data` and the keywords are as for `qaeval score`.
-    `name` is the run's label. Without `out`, the run is kept in the workspace.
+    `predictions` is a file, a dict from question id to text, or a run: a `Run`, its folder or "latest". With none,
+    the rows of `data` hold their own. `data` and the keywords are as for `qaeval score`. `name` is the run's label.
     """
-    with _attempt(options) as attempt:
-        chosen, given = ScoreOptions.parse(options | {"data": given_data(data)}), Predictions.of(predictions)
-        if name is not None:
-            given = dataclasses.replace(given, name=require_name("name", as_text(name)))
-        finished = _score(given, chosen, chosen)
-        conclude(attempt, finished)
+    return score_answers(predictions, name, options | {"data": given_data(data)})
+
+
+def score_answers(predictions: Any, name: str | None, options: dict[str, Any], warn: bool = True) -> Run:
+    workspace = Workspace()
+    latest = open_run(predictions) if isinstance(predictions, str) and predictions == "latest" else None
+    with workspace.attempt("score") as attempt:
+        chosen, name = ScoreOptions.parse(options), None if name is None else require_name("name", as_text(name))
+        is_folder = isinstance(predictions, str | os.PathLike) and Path(predictions).expanduser().is_dir()
+        if latest or is_folder or isinstance(predictions, Run):
+            task = _of_run(latest or open_run(predictions), name, chosen)
+        else:
+            task = _of_predictions(predictions, name, chosen)
+        finished = run_evaluation(task, chosen.out, chosen.fresh)
+        conclude(attempt, [finished], warn)
     return Run(finished)
 
 
-def score_command(predictions: Path, options: Mapping[str, Any]) -> Scores:
-    """`qaeval score`, which keeps nothing without --out."""
-    with _attempt(options) as attempt, TemporaryDirectory() as scratch:
-        chosen, given = ScoreOptions.parse(options), Predictions.of(predictions)
-        finished = _score(given, chosen, OutputOptions(chosen.out or Path(scratch), chosen.fresh))
-        conclude(attempt, finished, warn=False)
-    return finished.results
+def _of_run(run: FinishedRun, name: str | None, chosen: ScoreOptions) -> Evaluation:
+    results, earlier = run.results, Earlier.of_run(run)
+    if chosen.no_answer_scores is not None:
+        raise InputError(
+            f"{run.path} is a run, which keeps its own no-answer scores. Leave {flag('no-answer-scores')} out."
+        )
+    if chosen.out and chosen.out.resolve() == run.path.resolve():
+        raise InputError(
+            f"{flag('out', chosen.out)} is the run that is being scored, which it would replace. Give another."
+        )
+    if chosen.passages not in (None, results.passages):
+        raise InputError(f"{run.path} read other passages than {flag('passages', chosen.passages)} does. Leave it out.")
+    data = load_data(
+        dataclasses.replace(chosen, passages=results.passages, language=chosen.language or results.language)
+    )
+    if not any(key in earlier.by_input for source in data.sets for key in source.inputs.tolist()):
+        raise InputError(f"{run.path} has answered no question of this data, with its context. Check {flag('data')}.")
+    threshold = chosen.no_answer_threshold
+    if threshold is None:
+        made = results.settings or next(iter(results.sets.values()))
+        threshold = made.no_answer_threshold
+    elif not earlier.has_scores:
+        raise InputError(
+            f"{run.path} has no no-answer scores, so {flag('no-answer-threshold')} cannot apply. Leave it out."
+        )
+    passed_over = {"reader", "fingerprints", "format", *_OF_THE_DATA, *Conditions.__struct_fields__}
+    profile = Profile(
+        name=name or results.reader,
+        fingerprints={key: value for key, value in results.fingerprints.items() if key in OF_THE_READER}
+        | {RESCORED: fingerprint(results.fingerprints)},
+        facts={key: value for key, value in msgspec.structs.asdict(results).items() if key not in passed_over},
+        default_threshold=KINDS[results.kind].default_threshold
+        if results.kind in KINDS and earlier.has_scores
+        else None,
+    )
+    return Evaluation(PredictionAnswerer(profile, lambda *_: None), data, threshold, earlier)
 
 
-def _score(given: Predictions, chosen: ScoreOptions, output: OutputOptions) -> FinishedRun:
-    scores = None if chosen.no_answer_scores is None else NoAnswerScores.of(chosen.no_answer_scores)
-    return score_predictions(given, load_data(chosen), output, scores, chosen.no_answer_threshold)
+def _of_predictions(predictions: Any, name: str | None, chosen: ScoreOptions) -> Evaluation:
+    if chosen.no_answer_threshold is not None and chosen.no_answer_scores is None:
+        raise InputError(
+            f"{flag('no-answer-threshold')} needs scores to hold against it. Give {flag('no-answer-scores', 'FILE')}."
+        )
+    if predictions is None:
+        if not chosen.data:
+            raise InputError(
+                f"There is nothing to score. Give {flag('predictions', 'FILE')}, or {flag('data')} with a log that "
+                "holds them."
+            )
+        data = load_data(_LogRequest(**vars(chosen.request)))
+        label = data.sets[0].source.stem
+        texts = {(s.name, q.id): q.prediction for s in data.sets for q in s.questions() if q.prediction is not None}
+        prints = {"predictions": fingerprint(label), "logged": fingerprint(sorted(texts.items()))}  # a log may grow
+    else:
+        given, data = Predictions.of(predictions), load_data(chosen)
+        label, prints, texts = given.name, {"predictions": fingerprint(given.texts)}, _matched(given, data)
+    scores: dict[str, float] = {}
+    if chosen.no_answer_scores is not None:
+        known = {q.id for s in data.sets for q in s.queries()}.union(() if predictions is None else given.texts)
+        scores = _checked_scores(NoAnswerScores.of(chosen.no_answer_scores), {key for _, key in texts}, known)
+        prints["no-answer scores"] = fingerprint(scores)
+
+    def find(set_name: str, key: str) -> Reply:
+        text = texts.get((set_name, key))
+        return (
+            Reply(text, best_answer=text, no_answer_score=scores[key]) if scores and text is not None else Reply(text)
+        )
+
+    profile = Profile(name=name or label, fingerprints=prints)
+    return Evaluation(PredictionAnswerer(profile, find), data, chosen.no_answer_threshold)
 
 
-def _attempt(options: Mapping[str, Any]) -> AbstractContextManager[Attempt]:
-    return Workspace().attempt("score") if options.get("out") else nullcontext(Attempt())
+def _checked_scores(given: NoAnswerScores, predicted: set[str], known: set[str]) -> dict[str, float]:
+    faults = {
+        "ids are of no prediction and no question": sorted(given.scores.keys() - known),
+        "predictions have no score": sorted(predicted - given.scores.keys()),
+    }
+    for fault, ids in faults.items():
+        if ids:
+            raise InputError(
+                f"{given.label}: {len(ids):,} {fault}, such as {ids[0]}. Give the no-answer scores that were made with "
+                "these predictions."
+            )
+    return given.scores
+
+
+def _matched(given: Predictions, data: Data) -> dict[tuple[str, str], str]:
+    """By set and id. It names what would lower a score for a reason other than wrong answers."""
+    predictions, path = given.texts, given.label
+    if not predictions:
+        raise InputError(f"{path}: found no prediction. Give at least one.")
+    owners: dict[str, str] = {}
+    other_form, answerable = 0, False
+    for source in data.sets:
+        for question in (question for question in source.questions() if question.id in predictions):
+            if owners.setdefault(question.id, source.name) != source.name:
+                raise InputError(
+                    f"{owners[question.id]} and {source.name} both have the id {question.id}, so predictions cannot "
+                    f"tell them apart. Score one at a time with {flag('sets')}."
+                )
+            answerable |= not question.unanswerable
+            text, *golds = texts = [predictions[question.id], *question.answers]
+            composed, *composed_golds = (unicodedata.normalize("NFC", each) for each in texts)
+            other_form += text not in golds and composed in composed_golds
+    if not owners:
+        raise InputError(f"{path}: no id is a question of this data. Check that {flag('data')} is what was predicted.")
+    if unknown := len(predictions) - len(owners):
+        log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
+    if answerable and not any(predictions[key].strip() for key in owners):
+        log.warning("%s: every prediction is blank. Check that its column was filled in.", path)
+    if other_form:
+        log.warning(
+            "%d predictions spell a gold answer with its accents composed another way, which the official scorer "
+            "counts as wrong. Normalise both files to NFC.",
+            other_form,
+        )
+    return {(name, key): predictions[key] for key, name in owners.items()}

@@ -1,10 +1,12 @@
 """The host's share of a GPU run, beside the rate at which the same tokenizer merely encodes the pairs.
 
-The run is whole: checking and reading the files, tokenizing, windows, an H100's batch sizes, scoring and the run
-folder. Only the backend is replaced, by one that answers at once with each window's first three tokens.
+The run is whole: checking and reading the files, tokenizing, windows, an H100's batch sizes, the answer store,
+scoring and the run folder. Only the backend is replaced, by one that answers at once with each window's first three
+tokens.
 """
 
 import argparse
+import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,16 +17,17 @@ from typing import Any, NoReturn
 import numpy as np
 from tokenizers import Tokenizer
 
+from qaeval.engine.answering.model import ModelAnswerer
 from qaeval.engine.artifacts.folder import TOKENIZER_FILE, MemoryProfile, ReaderFolder
-from qaeval.engine.backends.choice import Runtime
+from qaeval.engine.backends.choice import Choice, Runtime
 from qaeval.engine.backends.gpu.backend import IN_FLIGHT
 from qaeval.engine.backends.gpu.shapes import MAX_TOKENS, Budget
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
 from qaeval.engine.kinds import kind_of
-from qaeval.engine.runs.evaluate import Evaluation, run_evaluation
+from qaeval.engine.runs.loop import Evaluation, run_evaluation
 from qaeval.engine.runtime.environment import describe_hardware
-from qaeval.engine.runtime.executor import Started
+from qaeval.engine.runtime.loading import Started
 from qaeval.engine.runtime.pipeline import Pipeline
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
@@ -57,12 +60,12 @@ class InstantBackend:
 def run_host_path(reader: ReaderFolder, request: DataRequest, backend: InstantBackend) -> Any:
     settings = kind_of(reader.card).resolve(AnswerOptions("full"), reader.card)
     data = load_data(request)
-    task = Evaluation(reader, "full", settings, Runtime("onnx", "cpu", "fp32"), data)
     pipeline = Pipeline.on(backend, reader.card, stored_tokenizer(reader.path), settings)
+    started, choice = Started(pipeline, describe_hardware("cpu")), Choice(Runtime("onnx", "cpu", "fp32"), "")
+    answerer = ModelAnswerer(reader, "full", settings, choice, None, lambda: nullcontext(started))
     with TemporaryDirectory() as scratch:
-        return run_evaluation(
-            task, lambda: nullcontext(Started(pipeline, describe_hardware("cpu"))), Path(scratch), fresh=False
-        ).results
+        os.environ["QAEVAL_HOME"] = scratch  # with an empty store
+        return run_evaluation(Evaluation(answerer, data), None, fresh=False).results
 
 
 def encode_pairs(tokenizer: Tokenizer, pairs: list[tuple[str, str]]) -> None:

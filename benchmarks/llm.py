@@ -16,9 +16,10 @@ from qaeval.engine import InputError, RunError
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
+from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.checkpoints import find_checkpoint
-from qaeval.engine.metrics import score_answer
 from qaeval.engine.runtime.environment import describe_hardware
+from qaeval.engine.scoring.official import score_answer
 from qaeval.engine.utils import hardware
 from qaeval.engine.utils.storage import atomic_write, to_json
 from qaeval.engine.utils.workspace import Workspace
@@ -149,7 +150,7 @@ def main() -> None:
     if not (0 < options.timed < options.compared and options.passes > 0):
         parser.error("--timed and --passes take a number above 0, and --compared one above --timed")
     checkpoint, began = find_checkpoint(options.checkpoint), time.perf_counter()
-    if not checkpoint.card.decoder_only:
+    if not kind_of(checkpoint.card).takes_chat:
         raise InputError(f"{options.checkpoint} is not a decoder-only model. make bench times the other kinds.")
     (data,) = load_data(DataRequest(options.data, [options.set], limit=options.compared + _SPARE)).sets
     questions = list(data.questions())

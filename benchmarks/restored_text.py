@@ -12,12 +12,12 @@ from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.greedy import generate
-from qaeval.engine.metrics import score_answer
 from qaeval.engine.runtime.batching import group_windows
+from qaeval.engine.scoring.official import score_answer
 from qaeval.engine.text.restore import restore_text
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.text.windows import TruncatingCutter
 from qaeval.engine.types import Batch
 from qaeval.engine.utils import hardware
 
@@ -30,7 +30,7 @@ def both_scores(reader: ReaderFolder, backend: DecodingBackend, questions: list[
     """The option changes only how tokens become text, so each answer is generated once."""
     settings, card, limits = kind_of(reader.card).resolve(AnswerOptions(), reader.card), reader.card, backend.limits
     windows = [
-        prepared.windows[0] for prepared in WindowCutter(stored_tokenizer(reader.path), settings).prepare(questions)
+        prepared.windows[0] for prepared in TruncatingCutter(stored_tokenizer(reader.path), settings).prepare(questions)
     ]
 
     def score(group: list[int]) -> list[list[float]]:

@@ -5,18 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from .artifacts.folder import ReaderFolder
-from .backends.choice import RuntimeOptions
-from .backends.folder_choice import runtime_for_folder
+from .backends.choice import Choice, RuntimeOptions, choose_runtime
 from .backends.registry import BackendName
 from .data.formats.memory import plain_value
 from .data.formats.passages import count_blank, join_passages
-from .data.question import Question
+from .data.query import Query, context_order
 from .data.request import DataRequest
 from .kinds import kind_of
 from .runtime.loading import Loader, own_loader
 from .runtime.pipeline import Pipeline
-from .runtime.shards import context_order, cut_shards
-from .text.settings import AnswerOptions, Length, Settings, SpanScore
+from .runtime.shards import cut_shards
+from .text.settings import AnswerOptions, Length, SpanScore
 from .types import Answer, Precision
 from .utils.errors import InputError
 from .utils.progress import log
@@ -30,8 +29,8 @@ class Origin(NamedTuple):
     """What a reader was loaded with, which a run of it records."""
 
     loader: Loader
+    choice: Choice
     length: Length
-    settings: Settings
     batch_size: int | None
 
 
@@ -77,15 +76,16 @@ class Reader:
         shaping |= {"no_answer_threshold": no_answer_threshold, "top_k": top_k}
         running = {"backend": backend, "device": device, "precision": precision, "batch_size": batch_size}
         options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
-        loader = cls._loader(folder, how)
+        loader, choice = cls._loader(folder, how)
         kind = kind_of(loader.reader.card)
         settings, length = kind.resolve(options, loader.reader.card), options.length or kind.default_length
-        return cls(loader.pipeline(settings, how.batch_size), Origin(loader, length, settings, how.batch_size))
+        return cls(loader.pipeline(settings, how.batch_size), Origin(loader, choice, length, how.batch_size))
 
     @staticmethod
-    def _loader(folder: str | Path, how: RuntimeOptions) -> Loader:
+    def _loader(folder: str | Path, how: RuntimeOptions) -> tuple[Loader, Choice]:
         reader = ReaderFolder.open(Path(folder).expanduser())
-        return own_loader(reader, runtime_for_folder(reader, how), Workspace().cache)
+        choice = choose_runtime(reader, how, "own")
+        return own_loader(reader, choice.runtime, Workspace().cache), choice
 
     @public(AnswerOptions, DataRequest)
     def answer(
@@ -102,24 +102,24 @@ class Reader:
         self, pairs: Iterable[tuple[str, Context]], *, top_k: int | None = None, passages: int | None = None
     ) -> list[Answer]:
         """The answers to (question, context) pairs, in their order."""
-        pipeline, blank = self._pipeline, 0
+        pipeline, threshold, blank = self._pipeline, self._pipeline.settings.no_answer_threshold, 0
         if top_k is not None:
             pipeline = pipeline.with_top_k(AnswerOptions.parse({"top_k": top_k}).top_k)
         most = None if passages is None else DataRequest.parse({"passages": passages}).passages
-        questions: Iterable[Question] = (_question(number, pair, most) for number, pair in enumerate(pairs))
+        questions: Iterable[Query] = (_question(number, pair, most) for number, pair in enumerate(pairs))
         if pipeline.shares_contexts:
             given = list(questions)
             questions = (given[number] for number in context_order(given))
         answers: dict[int, Answer] = {}
-        for shard in pipeline.answer(cut_shards(questions)):
-            answers |= {int(q.id): answer for q, answer in zip(shard.questions, shard.answers, strict=True)}
-            blank += sum(count_blank(question.passages) for question in shard.questions)
+        for shard in pipeline.answer(cut_shards(questions), threshold=threshold):
+            answers |= {int(q.id): answer.at(threshold) for q, answer in zip(shard.queries, shard.answers, strict=True)}
+            blank += sum(count_blank(question.passages) for question in shard.queries)
         if blank:
             log.warning("%d passages are blank, and are not read.", blank)
         return [answers[number] for number in range(len(answers))]
 
 
-def _question(number: int, pair: tuple[str, Context], most: int | None) -> Question:
+def _question(number: int, pair: tuple[str, Context], most: int | None) -> Query:
     if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[0], str):
         raise InputError(f"Item {number} is not a (question, context) pair of strings.")
     try:
@@ -128,5 +128,5 @@ def _question(number: int, pair: tuple[str, Context], most: int | None) -> Quest
     except UnicodeEncodeError as error:
         raise InputError(f"Item {number} holds half a surrogate pair. Decode its source as UTF-8.") from error
     except InputError as error:
-        raise InputError(f"Item {number}: {error}") from error
-    return Question(str(number), pair[0], context, passages=passages)
+        raise InputError(f"Item {number}: {error.quoted}") from error
+    return Query(str(number), pair[0], context, passages=passages)

@@ -8,14 +8,38 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from .utils.errors import InputError
+
 FloatPrecision = Literal["fp32", "fp16", "bf16"]
 Precision = Literal[FloatPrecision, "int16", "int8"]
-QUANTIZED = ("int16", "int8")  # the CPU precisions whose close calls are checked again
 Target = Literal["cpu", "cuda", "tensorrt"]
 
 FINISHED = -1  # in place of a token: this row needs no more steps
 MAX_MARGIN = 1e4  # the margin of a choice that has no rival
 LENGTH, CONTEXT_START, CONTEXT_END, FIRST_SEGMENT = range(4)  # columns of `Batch.bounds`
+
+
+class Arithmetic(NamedTuple):
+    """What sets one precision apart."""
+
+    devices: tuple[str, ...]
+    # The error allowed in a probe's score, margin or log probability, in logits. A wrong mask or weight moves them by
+    # whole units. The half-precision values follow from the types' 11 and 8 bits, on logits of up to about 30.
+    tolerance: float  # int8 has none of its own, and takes its reader's
+    settled_by: tuple[Precision, ...] = ()  # those that check its close calls again, in turn
+
+
+PRECISIONS: dict[Precision, Arithmetic] = {
+    "fp32": Arithmetic(("cpu", "cuda"), 2e-3),
+    "fp16": Arithmetic(("cuda",), 0.3),
+    "bf16": Arithmetic(("cuda",), 1.5),
+    "int16": Arithmetic(("cpu",), 0.25, ("fp32",)),
+    "int8": Arithmetic(("cpu",), 0.0, ("int16", "fp32")),
+}
+
+
+def quantized(precision: Precision | None) -> bool:
+    return precision is not None and bool(PRECISIONS[precision].settled_by)
 
 
 class Window(msgspec.Struct, frozen=True, gc=False):
@@ -153,3 +177,21 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     no_answer_score: float | None = None  # it abstains where this is above the threshold
     passage: str | int | None = None  # the id or index of the passage that holds the answer
     alternatives: tuple[Alternative, ...] = ()
+
+    def at(self, threshold: float | None) -> "Answer":
+        """Empty where its no-answer score is above `threshold`."""
+        if threshold is not None and abstains(self.text, self.no_answer_score, threshold):
+            return msgspec.structs.replace(self, **ABSTENTION)
+        return self
+
+
+ABSTENTION = {"text": "", "start": None, "end": None, "passage": None}
+
+
+def abstains(text: str | None, no_answer_score: float | None, threshold: float) -> bool:
+    if text and no_answer_score is None:
+        raise InputError(
+            "This reader gives no no-answer score, so it cannot abstain: its tokenizer adds no special token, or its "
+            "GPU graphs are too old. Export it again, or use another reader."
+        )
+    return no_answer_score is not None and no_answer_score > threshold

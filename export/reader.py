@@ -11,8 +11,8 @@ from ..engine.backends.choice import RuntimeOptions, choose_precision
 from ..engine.backends.kernels import require_kernels
 from ..engine.families.family import UnsupportedError
 from ..engine.kinds.checkpoints import find_checkpoint
-from ..engine.types import QUANTIZED, Precision, Target
-from ..engine.utils.errors import InputError
+from ..engine.types import Precision, Target, quantized
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import atomic_folder, read_document, write_document
 from .support import require_exportable
@@ -33,15 +33,15 @@ def export_reader(
     `slim`, the folder holds only what this target and precision need, and no checkpoint.
     """
     if target not in get_args(Target):
-        raise InputError(f"--target {target} is unknown. Give {' or '.join(get_args(Target))}.")
+        raise InputError(f"{flag('target', target)} is unknown. Give {' or '.join(get_args(Target))}.")
     return write_reader(find_checkpoint(checkpoint), Path(out), target, precision, slim).path
 
 
 def export_precision(asked: Precision | None, card: Card, target: Target) -> Precision:
     if asked == "int16":
         raise InputError(
-            "An export holds graphs for stock runtimes, so not --precision int16. Leave it out: run derives int16 "
-            "from any export. To ship int16, add --slim."
+            f"An export holds graphs for stock runtimes, so not {flag('precision', 'int16')}. Leave it out: run "
+            f"derives int16 from any export. To ship int16, add {flag('slim')}."
         )
     return choose_precision(asked, card, on_gpu=target != "cpu")
 
@@ -55,7 +55,7 @@ def write_reader(
     needs_graphs: bool = True,
 ) -> ReaderFolder:
     """Without `needs_graphs`, a model that has no graph gets a folder for the torch backend alone."""
-    card, staged = checkpoint.card, slim and target == "cpu" and precision in QUANTIZED
+    card, staged = checkpoint.card, slim and target == "cpu" and quantized(precision)
     precision = precision if staged and precision else export_precision(precision, card, target)
     _require_replaceable(out)
     if needs_graphs:
@@ -93,10 +93,10 @@ def _require_replaceable(out: Path) -> None:
     if not out.exists():
         return
     if not out.is_dir():
-        raise InputError(f"--out {out} is a file. Give a new or empty folder.")
+        raise InputError(f"{flag('out', out)} is a file. Give a new or empty folder.")
     if out.samefile(Path.cwd()) or out.resolve().is_mount():
         raise InputError(
-            f"--out {out} is the working folder or a mount, which cannot be replaced. Give {out / 'reader'}."
+            f"{flag('out', out)} is the working folder or a mount, which cannot be replaced. Give {out / 'reader'}."
         )
     own = set()
     if (out / MANIFEST_FILE).exists() and (out / GRAPHS_FILE).exists():
@@ -105,4 +105,4 @@ def _require_replaceable(out: Path) -> None:
     stages = {name.partition("/")[0] for name in own if "/" in name}
     entries = [*out.iterdir(), *(entry for name in stages for entry in out.glob(f"{name}/*"))]
     if foreign := sorted({entry.relative_to(out).as_posix() for entry in entries} - own - stages):
-        raise InputError(f"--out {out} holds {foreign[0]}, which no export wrote. Give a new or empty folder.")
+        raise InputError(f"{flag('out', out)} holds {foreign[0]}, which no export wrote. Give a new or empty folder.")

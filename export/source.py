@@ -16,7 +16,6 @@ from ..engine.families import get_family
 from ..engine.kinds import kind_of
 from ..engine.kinds.probes import run_probes
 from ..engine.text.chat import render_chat
-from ..engine.text.prompts import cutter_for
 from ..engine.text.settings import Settings
 from ..engine.text.template import Template
 from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
@@ -30,7 +29,7 @@ _LONGEST_PROBE = 1024
 
 def write_source(checkpoint: Checkpoint, out: Path) -> None:
     module = kind_of(checkpoint.card).load_module(checkpoint)
-    tokenizer = load_tokenizer(checkpoint)
+    tokenizer = load_tokenizer(checkpoint, kind_of(checkpoint.card).takes_chat)
     save_module(module, tokenizer, out)
     Seen.load(checkpoint.folder_with(SEEN_FILE)).save(out)
     probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
@@ -38,7 +37,7 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     files = folder_hashes(out)
     card = checkpoint.card
     shaping: list[object] = [files[name] for name in (WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE)]
-    shaping += [stored_tokenizer(out).chat] * card.decoder_only
+    shaping += [stored_tokenizer(out).chat] * kind_of(card).takes_chat
     manifest = Manifest(
         checkpoint=checkpoint.fingerprint,
         weights=fingerprint(shaping, card.kind, card.decoder_prefix, card.end_tokens),
@@ -59,9 +58,9 @@ def _probes(checkpoint: Checkpoint, ours: Tokenizer, theirs: Any) -> list[Probe]
     settings = Settings(
         min(kind_of(card).longest_input(card), _LONGEST_PROBE), 1, card.template, overlap=None, span_score=None
     )
-    prepared = cutter_for(card, ours, settings).prepare(chosen)
+    prepared = kind_of(card).cutter(ours, settings).prepare(chosen)
     for question, entry in zip(chosen, prepared, strict=True):
-        if not entry.truncated:
+        if len(entry.windows) == 1 and not entry.truncated:
             _require_same_inputs(checkpoint, theirs, question, entry.windows[0])
     return [Probe.of(entry.windows[0]) for entry in prepared]
 
@@ -70,7 +69,7 @@ def _require_same_inputs(checkpoint: Checkpoint, tokenizer: Any, question: Quest
     """The parity check starts from text: transformers' results count only for the inputs that its tokenizer gives."""
     card, length = checkpoint.card, len(window.ids)
     texts = Template.parse(card.template).fill(question.text.strip(), question.context)
-    if card.decoder_only and tokenizer.chat_template:
+    if kind_of(card).takes_chat and tokenizer.chat_template:
         given = tokenizer(render_chat(tokenizer, texts[0]), add_special_tokens=False, verbose=False)
     else:
         given = tokenizer(*texts, verbose=False)

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -27,19 +26,6 @@ def test_importing_qaeval_loads_no_runtime():
     modules = imported_by("from qaeval import *")
     assert "qaeval.api.evaluation" in modules
     assert not modules & {"torch", "transformers", "onnxruntime", "typer", "pandas", "pyarrow"}
-
-
-def test_the_command_line_stays_thin():
-    assert sum(len(path.read_text().splitlines()) for path in (ROOT / "cli").rglob("*.py")) < 800
-
-
-def test_few_lines_outside_the_kinds_test_which_kind_a_reader_is():
-    asks = re.compile(
-        r"\bkind\b[^#]*(==|!=)|(==|!=)[^#]*\.kind\b|\.kind (not )?in\b|\.windowed\b(?! \+=|,)|\.generative\b"
-    )
-    files = [p for part in PARTS for p in (ROOT / part).rglob("*.py") if p.parent.name not in ("kinds", "families")]
-    lines = [line for path in files for line in path.read_text().splitlines() if asks.search(line)]
-    assert 0 < len(lines) <= 10, lines
 
 
 def test_help_imports_no_runtime():

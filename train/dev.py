@@ -12,8 +12,10 @@ from ..engine.backends.pytorch.cpu import transformers_backend
 from ..engine.backends.pytorch.gpu import has_own_layers, open_torch_backend
 from ..engine.backends.pytorch.modules import ReaderModule
 from ..engine.data.sets import QuestionSet
+from ..engine.kinds import kind_of
 from ..engine.runtime.pipeline import Pipeline
 from ..engine.runtime.shards import cut_shards
+from ..engine.scoring.records import SetScorer
 from ..engine.text.tokenizer import Tokenizer
 from .device import TrainDevice
 from .features import training_settings
@@ -32,12 +34,13 @@ def dev_f1(module: ReaderModule, text: Tokenizer, sets: list[QuestionSet], devic
     means = []
     pipeline = Pipeline.on(backend, module.card, text, settings)
     for source in sets:
+        scorer = SetScorer(source, kind_of(module.card).default_threshold if source.has_unanswerable else None)
         scored = (question for question in source.questions() if question.has_gold)
-        own = islice(scored, accelerator.process_index, None, accelerator.num_processes)
+        own = list(islice(scored, accelerator.process_index, None, accelerator.num_processes))
+        answers = (answer for shard in pipeline.answer(cut_shards(own)) for answer in shard.answers)
+        pairs = zip(own, answers, strict=True)
         scores = [
-            source.rule.score(answer.text, question.answers).f1
-            for shard in pipeline.answer(cut_shards(own))
-            for question, answer in zip(shard.questions, shard.answers, strict=True)
+            scorer.rule.score(answer.at(scorer.threshold).text, question.answers).f1 for question, answer in pairs
         ]
         sums = torch.tensor([sum(scores), len(scores)], dtype=torch.float64, device=accelerator.device)
         total, count = accelerator.reduce(sums, "sum").tolist()

@@ -16,7 +16,7 @@ from ..engine.backends.registry import BACKENDS
 from ..engine.families import get_family
 from ..engine.types import FloatPrecision
 from ..engine.utils import hardware
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from .recipe import LENGTH
 
 _CPU_TOKENS = 1024  # larger pieces only fall out of the cache
@@ -58,10 +58,12 @@ class TrainDevice:
 
 def open_device(card: Card, device: str | None, precision: FloatPrecision | None) -> TrainDevice:
     if device not in (None, "cpu", "cuda"):
-        raise InputError(f"--device {device}: give cpu or cuda. CUDA_VISIBLE_DEVICES chooses among several GPUs.")
+        raise InputError(
+            f"{flag('device', device)}: give cpu or cuda. CUDA_VISIBLE_DEVICES chooses among several GPUs."
+        )
     gpu = find_gpu(device)
     if gpu and (problem := BACKENDS["torch", "cuda"].gpu_problem(gpu)):
-        raise InputError(f"{gpu.name} cannot be used for training. {problem} Or give --device cpu.")
+        raise InputError(f"{gpu.name} cannot be used for training. {problem} Or give {flag('device', 'cpu')}.")
     usable: list[FloatPrecision] = ["fp32"]  # the last is the default
     if gpu and not get_family(card.family).overflows_in_fp16:
         usable.append("fp16")
@@ -69,7 +71,7 @@ def open_device(card: Card, device: str | None, precision: FloatPrecision | None
         usable.append("bf16")
     if precision not in (None, *usable):
         raise InputError(
-            f"--precision {precision} cannot train {card.name} on this device. Give {' or '.join(usable)}."
+            f"{flag('precision', precision)} cannot train {card.name} on this device. Give {' or '.join(usable)}."
         )
     precision = precision or usable[-1]
     avoid_attention_plans()

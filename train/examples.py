@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 
 from ..engine.data.fetch import require_all
-from ..engine.data.question import Digester, Question, hash64, sample_rank
+from ..engine.data.query import hash64
+from ..engine.data.question import Digester, Question, sample_rank
 from ..engine.data.request import DataRequest
 from ..engine.data.sets import IF_UNANSWERABLE, choose_questions, warn_of_no_passages
 from ..engine.data.sources import DataFiles, Source

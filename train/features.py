@@ -11,7 +11,6 @@ import numpy as np
 from ..engine.artifacts.card import Card
 from ..engine.kinds import kind_of
 from ..engine.runtime.shards import cut_shards
-from ..engine.text.prompts import cutter_for
 from ..engine.text.settings import AnswerOptions, Settings
 from ..engine.text.tokenizer import Tokenizer
 from ..engine.types import Window
@@ -71,7 +70,7 @@ def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: 
     settings = training_settings(card)
     tokenizer, spec = Tokenizer.of(loaded_tokenizer), loaded_tokenizer.backend_tokenizer.to_str()
     shaping: tuple[object, ...] = settings.identity, kind_of(card).output, card.end_tokens, spec, tokenizer.segments
-    shaping += (tokenizer.chat,) * card.decoder_only
+    shaping += (tokenizer.chat,) * kind_of(card).takes_chat
     path = cache / "features" / fingerprint(_VERSION, examples.fingerprint, *shaping)
     with cache_lock(path):
         if not is_intact(path, "summary.json", _Summary):
@@ -88,7 +87,7 @@ def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: 
 
 
 def _write(examples: Examples, card: Card, text: Tokenizer, settings: Settings, folder: Path) -> None:
-    cutter, labeller = cutter_for(card, text, settings), labeller_for(card, text)
+    cutter, labeller = kind_of(card).cutter(text, settings), labeller_for(card, text)
     index, number = array("i"), 0
     with (folder / "tokens.bin").open("wb") as file, progress_bar("Tokenizing", len(examples.inputs)) as bar:
         for shard in cut_shards(examples.questions()):

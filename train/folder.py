@@ -13,7 +13,7 @@ import msgspec
 from ..engine.artifacts.card import CARD_FILE
 from ..engine.artifacts.checkpoint import ADAPTER_CONFIG_FILE
 from ..engine.artifacts.folder import CONFIG_FILE, WEIGHTS_FILE
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.progress import log
 from ..engine.utils.storage import (
     Document,
@@ -32,7 +32,7 @@ METRICS = ("update", "epoch", "loss", "lr", "gradient_norm", "seconds", "dev_f1"
 
 _MODEL_FILES, _ADAPTER_FILES = (WEIGHTS_FILE, CONFIG_FILE), ("adapter_model.safetensors", ADAPTER_CONFIG_FILE)
 _UNFINISHED = "unfinished"
-_START_OVER = "Restore it, or give --fresh to train again."
+_START_OVER = f"Restore it, or give {flag('fresh')} to train again."
 
 
 class TrainingJob(Document, frozen=True, kw_only=True):
@@ -65,15 +65,15 @@ class TrainingFolder:
         if not known:
             if foreign := sorted(entry.name for entry in self.path.iterdir() if not entry.name.startswith(".")):
                 raise InputError(
-                    f"--out {self.path} holds {foreign[0]} and no {JOB_FILE}, so no training wrote it. Give a "
+                    f"{flag('out', self.path)} holds {foreign[0]} and no {JOB_FILE}, so no training wrote it. Give a "
                     "new folder."
                 )
         elif stored:
             changed = [key for key, value in self._job.fingerprints.items() if stored.fingerprints.get(key) != value]
             if changed:
                 raise InputError(
-                    f"{self.path} holds another training, which differs in {', '.join(changed)}. Give another --out, "
-                    "or --fresh to replace it."
+                    f"{self.path} holds another training, which differs in {', '.join(changed)}. Give another "
+                    f"{flag('out')}, or {flag('fresh')} to replace it."
                 )
             if not stored.finished:
                 return
@@ -92,7 +92,7 @@ class TrainingFolder:
 
     def position_in(self, checkpoint: Path) -> Position:
         """Of one of its unfinished checkpoints, which must be whole."""
-        fix = f"Restore it, or give --fresh to start the training in {self.path} over."
+        fix = f"Restore it, or give {flag('fresh')} to start the training in {self.path} over."
         position = read_document(checkpoint / POSITION_FILE, Position, fix=fix)
         _require_whole(checkpoint, position.files, fix)
         return position

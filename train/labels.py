@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from ..engine.artifacts.card import Card
 from ..engine.data.question import Question
 from ..engine.kinds import kind_of
-from ..engine.metrics import normalise
+from ..engine.scoring.official import normalise
 from ..engine.text.settings import MAX_GENERATED_TOKENS
 from ..engine.text.tokenizer import TokenizedContext, Tokenizer
 from ..engine.text.windows import Prepared
@@ -56,8 +56,8 @@ class TextLabeller(Labeller):
         (tokens,) = self._tokenizer.ids([answer if self._tokenizer.chat else " " + answer])
         self.counts["inexact"] += self._tokenizer.decode(tokens) != answer
         self.counts["answer_cut"] += len(tokens) > MAX_GENERATED_TOKENS
-        room = self._card.max_length - len(prepared.windows[0].ids) if self._card.decoder_only else MAX_GENERATED_TOKENS
-        return [(prepared.windows[0], [*tokens, self._card.end_tokens[0]][: min(room, MAX_GENERATED_TOKENS)])]
+        room = kind_of(self._card).answer_room(self._card, len(prepared.windows[0].ids))
+        return [(prepared.windows[0], [*tokens, self._card.end_tokens[0]][:room])]
 
 
 class SpanLabeller(Labeller):

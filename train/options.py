@@ -13,7 +13,7 @@ from ..engine.data.request import DataRequest, data_option
 from ..engine.text.settings import template_option
 from ..engine.text.template import Template
 from ..engine.types import FloatPrecision
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import OutputOptions, as_text, option
 from .recipe import Keep, Recipe
 
@@ -58,15 +58,17 @@ class TrainOptions(OutputOptions, DataRequest):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for flag, value in (("--epochs", self.epochs), ("--batch-size", self.batch_size), ("--lr", self.lr)):
+        for name, value in (("epochs", self.epochs), ("batch-size", self.batch_size), ("lr", self.lr)):
             if not 0 < value < math.inf:
-                raise InputError(f"{flag} {value} trains nothing. Give a number above 0.")
+                raise InputError(f"{flag(name, value)} trains nothing. Give a number above 0.")
         if self.lora is not None and not 1 <= self.lora <= _MAX_RANK:
-            raise InputError(f"--lora {self.lora} is out of range. Give a rank from 1 to {_MAX_RANK}, such as 16.")
+            raise InputError(
+                f"{flag('lora', self.lora)} is out of range. Give a rank from 1 to {_MAX_RANK}, such as 16."
+            )
         if not 0 <= self.seed < 2**32:
-            raise InputError(f"--seed {self.seed} is out of range. Give a number from 0 to {2**32 - 1}.")
+            raise InputError(f"{flag('seed', self.seed)} is out of range. Give a number from 0 to {2**32 - 1}.")
         if self.backbone and self.start_from:
-            raise InputError("--backbone and --from exclude each other. Give one of them.")
+            raise InputError(f"{flag('backbone')} and {flag('from')} exclude each other. Give one of them.")
         if self.template is not None:
             Template.parse(self.template)
 

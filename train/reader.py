@@ -17,7 +17,7 @@ from ..engine.artifacts.seen import SEEN_FILE, Seen
 from ..engine.data.sets import QuestionSet, load_data
 from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, flag
 from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import fingerprint, lock_folder
@@ -60,7 +60,9 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
     }
     path = options.out or workspace.trainings / f"{start.card.name}-{fingerprint(fingerprints)[:10]}"
     if any(folder.resolve().is_relative_to(path.resolve()) for folder in start.folders):
-        raise InputError(f"--out {path} holds the checkpoint that this training starts from. Give another folder.")
+        raise InputError(
+            f"{flag('out', path)} holds the checkpoint that this training starts from. Give another folder."
+        )
     folder, main = TrainingFolder(path, fingerprints), train_device.accelerator.is_main_process
     with ExitStack() as stack:
         if main:
@@ -68,9 +70,9 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
             folder.begin(options.fresh)
         train_device.accelerator.wait_for_everyone()
         if folder.finished:
-            log.warning("%s is finished. Give --fresh to train it again.", path)
+            log.warning(f"%s is finished. Give {flag('fresh')} to train it again.", path)
         else:
-            tokenizer = load_tokenizer(start)
+            tokenizer = load_tokenizer(start, kind_of(start.card).takes_chat)
             features = load_features(examples, start.card, tokenizer, workspace.cache)
             record = Training(
                 sets=examples.sets,
@@ -97,8 +99,11 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
     """The weights to start from, under the card of the reader that they will become."""
     backbone, start_from, template = options.backbone, options.start_from, options.template
     if not (preset or ((start_from or backbone) and options.name)):
-        raise InputError("Give --reader PRESET. Or give --name NAME, with --backbone MODEL or --from CHECKPOINT.")
-    name = require_name("--name", options.name or preset or "")
+        raise InputError(
+            f"Give {flag('reader', 'PRESET')}. Or give {flag('name', 'NAME')}, with {flag('backbone', 'MODEL')} or "
+            f"{flag('from', 'CHECKPOINT')}."
+        )
+    name = require_name("name", options.name or preset or "")
     wanted = get_preset(preset) if preset else None
     source = workspace.trained().get(str(start_from), start_from)
     start = find_checkpoint(source, weights=weights) if source else None
@@ -121,11 +126,11 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
 
 def _check_dev(dev: list[QuestionSet], examples: Examples) -> None:
     if not dev:
-        log.warning("With no --dev data there is no F1 to watch, and the last epoch is kept.")
+        log.warning(f"With no {flag('dev')} data there is no F1 to watch, and the last epoch is kept.")
     for source in dev:
         if not any(question.has_gold for question in source.questions()):
             raise InputError(
-                f"--dev {source.source.table} has no gold answers, so it cannot give an F1. Give another file."
+                f"{flag('dev', source.source.table)} has no gold answers, so it cannot give an F1. Give another file."
             )
         if shared := int(np.isin(source.inputs, examples.inputs).sum()):
             log.warning(

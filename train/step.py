@@ -13,7 +13,7 @@ from ..engine.artifacts.card import Card
 from ..engine.backends.protocol import MAX_HALVINGS
 from ..engine.backends.pytorch.modules import IGNORED, ReaderModule
 from ..engine.types import Batch, Window
-from ..engine.utils.errors import InputError, NotFiniteError, RunError, first_line
+from ..engine.utils.errors import InputError, NotFiniteError, RunError, first_line, flag
 from ..engine.utils.progress import log
 from .batches import micro_batches
 from .device import TrainDevice
@@ -57,8 +57,8 @@ class TrainStep:
             except torch.OutOfMemoryError as error:
                 if self._halvings == MAX_HALVINGS or self._accelerator.num_processes > 1:
                     raise RunError(
-                        "The GPU is out of memory. Give --gradient-checkpointing or free some memory; the same "
-                        "command then resumes."
+                        f"The GPU is out of memory. Give {flag('gradient-checkpointing')} or free some memory; the "
+                        "same command then resumes."
                     ) from error
             self._halvings += 1
             self.tokens //= 2
@@ -100,7 +100,7 @@ class TrainStep:
         except Exception as error:  # PyTorch passes on whatever its unpickler or zip reader raises
             raise InputError(
                 f"{folder / OPTIMISER_FILE} is damaged ({first_line(error)[:120]}). Restore it, or give "
-                "--fresh to start over."
+                f"{flag('fresh')} to start over."
             ) from error
         if self._accelerator.scaler and state["scaler"]:
             self._accelerator.scaler.load_state_dict(state["scaler"])

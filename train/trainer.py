@@ -14,7 +14,7 @@ from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.seen import Seen
 from ..engine.data.sets import QuestionSet
 from ..engine.text.tokenizer import Tokenizer
-from ..engine.utils.errors import NotFiniteError, RunError
+from ..engine.utils.errors import NotFiniteError, RunError, flag
 from ..engine.utils.progress import Bar, log, progress_bar
 from ..engine.utils.storage import folder_hashes, write_document
 from .batches import epoch_batches
@@ -66,7 +66,7 @@ class Trainer:
             ", with gradient checkpointing" * self._step.checkpointing,
         )
         if self._total < _FEW_UPDATES:
-            log.warning("%d updates are very few. Lower --batch-size, or raise --epochs.", self._total)
+            log.warning(f"%d updates are very few. Lower {flag('batch-size')}, or raise {flag('epochs')}.", self._total)
         if self._writes:
             self._folder.rewind_metrics(self._position.updates)
         with progress_bar("Training", self._total, self._position.updates) as bar:
@@ -138,6 +138,6 @@ class Trainer:
         saved: Path | None = self._folder.last_saved()
         kept = f"The last good checkpoint is {saved}." if saved else "No checkpoint had been written yet."
         return RunError(
-            f"Training stopped after update {self._position.updates}: {symptom}. {kept} Lower --lr, or give "
-            "--precision fp32."
+            f"Training stopped after update {self._position.updates}: {symptom}. {kept} Lower {flag('lr')}, or give "
+            f"{flag('precision', 'fp32')}."
         )

@@ -138,7 +138,7 @@ class Outline:
         """
         kind, first = kind_of(card), entry.runs[0]
         if first.ray in (None, LOCAL) or asks_for_cpu(first.device, first.precision):
-            runtime = choose_runtime(card, *first.wishes)[0]
+            runtime = choose_runtime(card, first).runtime
         else:  # only the cluster knows its devices
             runtime = Runtime(first.backend or "onnx", "cuda:0", first.precision or "fp16")
         defaults = {o.name: o.default for o in RunOptions.declared() if o.name in kind.foreign_options}

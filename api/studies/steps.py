@@ -11,7 +11,7 @@ from ...engine.artifacts.folder import ReaderFolder
 from ...engine.data.fetch import explain
 from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runs.finished import FinishedRun
-from ...engine.utils.errors import QaevalError, RunError, chain_of
+from ...engine.utils.errors import QaevalError, RunError, chain_of, message_parts, message_text
 from ...engine.utils.progress import log
 from ...engine.utils.spelling import spelled
 from ...engine.utils.storage import (
@@ -136,13 +136,13 @@ class Schedule:
         return find_reader(self._workspace, model.reader or "").export().path
 
     def _run(self, spec: RunSpec, reader: Path | None) -> Path:
-        """Each length on its own, so that each is timed on all questions."""
         assert reader
         (run,) = run_readers([Model.of(ReaderFolder.open(reader))], [spec.options], self.outline.load_data)
         self.json_runs += [run] * spec.json
         results = run._finished.results
         if results.missing_sets:
-            self.failures.append(f"run {results.reader} at {spec.label} is incomplete: {explain(results.missing_sets)}")
+            why = message_text(message_parts(explain(results.missing_sets)), PLAN_SPELLING)
+            self.failures.append(f"run {results.reader} at {spec.label} is incomplete: {why}")
         return run.path
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from qaeval.api.deriving import loader_for
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.artifacts.probes import Probe
-from qaeval.engine.backends.choice import choose_runtime, find_gpu
+from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime, find_gpu
 from qaeval.engine.backends.gpu.backend import IN_FLIGHT
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.protocol import Backend
@@ -61,7 +61,7 @@ def relative_error(backend: Backend, reader: ReaderFolder, expected: list[Probe]
 def open_backend(setup: Setup, reader: ReaderFolder, name: BackendName, precision: FloatPrecision) -> Backend:
     """On the CPU, the GPU's own graphs and code still run."""
     if setup.on_gpu:
-        runtime, _ = choose_runtime(reader.card, name, setup.device, precision)
+        runtime = choose_runtime(reader.card, RuntimeOptions(name, setup.device, precision)).runtime
         return loader_for(Workspace(), reader, runtime).backend(_LENGTH, IN_FLIGHT)
     kind, target = kind_of(reader.card), BACKENDS[name, "cuda"].target
     if not target:

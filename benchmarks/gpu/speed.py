@@ -13,8 +13,9 @@ import transformers
 
 import qaeval
 from qaeval.engine.artifacts.folder import ReaderFolder
-from qaeval.engine.backends.choice import choose_runtime
+from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime
 from qaeval.engine.backends.gpu.shapes import DTYPES
+from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.template import PUBLIC_TEMPLATE
 from qaeval.engine.types import Precision
 
@@ -54,12 +55,12 @@ class _BartEncoderSpans(torch.nn.Module):
 
 
 def default_precision(setup: Setup, reader: ReaderFolder) -> Precision:
-    return choose_runtime(reader.card, "torch", setup.device, None)[0].precision
+    return choose_runtime(reader.card, RuntimeOptions("torch", setup.device)).runtime.precision
 
 
 def _time_qaeval(reader: ReaderFolder, files: list[Path], **options: Any) -> Result:
     """`seconds` runs from reading the files to the last record written. `command_seconds` adds loading."""
-    options |= ANSWER_OPTIONS[reader.card.name] | {"length": "full" if reader.card.decoder_only else LENGTH}
+    options |= ANSWER_OPTIONS[reader.card.name] | {"length": "full" if kind_of(reader.card).takes_chat else LENGTH}
     run, command = timed(lambda: qaeval.evaluate(reader.path, files, fresh=True, **options))
     sets = run.results["sets"].values()
     questions, seconds = (sum(entry[key] for entry in sets) for key in ("questions", "seconds"))
@@ -75,7 +76,7 @@ def _time_transformers(setup: Setup, reader: ReaderFolder, file: Path, precision
     preset, folder, asked = reader.card.name, backbone(setup, reader.card.family, setup.quick), pairs(file)
     cap = ANSWER_OPTIONS[preset].get("max_answer_tokens")
     peer: Any
-    if reader.card.decoder_only:
+    if kind_of(reader.card).takes_chat:
         peer = PlainChatReader(str(folder), reader.card.template)
     else:
         peer = plain_reader(
@@ -85,11 +86,11 @@ def _time_transformers(setup: Setup, reader: ReaderFolder, file: Path, precision
     peer.cap = cap or peer.cap
 
     def seconds(count: int, setting: tuple[int, int]) -> float:
-        arguments = asked[:count], *setting[: 1 if reader.card.decoder_only else 2]
+        arguments = asked[:count], *setting[: 1 if kind_of(reader.card).takes_chat else 2]
         peer.answer(*arguments)
         return timed(peer.answer, *arguments)[1]
 
-    settings = product(_PEER_BATCH_SIZES[preset], (1,) if reader.card.decoder_only else (1, 2))
+    settings = product(_PEER_BATCH_SIZES[preset], (1,) if kind_of(reader.card).takes_chat else (1, 2))
     batch_size, streams = min(settings, key=partial(seconds, 2 if setup.quick else _PEER_TRIAL))
     taken = seconds(len(asked), (batch_size, streams))
     figures = {"questions": len(asked), "seconds": taken, "questions_per_s": len(asked) / taken}
@@ -101,7 +102,7 @@ def _measure(preset: str, setup: Setup) -> Iterator[Result]:
     precision, rates = default_precision(setup, reader), {}
     for backend in setup.backends():
         options = {"backend": backend, "precision": precision}
-        for name, files in (("mixed", [mixed]), ("12 sets", sets))[: 1 if reader.card.decoder_only else 2]:
+        for name, files in (("mixed", [mixed]), ("12 sets", sets))[: 1 if kind_of(reader.card).takes_chat else 2]:
             work = partial(_time_qaeval, reader, files, device=setup.device, **options)
             yield (result := attempted({"tool": "qaeval", "data": name} | options, work))
             if name == "mixed" and "error" not in result:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from statistics import fmean
 
 from qaeval.engine.data.question import Question
-from qaeval.engine.metrics import score_answer
+from qaeval.engine.scoring.official import score_answer
 
 from ..peers import Job
 from . import prepare

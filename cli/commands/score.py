@@ -1,27 +1,29 @@
 """`qaeval score`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ...api.scoring import ScoreOptions, score_command
-from ...engine.analysis.summary import summary_blocks
+from ...api.scoring import ScoreOptions, score_answers
 from ...engine.data.fetch import require_all
 from ..options import Json, takes
-from ..output import show, show_json
+from ..output import show_json
 
 
 @takes(ScoreOptions)
 def score(
     predictions: Annotated[
-        Path,
-        typer.Option(metavar="FILE", help="A JSON object from question id to text, or a table with those two columns."),
-    ],
+        str | None,
+        typer.Option(
+            metavar="FILE_OR_RUN",
+            help="A JSON object from question id to text, a table with those two columns, or a run to score again. "
+            "Default: the data's own prediction column.",
+        ),
+    ] = None,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Score predictions that were made elsewhere, with the official EM and F1."""
-    scores = score_command(predictions, options)
-    show_json(scores) if json else show(*summary_blocks(scores))
-    require_all(scores.missing_sets)
+    """Score answers that are already there, with no reader."""
+    run = score_answers(predictions, None, options, warn=False)
+    show_json(run.results) if json else print(run)
+    require_all(run.results["missing_sets"])

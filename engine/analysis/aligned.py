@@ -12,8 +12,8 @@ import numpy as np
 from ..data.catalog import set_order
 from ..data.formats.columns import plain_name
 from ..runs.finished import FinishedRun
-from ..runs.records import Record
 from ..runs.results import Results, SetResult, ratio
+from ..scoring.records import Record
 from ..utils.errors import InputError
 from ..utils.storage import fingerprint
 from .differences import renamed_sets, require_one_language, scoring_facts
@@ -27,6 +27,7 @@ class RunScores:
     """One run. Its arrays have an entry for each of the aligned questions."""
 
     run: FinishedRun
+    sets: dict[str, SetResult]  # the run's, under the names that the first run has for them
     label: str
     rows: np.ndarray  # unlike the others, for each of its own records: which of the aligned questions it is
     f1: np.ndarray  # NaN where the run has no score
@@ -34,19 +35,19 @@ class RunScores:
     cut: np.ndarray  # the context was cut short, or read through several windows
     predictions: np.ndarray
     starts: np.ndarray  # of a span in its context; -1 for none
-    timed: dict[str, SetResult]  # the sets of which every distinct input was computed in one go
+    timed: dict[str, SetResult]  # the sets of which every distinct input has been timed
 
     @property
     def results(self) -> Results | None:
         """None for predictions that were made elsewhere, and for a Python function."""
-        return self.run.results if isinstance(self.run.results, Results) else None
+        return self.run.results if self.run.results.settings else None
 
     def rate(self, rows: Rows) -> float | None:
         """Questions per second, if it was timed on just these, as it must be for a fair comparison."""
         sets = [self.timed.get(name) for name in rows]
         if not all(entry and entry.scored == len(held) for entry, held in zip(sets, rows.values(), strict=True)):
             return None
-        return ratio(sum(entry.computed for entry in sets if entry), sum(entry.seconds for entry in sets if entry))
+        return ratio(sum(entry.timed for entry in sets if entry), sum(entry.seconds for entry in sets if entry))
 
 
 class AlignedRuns:
@@ -56,12 +57,12 @@ class AlignedRuns:
         self._by_set: dict[str, dict[object, int]] = {}  # each question's number, by all of its data
         self.notes: list[str] = []
         self._changed_extra: set[str] = set()
-        runs, columns = zip(*map(self._read, runs), strict=True)
+        sets, columns = zip(*map(self._read, runs), strict=True)
         self.sets = {name: np.array([*self._by_set[name].values()]) for name in sorted(self._by_set, key=set_order)}
-        self.members = [self._member(*entry) for entry in zip(runs, labels(runs), columns, strict=True)]
+        self.members = [self._member(*entry) for entry in zip(runs, sets, labels(runs), columns, strict=True)]
 
-    def _read(self, run: FinishedRun) -> tuple[FinishedRun, dict[str, np.ndarray]]:
-        """The run, with its sets under the names that earlier runs have for them, and its columns."""
+    def _read(self, run: FinishedRun) -> tuple[dict[str, SetResult], dict[str, np.ndarray]]:
+        """Its sets under the names that earlier runs have for them, and its columns."""
         records, rows, own = list(run.records()), [], defaultdict(list)
         keys = [(r.id, r.context, r.question.strip(), frozenset(r.answers), r.unanswerable) for r in records]
         for record, key in zip(records, keys, strict=True):
@@ -82,7 +83,7 @@ class AlignedRuns:
                 )
                 self.questions[row] = msgspec.structs.replace(first, extra=first.extra | r.extra)
         sets = {renamed.get(name, name): entry for name, entry in run.results.sets.items()}
-        return FinishedRun(run.path, msgspec.structs.replace(run.results, sets=sets)), {
+        return sets, {
             "rows": np.array(rows, int),
             "f1": np.array([r.f1 for r in records], float),
             "em": np.array([r.em for r in records], np.float32),
@@ -93,21 +94,21 @@ class AlignedRuns:
             ),
         }
 
-    def _member(self, run: FinishedRun, label: str, read: dict[str, np.ndarray]) -> RunScores:
+    def _member(
+        self, run: FinishedRun, sets: dict[str, SetResult], label: str, read: dict[str, np.ndarray]
+    ) -> RunScores:
         arrays = {}
         for name, absent in {"f1": np.nan, "em": np.nan, "cut": False, "predictions": None, "starts": -1}.items():
             arrays[name] = np.full(len(self.questions), absent, read[name].dtype)
             arrays[name][read["rows"]] = read[name]
         timed, present = {}, np.zeros(len(self.questions), bool)
         present[read["rows"]] = True
-        for name, entry in run.results.sets.items():
-            if isinstance(entry, SetResult) and entry.computed:
-                held = self.sets[name][present[self.sets[name]]].tolist() if entry.reused else []
-                if entry.computed >= len(
-                    {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
-                ):
-                    timed[name] = entry
-        return RunScores(run, label, read["rows"], timed=timed, **arrays)
+        for name, entry in sets.items():
+            held = self.sets[name][present[self.sets[name]]].tolist() if 0 < entry.timed < entry.questions else []
+            inputs = {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
+            if entry.timed >= max(len(inputs), 1):
+                timed[name] = entry
+        return RunScores(run, sets, label, read["rows"], timed=timed, **arrays)
 
     @cached_property
     def context_keys(self) -> np.ndarray:
@@ -146,8 +147,13 @@ def facets(run: FinishedRun) -> dict[str, object]:
     """All that a run's answers depend on, apart from its data."""
     results = run.results
     read = {"passages": results.passages}
-    if not isinstance(results, Results):
-        made = {name: value[:6] for name, value in results.fingerprints.items() if name == "predictions"}
+    if not results.settings:
+        prints = results.fingerprints
+        made = (
+            {"version": results.reader_version}
+            if "function" in prints
+            else {"predictions": prints.get("logged", prints["predictions"])[:6]}
+        )
         return made | read | {"no_answer_threshold": scoring_facts(results).get("no_answer_threshold")}
     runtime = {name: getattr(results, name) for name in ("precision", "recheck", "backend", "device")}
     return msgspec.structs.asdict(results.settings) | read | runtime | {"weights": results.fingerprints["weights"][:6]}
@@ -164,7 +170,7 @@ def labels(runs: Sequence[FinishedRun], without: str = "") -> list[str]:
             twins = (o for o in others if o.get("precision") == own["precision"] and o["recheck"] != own["recheck"])
             if own["precision"] != "int8" and not any(twins):
                 differing.remove("recheck")
-        asked = own | ({"length": run.results.length} if isinstance(run.results, Results) else {})
+        asked = own | ({"length": run.results.length} if run.results.length else {})
         if "predictions" in differing and not without and not run.path.name.startswith(name):
             differing[differing.index("predictions")] = "folder"  # the name that the user chose says more than a hash
             asked["folder"] = run.path.name

@@ -6,10 +6,9 @@ from pathlib import Path
 import msgspec
 
 from ..runs.finished import FinishedRun
-from ..runs.results import SetResult
 from ..utils.errors import InputError
 from ..utils.storage import Document, atomic_write, fingerprint, read_document, to_json
-from .differences import Fact, run_facts, run_hardware
+from .differences import Fact, run_facts
 
 _ENTRY = re.compile(rb'\[\n\s+("\w+"),\n\s+(\S+),\n\s+(\S+)\n\s+\]')  # a string cannot hold these line ends
 
@@ -21,7 +20,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class SetBaseline(msgspec.Struct, frozen=True):
-    computed: int  # with `seconds`, the timed work; 0 for scored predictions
+    computed: int  # with `seconds`, the timed work; 0 unless the run computed all of its answers itself
     seconds: float
     questions: dict[str, Entry]
 
@@ -35,9 +34,7 @@ class Baseline(Document, frozen=True, kw_only=True):
     def of(cls, run: FinishedRun) -> "Baseline":
         results = run.results
         sets = {
-            name: SetBaseline(entry.computed, entry.seconds, {})
-            if isinstance(entry, SetResult)
-            else SetBaseline(0, 0.0, {})
+            name: SetBaseline(0, 0.0, {}) if entry.stored else SetBaseline(entry.computed, entry.seconds, {})
             for name, entry in results.sets.items()
         }
         for record in run.records():
@@ -47,7 +44,7 @@ class Baseline(Document, frozen=True, kw_only=True):
                 None if record.prediction is None else fingerprint(record.prediction)[:10],
                 None if record.f1 is None else round(record.f1, 6),
             )
-        return cls(facts=run_facts(results), hardware=run_hardware(results), sets=sets)
+        return cls(facts=run_facts(results), hardware=results.hardware, sets=sets)
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal
 
-from ..metrics import normalise
-from ..runs.records import Record
+from ..scoring.official import normalise
+from ..scoring.records import Record
 
 Cause = Literal[
     "cut_off",

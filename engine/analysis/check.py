@@ -10,14 +10,15 @@ from statistics import fmean
 import msgspec
 
 from ..runs.finished import FinishedRun
-from ..runs.records import Record
-from ..utils.errors import InputError
+from ..scoring.records import Record
+from ..utils.errors import InputError, flag
 from ..utils.options import option
 from .baseline import Baseline, Entry, SetBaseline
 from .differences import Differences, differing, renamed_sets, require_one_language
 from .slices import SliceOptions, slices_of
 
 MAX_F1_DROP = 0.5
+_MOST_GONE = 0.1  # of the baseline's questions, with --common-questions
 _WORST = 10
 _SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
 
@@ -32,18 +33,24 @@ class Gate(SliceOptions):
     max_slowdown: float | None = option(
         None, "How many times the baseline's time the run may take, as in 1.2. Default: any.", "RATIO"
     )
-    common_questions: bool = option(False, "Compare only the questions that both sides have.")
+    common_questions: bool = option(
+        False, "Compare only the questions that both sides have. At most a tenth of the baseline's may be gone."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.max_f1_drop <= 100:
-            raise InputError(f"--max-f1-drop {self.max_f1_drop} is out of range. Give F1 points, from 0 to 100.")
+            raise InputError(f"{flag('max-f1-drop', self.max_f1_drop)} is out of range. Give F1 points, from 0 to 100.")
         if self.min_f1 is not None and not 0 <= self.min_f1 <= 100:
-            raise InputError(f"--min-f1 {self.min_f1} is out of range. Give F1 points, from 0 to 100.")
+            raise InputError(f"{flag('min-f1', self.min_f1)} is out of range. Give F1 points, from 0 to 100.")
         if self.max_changed is not None and not 0 <= self.max_changed <= 100:
-            raise InputError(f"--max-changed {self.max_changed} is out of range. Give a percentage, from 0 to 100.")
+            raise InputError(
+                f"{flag('max-changed', self.max_changed)} is out of range. Give a percentage, from 0 to 100."
+            )
         if self.max_slowdown is not None and not 1 <= self.max_slowdown < math.inf:
-            raise InputError(f"--max-slowdown {self.max_slowdown} is no slowdown. Give 1.2 to allow 20% more time.")
+            raise InputError(
+                f"{flag('max-slowdown', self.max_slowdown)} is no slowdown. Give 1.2 to allow 20% more time."
+            )
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,10 @@ class SetComparison:
             [key for key in after if key not in before],
             [key for key, (a, b) in shared.items() if a.data != b.data],
         )
+
+    @property
+    def unanswered(self) -> list[str]:
+        return [key for key, (a, b) in self.pairs.items() if a.answer and not b.answer]
 
     @property
     def changed(self) -> list[str]:
@@ -127,6 +138,7 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
             "question. Run on the baseline's data."
         )
     findings = [finding for entry in sets for finding in _findings(entry, gate)]
+    findings += [_common(sets)] if gate.common_questions else []
     members, pairs = _slice_members(run, gate), {entry.name: entry.pairs for entry in sets}
     slices = [
         SetComparison(name, {f"{s}/{key}": pairs[s][key] for s, key in held if key in pairs[s]}, [], [], [])
@@ -137,7 +149,9 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
     limits = gate.max_changed, gate.max_slowdown, gate.min_f1
     unscored = not any(entry.f1 for entry in sets) and all(limit is None for limit in limits)
     if unscored and all(finding.passed for finding in findings):
-        raise InputError("Nothing to compare: the questions have no gold answers. Give --max-changed PERCENT.")
+        raise InputError(
+            f"Nothing to compare: the questions have no gold answers. Give {flag('max-changed', 'PERCENT')}."
+        )
     if gate.max_slowdown is not None:
         findings.append(_speed(old, new, sets, gate.max_slowdown))
     notes = [
@@ -172,7 +186,9 @@ def _floors(run: Baseline, slices: Members, gate: Gate) -> Iterator[Finding]:
             message = f"F1 is {fmean(scores):.2f}, and must be at least {gate.min_f1:g}."
             yield Finding(name, "min-f1", round(fmean(scores), 5) >= gate.min_f1, message)
         elif name in sets:
-            raise InputError(f"--min-f1 cannot judge {name}, which has no gold answers. Add them, or leave it out.")
+            raise InputError(
+                f"{flag('min-f1')} cannot judge {name}, which has no gold answers. Add them, or leave it out."
+            )
 
 
 def _f1_drop(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
@@ -192,8 +208,7 @@ def _some(ids: list[str]) -> str:
 
 def _findings(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
     if not gate.common_questions:
-        unanswered = [key for key, (a, b) in entry.pairs.items() if a.answer and not b.answer]
-        lacking = {"missing from the run": entry.missing + unanswered, "not in the baseline": entry.added}
+        lacking = {"missing from the run": entry.missing + entry.unanswered, "not in the baseline": entry.added}
         faults = "; ".join(f"questions {how}: {_some(ids)}" for how, ids in lacking.items() if ids)
         advice = ". Run on the baseline's data, save a new baseline, or give --common-questions."
         yield Finding(entry.name, "questions", not faults, faults + advice if faults else "the same questions.")
@@ -210,9 +225,18 @@ def _findings(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
         yield Finding(entry.name, "answers", share <= gate.max_changed, message)
 
 
+def _common(sets: list[SetComparison]) -> Finding:
+    added, gone = sum(len(entry.added) for entry in sets), sum(len(entry.missing) for entry in sets)
+    had = gone + sum(len(entry.pairs) + len(entry.altered) for entry in sets)
+    message = f"{added:,} questions were added, and {gone:,} of the baseline's {had:,} were removed."
+    if gone > round(_MOST_GONE * had, 6):
+        return Finding("run", "common", False, f"{message} That is over a tenth. Restore them, or save a new baseline.")
+    return Finding("run", "common", True, message)
+
+
 def _speed(old: Baseline, new: Baseline, sets: list[SetComparison], limit: float) -> Finding:
     """Over all shared sets together, since a small set's time is mostly noise."""
-    refusal = "--max-slowdown cannot compare these runs:"
+    refusal = f"{flag('max-slowdown')} cannot compare these runs:"
     if not (old.hardware and new.hardware):
         raise InputError(f"{refusal} scored predictions have no speed. Leave the option out.")
     for name in _SAME_MACHINE:
@@ -224,7 +248,7 @@ def _speed(old: Baseline, new: Baseline, sets: list[SetComparison], limit: float
         if entry.missing or entry.added or entry.altered or counts[0] != counts[1] or not all(counts):
             raise InputError(
                 f"{refusal} they did not time the same questions of {entry.name} ({counts[0]:,} and {counts[1]:,} "
-                "computed). Run both on the same data, with --fresh."
+                f"computed by the run itself). Run both on the same data, with {flag('fresh')}."
             )
     before, after = (sum(side.sets[entry.name].seconds for entry in shared) for side in (old, new))
     message = f"{after:.2f} s is {after / before:.2f} times the baseline's time, and {limit:g} is allowed."

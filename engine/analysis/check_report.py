@@ -29,7 +29,9 @@ def tables(verdict: Verdict) -> Iterator[Table]:
 
 def summary(verdict: Verdict) -> list[str]:
     """Which run it is, the failures, the floors and the speed, then the outcome."""
-    shown = [finding for finding in verdict.findings if not finding.passed or finding.rule in ("speed", "min-f1")]
+    shown = [
+        finding for finding in verdict.findings if not finding.passed or finding.rule in ("speed", "min-f1", "common")
+    ]
     lines = [printable(f"{'ok' if f.passed else 'FAILED'} {f.subject}, {f.rule}: {f.message}") for f in shown]
     failed, total = len(verdict.failures), len(verdict.findings)
     return [

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.finished import FinishedRun
-from ..runs.results import TimedScores
 from ..utils.errors import InputError
 from ..utils.storage import Document
 from .aligned import AlignedRuns, Rows, RunScores
-from .differences import Differences, differences_table, differing, run_facts, run_hardware
+from .differences import Differences, differences_table, differing, run_facts
 from .intervals import LEVEL, Estimate, estimate_means, holm, macro_average
 from .tables import Cell, Displayed, Table
 
@@ -110,7 +109,7 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Seque
         averages=averages,
         slices=slices,
         notes=notes,
-        differences=differing(*(run_facts(r.results) | run_hardware(r.results) for r in (first_run, second_run))),
+        differences=differing(*(run_facts(r.results) | r.results.hardware for r in (first_run, second_run))),
     )
 
 
@@ -128,28 +127,27 @@ def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
     """What a reader of a comparison on `rows` has to know."""
     notes, count = [], sum(map(len, rows.values()))
     for member in members:
-        sets, results = member.run.results.sets, member.results
+        sets, results = member.sets, member.results
         if extra := sum(entry.scored for entry in sets.values()) - count:
             notes.append(
                 f"Left out: {extra:,} questions of {member.label} that another run lacks or has other data for."
             )
         if missing := sum(entry.missing for name, entry in sets.items() if name in rows):
             notes.append(f"{member.label} has no prediction for {missing:,} questions, which score 0.")
-        if not isinstance(member.run.results, TimedScores):
+        if not member.run.results.hardware:
             notes.append(f"{member.label} was predicted elsewhere, so it has no speed.")
             continue
         if results and results.untrained:
             notes.append(f"{member.label} is untrained, so only its speed means anything.")
-        timed = member.run.results.sets
-        if seen := sum(timed[name].seen_in_training + timed[name].seen_in_dev for name in rows):
+        if seen := sum(sets[name].seen_in_training + sets[name].seen_in_dev for name in rows):
             notes.append(f"{member.label} saw {seen:,} of these questions in training, so its score is too high.")
         if untimed := [name for name, held in rows.items() if not member.rate({name: held})]:
             notes.append(
-                f"{member.label} has no speed for {', '.join(untimed)}: it reused answers, or ran other questions "
-                "too. Run it alone, on the same data, with --fresh."
+                f"{member.label} has no speed for {', '.join(untimed)}: it ran other questions too, or in several "
+                "ways. Run it on the same data, with --fresh."
             )
     for name in rows:
-        if len({member.run.results.sets[name].no_answer is None for member in members}) > 1:
+        if len({member.sets[name].no_answer is None for member in members}) > 1:
             notes.append(
                 f"The runs score {name} by different rules: it has unanswerable questions in only some of them."
             )

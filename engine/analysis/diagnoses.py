@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.results import Results, domain_mean
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .aligned import AlignedRuns, RunScores, facets, labels
 from .paper import paper_f1, paper_single_task_f1
 from .summary import FURTHER_FIGURES, further_figures
@@ -83,7 +83,9 @@ def column_table(aligned: AlignedRuns, column: str) -> Table:
     """F1 for each value of one of the data's extra columns, on the questions that all runs have."""
     common = aligned.common(aligned.members)
     if not common:
-        raise InputError(f"--slice '{column}' needs questions with a gold answer that all runs share. Leave it out.")
+        raise InputError(
+            f"{flag('slice', repr(column))} needs questions with a gold answer that all runs share. Leave it out."
+        )
     parts = [("All questions", np.concatenate(list(common.values()))), *aligned.slices(column, common).items()]
     rows: list[list[Cell]] = [
         [value, len(held), *(float(member.f1[held].mean()) for member in aligned.members)] for value, held in parts
@@ -98,7 +100,7 @@ def figures_table(aligned: AlignedRuns) -> Table:
     rows: list[list[Cell]] = [
         [member.label, name, entry.contains, *further_figures(entry)]
         for member in aligned.members
-        for name, entry in member.run.results.sets.items()
+        for name, entry in member.sets.items()
         if entry.contains is not None
     ]
     note = "Contains is the percentage of predictions that hold a gold answer. It is fair to wordy models."
@@ -121,7 +123,7 @@ def _set_header(sets: list[str]) -> list[str]:
 
 
 def _figures(member: RunScores, score: str = "f1") -> dict[str, float]:
-    return {name: getattr(entry, score) for name, entry in member.run.results.sets.items() if entry.scored}
+    return {name: getattr(entry, score) for name, entry in member.sets.items() if entry.scored}
 
 
 def scores_table(aligned: AlignedRuns, score: str) -> Table:
@@ -132,7 +134,7 @@ def scores_table(aligned: AlignedRuns, score: str) -> Table:
         if score == "f1" and member.results and (paper := paper_f1(member.results)):
             rows.append([f"{member.label}: the paper", *_set_cells(sets, paper, ours)])
     note = "Each run on all of its own questions. An average is over the sets that its row has."
-    if partial := [n for n in sets if any(n in (s := e.run.results.sets) and s[n].partial for e in aligned.members)]:
+    if partial := [n for n in sets if any(n in (s := e.sets) and s[n].partial for e in aligned.members)]:
         note += f" Only part of the set was run, so not comparable with published scores: {', '.join(partial)}."
     return Table(["Run", *_set_header(sets)], rows, 1, f"{score.upper()} by set", note)
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 
 import msgspec
 
-from ..runs.results import Results, Scores, TimedScores
+from ..runs.results import Results
 from ..utils.errors import InputError
 from .tables import Table, short_cell
 
@@ -15,21 +15,21 @@ Differences = dict[str, tuple[Fact, Fact]]
 _RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
 
 
-def run_facts(results: Scores) -> dict[str, Fact]:
+def run_facts(results: Results) -> dict[str, Fact]:
     """The reader, its settings and the versions."""
     scoring = scoring_facts(results)
-    if not isinstance(results, Results):
-        return {"reader": results.reader} | scoring
+    if not results.settings:
+        return {"reader": results.reader} | ({"version": v} if (v := results.reader_version) else {}) | scoring
     facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
     settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
     return facts | settings | {"batch_size": results.batch_size} | scoring | results.versions
 
 
-def scoring_facts(results: Scores) -> dict[str, Fact]:
+def scoring_facts(results: Results) -> dict[str, Fact]:
     """Only those that are not at their default."""
     squad2 = ", ".join(name for name, entry in results.sets.items() if entry.no_answer)
     facts: dict[str, Fact] = {"language": results.language, "passages": results.passages, "squad2_sets": squad2 or None}
-    if not isinstance(results, Results):  # whose settings have it
+    if not results.settings:  # whose settings have it
         facts["no_answer_threshold"] = next(iter(results.sets.values())).no_answer_threshold
     return {name: value for name, value in facts.items() if value is not None}
 
@@ -43,10 +43,6 @@ def require_one_language(languages: Mapping[str, Fact]) -> None:
             f"These are scored by different rules: {', and '.join(listed)}. Score all with the same language. qaeval "
             "score takes a run's predictions as they are."
         )
-
-
-def run_hardware(results: Scores) -> dict[str, Fact]:
-    return results.hardware if isinstance(results, TimedScores) else {}
 
 
 def differing(before: Mapping[str, Fact], after: Mapping[str, Fact]) -> Differences:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ..artifacts.presets import BATCH_SIZE, EPOCHS, LEARNING_RATE, PRESETS
+from ..artifacts.presets import ANSWER_TOKENS, BATCH_SIZE, EPOCHS, LEARNING_RATE, PRESETS
 from ..data.catalog import DOMAINS, official_files
-from ..kinds import KINDS
 from ..runs.results import Results
+from ..text.template import SPAN_TEMPLATE, TRAINED_TEMPLATE
 
 
 @cache
@@ -27,14 +27,12 @@ def published() -> dict[tuple[str, str, str], dict[str, float]]:
 def _row(results: Results, training: str) -> dict[str, float]:
     """Of the sets that ran whole, if the reader is one of the paper's and was trained and run as there."""
     record, settings = results.training, results.settings
-    if not record or not record.official or record.earlier or record.lora or settings.restore_text:
+    if not (record and settings and record.official) or record.earlier or record.lora or settings.restore_text:
         return {}
     if (record.epochs, record.lr, record.batch_size) != (EPOCHS, LEARNING_RATE, BATCH_SIZE):
         return {}
-    kind = KINDS[results.kind]
-    if settings.template != kind.trained_template:
-        return {}
-    if not kind.windowed and settings.max_answer_tokens != kind.answer_tokens:  # the paper gives no cap on spans
+    generated = settings.template == TRAINED_TEMPLATE and settings.max_answer_tokens == ANSWER_TOKENS
+    if not (settings.template == SPAN_TEMPLATE if settings.span_score else generated):  # the paper has no cap on spans
         return {}
     listed = official_files("dev")
     whole = [n for n, s in results.sets.items() if n in listed and (s.official or s.scored == listed[n].questions)]

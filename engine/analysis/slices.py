@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ..data.formats.cells import SHORT_CELL
 from ..data.formats.columns import plain_name
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.options import Options, option, parse_texts
 
 BLANK = "(blank)"
@@ -35,15 +35,16 @@ def slices_of(column: str, questions: Iterable[tuple[T, Mapping[str, str]]]) -> 
     if not names:
         held = f"Give one of {', '.join(known[:60])}." if known else "These runs have none."
         raise InputError(
-            f"--slice '{column}' is not an extra column of the data, with cells of up to {SHORT_CELL} characters. "
-            f"{held} If you have added it since, repeat the run's command: that updates its records."
+            f"{flag('slice', repr(column))} is not an extra column of the data, with cells of up to {SHORT_CELL} "
+            f"characters. {held} If you have added it since, repeat the run's command: that updates its records."
         )
     slices = defaultdict(list)
     for question, extra in questions:
         slices[next((extra[name] for name in names if name in extra), BLANK)].append(question)
     if len(slices) > MOST_VALUES:
         raise InputError(
-            f"--slice '{column}' has {len(slices):,} values, over the {MOST_VALUES:,} allowed. Give one of categories."
+            f"{flag('slice', repr(column))} has {len(slices):,} values, over the {MOST_VALUES:,} allowed. Give one of "
+            "categories."
         )
     return {value: slices[value] for value in sorted(slices, key=_order)}
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..runs.results import Results, Scores, SetResult, SetScores, TimedScores
-from ..types import QUANTIZED
+from ..runs.results import Results, SetResult
 from .tables import Cell, Table
 
 _COUNTS = {
@@ -14,27 +13,30 @@ _COUNTS = {
     "questions_cut": "too long, and were cut",
     "blank_contexts": "had a blank context",
     "hit_cap": "reached --max-answer-tokens",
-    "reused": "reused an answer, and are not timed",
 }
 FURTHER_FIGURES = ("Answer in context", "Answerable", "Their EM", "Their F1", "Unanswerable", "Abstained", "Best F1")
 
 
-def further_figures(entry: SetScores) -> list[Cell]:
+def further_figures(entry: SetResult) -> list[Cell]:
     """Those that only some sets have, under `FURTHER_FIGURES`."""
     has_answer = msgspec.structs.astuple(entry.has_answer) if entry.has_answer else [None] * 3
     no_answer = [entry.no_answer.questions, entry.no_answer.f1] if entry.no_answer else [None] * 2
     return [entry.answer_in_context, *has_answer, *no_answer, entry.best_f1]
 
 
-def summary_blocks(results: Scores) -> list[str | Table]:
-    if not isinstance(results, TimedScores):
+def summary_blocks(results: Results) -> list[str | Table]:
+    if not results.versions:
         return [*_tables(results, 6, {}), *_set_notes(results)]
     speeds = {name: _speed_cells(entry) for name, entry in results.sets.items()}
     totals = {text: sum(getattr(entry, count) for entry in results.sets.values()) for count, text in _COUNTS.items()}
     counts = "; ".join(f"{total:,} {text}" for text, total in totals.items() if total)
     body: list[str | Table] = [*_tables(results, 2, speeds), *_set_notes(results), *_seen_notes(results)]
     body += [f"Questions: {counts}."] * bool(counts)
-    if isinstance(results, Results):
+    if stored := sum(entry.stored for entry in results.sets.values()):
+        body.append(
+            f"{stored:,} answers were reused, with the speed at which they were computed. To time anew: --fresh"
+        )
+    if results.settings:
         return [_heading(results), *body, *_runtime_notes(results)]
     return [f"{results.reader}, a Python function", *body, "Latency is a batch's."]
 
@@ -48,7 +50,7 @@ def _speed_cells(entry: SetResult) -> list[str]:
     return [_number(entry.questions_per_s, 1), *latencies, _number(entry.mean_batch_size, 1)]
 
 
-def _tables(results: Scores, digits: int, speeds: dict[str, list[str]]) -> Iterator[Table]:
+def _tables(results: Results, digits: int, speeds: dict[str, list[str]]) -> Iterator[Table]:
     more = ["Q/s", "p50 ms", "p95 ms", "p99 ms", "Batch"] if speeds else []
     rows: list[list[Cell]] = [
         [name + " *" * s.partial, s.questions, _number(s.em, digits), _number(s.f1, digits), *speeds.get(name, ())]
@@ -76,10 +78,10 @@ def _heading(results: Results) -> str:
     )
     name, restored = results.reader + " (UNTRAINED)" * results.untrained, ", with text restored"
     runtime = f"{results.backend} on {results.device} in {results.precision}"
-    return f"{name} at length {length}, {runtime}{restored * results.settings.restore_text}"
+    return f"{name} at length {length}, {runtime}{restored * bool(results.settings and results.settings.restore_text)}"
 
 
-def _set_notes(results: Scores) -> Iterator[str]:
+def _set_notes(results: Results) -> Iterator[str]:
     if any(scores.partial for scores in results.sets.values()):
         yield "* Part of the set: not comparable with published scores."
     if shares := [f"{name} {s.contains:.2f}%" for name, s in results.sets.items() if s.contains is not None]:
@@ -104,7 +106,7 @@ def _set_notes(results: Scores) -> Iterator[str]:
             yield f"{name}: {unscored:,} questions have no gold answer, and are not scored."
 
 
-def _seen_notes(results: TimedScores) -> Iterator[str]:
+def _seen_notes(results: Results) -> Iterator[str]:
     for name, entry in results.sets.items():
         for count, use in ((entry.seen_in_training, "train"), (entry.seen_in_dev, "choose the checkpoint of")):
             if count:
@@ -112,12 +114,8 @@ def _seen_notes(results: TimedScores) -> Iterator[str]:
 
 
 def _runtime_notes(results: Results) -> Iterator[str]:
-    if results.rechecked_share is not None:
-        share, threshold = results.rechecked_share, results.recheck_threshold
-        exact = "int16 or fp32" if results.precision == "int8" and "kernels" in results.hardware else "fp32"
-        yield f"Checked again in {exact}: {share:.1%} of the answers, as close calls (margin under {threshold:.2f})."
-    elif results.precision in QUANTIZED:
+    if results.unchecked:
         yield "Nothing was checked again in fp32, so some answers may differ from that precision's."
     setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
     memory = "" if results.peak_memory_mb is None else f" Peak memory: {results.peak_memory_mb:,.0f} MB."
-    yield f"Latency is a batch's. Not timed: {setup}.{memory}"
+    yield "Latency is a batch's." + f" Not timed: {setup}." * bool(setup) + memory

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..metrics import ScoringRule
-from ..runs.abstention import Curve, Outcome
 from ..runs.finished import FinishedRun
-from ..utils.errors import InputError
+from ..scoring.abstention import Curve, Outcome
+from ..scoring.official import ScoringRule
+from ..utils.errors import InputError, flag
 from ..utils.options import Options, option
 from ..utils.storage import Document
 from .tables import Displayed, Table
@@ -25,7 +25,9 @@ class ThresholdOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.min_precision is not None and not (self.min_precision == 0 or 1 < self.min_precision <= 100):
-            raise InputError(f"--min-precision {self.min_precision} is out of range. Give a percentage, as in 90.")
+            raise InputError(
+                f"{flag('min-precision', self.min_precision)} is out of range. Give a percentage, as in 90."
+            )
 
 
 class Threshold(Displayed, Document, frozen=True, kw_only=True):
@@ -63,7 +65,7 @@ def choose_threshold(run: FinishedRun, min_precision: float | None) -> Threshold
     if min_precision is not None and not whole.widest(min_precision):
         raise InputError(
             f"No threshold gives {run.path} a precision of {min_precision:g}: the highest is "
-            f"{np.nanmax(whole.precision):.2f}. Lower --min-precision."
+            f"{np.nanmax(whole.precision):.2f}. Lower {flag('min-precision')}."
         )
 
     def chosen(curve: Curve) -> float:

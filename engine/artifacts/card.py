@@ -40,7 +40,3 @@ class Card(Document, frozen=True, kw_only=True):
     end_tokens: tuple[int, ...] = ()
     untrained: bool = False
     training: Training | None = None
-
-    @property
-    def decoder_only(self) -> bool:
-        return self.kind == "d_gen"

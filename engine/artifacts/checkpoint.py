@@ -39,7 +39,7 @@ class Checkpoint:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything here that shapes answers."""
-        patterns = _SMALL_FILES + _TOKENIZER_FILES + (_CHAT_FILE,) * self.card.decoder_only
+        patterns = (*_SMALL_FILES, *_TOKENIZER_FILES, _CHAT_FILE)
         files = ([*_weights(folder), *_matching(folder, patterns)] for folder in self.folders)
         return fingerprint(self.card, *({file.name: file_hash(file) for file in some} for some in files))
 
@@ -128,7 +128,7 @@ def _locate_base(source: str | Path, folder: Path, weights: bool, adapters: int)
     except InputError as error:
         if str(error).startswith("The adapter"):
             raise
-        raise InputError(f"The adapter {source} needs its base. {error} {fix}") from error
+        raise InputError(f"The adapter {source} needs its base. {error.quoted} {fix}") from error
     return Located(folder, base.config, (base.folder, *base.bases), adapter.get("task_type") or base.task)
 
 

@@ -10,7 +10,6 @@ import msgspec
 from ..types import Precision, Target
 from ..utils.errors import InputError
 from ..utils.storage import Document, damaged_file, read_document
-from ..utils.version import FIRST_RELEASE
 from .card import CARD_FILE, Card
 from .checkpoint import Checkpoint
 from .seen import SEEN_FILE
@@ -32,6 +31,7 @@ MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many ru
 # Before version 4, a GPU's span graph does not give its logits.
 GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 4, "tensorrt": 4}
 OLDEST_GRAPH_VERSION = 2  # that a release has written
+FIRST_RELEASE = "0.1.0"  # which did not record its version
 
 
 class Parity(msgspec.Struct, frozen=True):

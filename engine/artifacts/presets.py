@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..families import get_family
 from ..families.t5 import T5_FULL_LENGTH
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .card import Card
 
 # How the paper trained each of them:
@@ -12,6 +12,7 @@ EPOCHS = 4
 LEARNING_RATE = 1e-4
 BATCH_SIZE = 128
 SEED = 1234
+ANSWER_TOKENS = 16  # that its generative readers wrote at most
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,5 @@ PRESETS = {
 
 def get_preset(name: str) -> Preset:
     if name not in PRESETS:
-        raise InputError(f"--reader {name}: no such preset. Choose from {', '.join(PRESETS)}.")
+        raise InputError(f"{flag('reader', name)}: no such preset. Choose from {', '.join(PRESETS)}.")
     return PRESETS[name]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 
 # Of the operators and their packed layouts, as in kernels/runtime.c. Slim folders hold graphs of these operators and
 # nothing to make others from, so a new version may add operators and attributes, and must change none.
@@ -40,7 +40,10 @@ def find_kernels() -> Kernels | str:
 def require_kernels(precision: str) -> Kernels:
     found = find_kernels()
     if isinstance(found, str):
-        raise InputError(f"--precision {precision} is not available: {found}. Give --precision fp32 to run without.")
+        raise InputError(
+            f"{flag('precision', precision)} is not available: {found}. Give {flag('precision', 'fp32')} to run "
+            "without."
+        )
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..utils import hardware
-from ..utils.errors import RunError
+from ..utils.errors import RunError, flag
 
 
 class AttentionBudget:
@@ -21,8 +21,9 @@ class AttentionBudget:
         if need > self._total:
             fits = int((max(self._total, 0) / bytes_per_square) ** 0.5)
             raise RunError(
-                f"An input of {length} tokens needs about {need / 1e9:.1f} GB, and {self._total / 1e9:.1f} GB are "
-                f"free. Give --length {fits} or less, or free some memory."
+                f"An input of {length} tokens needs about {need / 1000000000.0:.1f} GB, and "
+                f"{self._total / 1000000000.0:.1f} GB are free. Give {flag('length', fits)} or less, or free some "
+                "memory."
             )
         with self._changed:
             self._changed.wait_for(lambda: self._free >= need)

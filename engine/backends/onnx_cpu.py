@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..artifacts.card import Card
-from ..artifacts.folder import MEMORY_SLOTS
+from ..artifacts.folder import CAUSAL_GRAPH, MEMORY_SLOTS, int8_name
 from ..types import FINISHED, Batch, Spans, Tokens
 from ..utils import hardware
 from .causal.onnx_cpu import CpuModelRunner
@@ -190,6 +190,10 @@ class OnnxCpuBackend:
         return logits[:, 0], dict(zip(self._caches, caches, strict=True))
 
 
+def _is_causal(graph_files: Sequence[Path]) -> bool:
+    return graph_files[0].name in (CAUSAL_GRAPH, int8_name(CAUSAL_GRAPH))
+
+
 def cpu_backend(
     graph_files: Sequence[Path],
     card: Card,
@@ -198,13 +202,13 @@ def cpu_backend(
     session: Callable[[Path, int], Any] = open_session,
 ) -> Backend:
     """A decoder-only model has one stream on all cores, so that all questions share one KV cache."""
-    if not card.decoder_only:
+    if not _is_causal(graph_files):
         return OnnxCpuBackend(graph_files, card, streams, beside, session)
     model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length)
     return Scheduler(model, beside.threads if beside else None)
 
 
 def open_backend(config: BackendConfig) -> Backend:
-    # A long answer has many chances of a near tie, so a decoder-only model's fp32 weights are worth packing.
-    session = partial(open_session, library=config.library, seldom=config.seldom and not config.card.decoder_only)
+    # A long answer has many chances of a close call, so a decoder-only model's fp32 weights are worth packing.
+    session = partial(open_session, library=config.library, seldom=config.seldom and not _is_causal(config.graph_files))
     return cpu_backend(config.graph_files, config.card, config.streams, config.beside, session)

@@ -11,7 +11,7 @@ import numpy as np
 from ..artifacts.card import Card
 from ..artifacts.folder import Graphs
 from ..types import Batch, Precision, Spans, Tokens
-from ..utils.errors import NotFiniteError
+from ..utils.errors import NotFiniteError, flag
 from ..utils.gpus import Gpu
 
 MAX_HALVINGS = 4  # of the batch, after running out of memory
@@ -121,7 +121,7 @@ def require_finite(*values: np.ndarray) -> None:
     if not all(np.isfinite(array).all() for array in values):
         raise NotFiniteError(
             "The model gave scores that are not finite, so its answers cannot be trusted. In half precision, try "
-            "--precision fp32. In fp32, the weights are damaged."
+            f"{flag('precision', 'fp32')}. In fp32, the weights are damaged."
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..utils.errors import RunError
+from ..utils.errors import RunError, flag
 from ..utils.progress import Bar, log, progress_bar
 from ..utils.storage import cache_lock
 from .catalog import OfficialFile
@@ -71,7 +71,7 @@ def explain(failures: dict[str, str]) -> str:
     """One message for the sets that could not be had."""
     reasons = {why: [name for name in failures if failures[name] == why] for why in failures.values()}
     listed = "; ".join(f"{', '.join(names)} ({why})" for why, names in reasons.items())
-    return f"Could not get {listed}. Pass local files with --data PATH, or try --data sample."
+    return f"Could not get {listed}. Pass local files with {flag('data', 'PATH')}, or try {flag('data', 'sample')}."
 
 
 def require_all(failures: dict[str, str]) -> None:

@@ -4,9 +4,9 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.languages import parse_language
 from ..utils.options import Options, option, parse_texts
 from .formats.columns import Named, Schema, parse_columns
@@ -83,12 +83,14 @@ class DataRequest(Options):
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
-            raise InputError(f"--encoding {self.encoding} is unknown. Give a name such as utf-8 or cp1251.") from None
+            raise InputError(
+                f"{flag('encoding', self.encoding)} is unknown. Give a name such as utf-8 or cp1251."
+            ) from None
         if self.limit is not None and self.sample is not None:
-            raise InputError("--limit and --sample exclude each other. Give one of them.")
-        for flag, count in (("--limit", self.limit), ("--sample", self.sample), ("--passages", self.passages)):
+            raise InputError(f"{flag('limit')} and {flag('sample')} exclude each other. Give one of them.")
+        for name, count in (("limit", self.limit), ("sample", self.sample), ("passages", self.passages)):
             if count is not None and count < 1:
-                raise InputError(f"{flag} {count} selects nothing. Give a number of 1 or more.")
+                raise InputError(f"{flag(name, count)} selects nothing. Give a number of 1 or more.")
 
     @property
     def request(self) -> "DataRequest":
@@ -98,7 +100,11 @@ class DataRequest(Options):
     @property
     def schema(self) -> Schema:
         no_answer = tuple(sorted({text.strip() for text in self.no_answer}))
-        return Schema(parse_columns(self.columns), no_answer=no_answer, passages=self.passages)
+        return Schema(parse_columns(self.columns), self.holds, no_answer, self.passages)
+
+    @property
+    def holds(self) -> Literal["questions", "log"]:
+        return "questions"
 
     @property
     def evaluation_data(self) -> Sequence[Any]:

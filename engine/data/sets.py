@@ -1,23 +1,22 @@
 """Checks each set of the data, and picks the questions that an evaluation will take from it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import msgspec
 import numpy as np
 
-from ..metrics import ScoringRule
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.languages import SCRIPTS
 from ..utils.progress import log
 from ..utils.storage import fingerprint
 from .catalog import official_files
+from .query import Query
 from .question import Question
 from .request import DataRequest
 from .sources import DataFiles, Source
 
-IF_UNANSWERABLE = 'If they are unanswerable, give --no-answer "".'
+IF_UNANSWERABLE = "If they are unanswerable, give " + flag("no-answer", '""') + "."
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,8 @@ class QuestionSet:
     fingerprint: str  # of the chosen questions, whatever the file's format
     official: bool
     partial: bool
-    rule: ScoringRule
+    language: str | None  # by whose rule it is scored
+    has_unanswerable: bool  # in the whole set, so that SQuAD 2.0's rules hold for it
 
     @property
     def no_answer(self) -> tuple[str, ...]:
@@ -56,14 +56,25 @@ class QuestionSet:
 
     @property
     def parse_seconds(self) -> float:
-        return self.source.table.seconds_per_question * len(self.source.index)
+        """What reading one question took."""
+        return self.source.table.seconds_per_question
 
-    def reordered(self, order: list[int]) -> "QuestionSet":
-        return replace(self, rows=self.rows[order])
+    def part(self, places: Sequence[int]) -> "QuestionSet":
+        """Some of its questions, in that order."""
+        return replace(self, rows=self.rows[np.array(places, int)])
+
+    def keys(self, by_query: bool) -> list[int]:
+        """A signed hash of each one's query, or else of its id."""
+        return self.source.index["query" if by_query else "rank"][self.rows].view(np.int64).tolist()
+
+    def context_keys(self) -> Iterator[str]:
+        return map("{:016x}".format, self.source.index["context"][self.rows].tolist())
 
     def questions(self) -> Iterator[Question]:
-        questions = self.source.questions(self.rows)
-        return (msgspec.structs.replace(q, squad2=True) for q in questions) if self.rule.squad2 else questions
+        return self.source.questions(self.rows)
+
+    def queries(self) -> Iterator[Query]:
+        return map(self.source.table.store.query, self.source.index["offset"][self.rows].tolist())
 
 
 @dataclass(frozen=True)
@@ -96,16 +107,18 @@ def load_data(request: DataRequest, files: DataFiles | None = None) -> Data:
                 "in its header."
             )
     sets = [_choose(source, request) for source in sources]
-    if request.no_answer and not any(source.rule.squad2 for source in sets):
+    if request.no_answer and not any(source.has_unanswerable for source in sets):
         texts = "', '".join(request.no_answer)
-        log.warning("No gold answer equals --no-answer '%s', so no question is unanswerable. Case counts.", texts)
+        log.warning(
+            f"No gold answer equals {flag('no-answer')} '%s', so no question is unanswerable. Case counts.", texts
+        )
     warn_of_no_passages(sources, request)
     return Data(sets, missing, request)
 
 
 def warn_of_no_passages(sources: list[Source], request: DataRequest) -> None:
     if request.passages and not any(source.index["passages"].any() for source in sources):
-        log.warning("%s: no context is a list of passages, so --passages has no effect.", sources[0].table)
+        log.warning(f"%s: no context is a list of passages, so {flag('passages')} has no effect.", sources[0].table)
 
 
 def _choose(source: Source, request: DataRequest) -> QuestionSet:
@@ -114,7 +127,9 @@ def _choose(source: Source, request: DataRequest) -> QuestionSet:
         raise InputError(f"{source.table} holds no questions. Give data that has some.")
     if without_gold := int((index["has_gold"] == 0).sum()):
         advice = (
-            "If a column holds them, give --columns answer=NAME." if without_gold == len(index) else IF_UNANSWERABLE
+            f"If a column holds them, give {flag('columns', 'answer=NAME')}."
+            if without_gold == len(index)
+            else IF_UNANSWERABLE
         )
         log.warning("%s: %d questions have no gold answers, and get no score. %s", source.table, without_gold, advice)
     if not request.language:
@@ -124,9 +139,9 @@ def _choose(source: Source, request: DataRequest) -> QuestionSet:
     listed = official_files("dev").get(source.name)
     official = len(rows) == len(index) and source.is_official("dev")
     partial = not official and (len(rows) < len(distinct) or bool(listed and len(rows) < listed.questions))
-    rule = ScoringRule(request.language, bool(index["unanswerable"].any()))
-    digest = hashlib.sha256(index["whole"][rows].tobytes() + b"SQuAD 2.0" * rule.squad2).hexdigest()[:16]
-    return QuestionSet(source, rows, digest, official and not rule.squad2, partial, rule)
+    squad2 = bool(index["unanswerable"].any())
+    digest = hashlib.sha256(index["whole"][rows].tobytes() + b"SQuAD 2.0" * squad2).hexdigest()[:16]
+    return QuestionSet(source, rows, digest, official and not squad2, partial, request.language, squad2)
 
 
 def _warn_of_script(source: Source) -> None:
@@ -139,8 +154,8 @@ def _warn_of_script(source: Source) -> None:
             counts["ja"] += counts["zh"]
         code = max(counts, key=counts.__getitem__)
         log.warning(
-            "%s: the answers of %s are mostly in %s script, which the default rule scores wrongly. Give --language %s "
-            "or your language's own code.",
+            "%s: the answers of %s are mostly in %s script, which the default rule scores wrongly. Give "
+            f"{flag('language')} %s or your language's own code.",
             *(source.table, source.name, SCRIPTS[code][0], code),
         )
 

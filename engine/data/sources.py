@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.progress import log
 from ..utils.storage import safe_name
 from ..utils.workspace import Workspace
@@ -40,12 +40,16 @@ class Source:
     def index(self) -> np.ndarray:
         return self.table.index[self.subset]
 
+    @property
+    def stem(self) -> str:
+        return safe_name(_stem(self.table))
+
     def is_official(self, split: Split) -> bool:
         return self.table.path is not None and is_official(self.name, split, self.table.path)
 
     def questions(self, rows: Any = slice(None)) -> Iterator[Question]:
         """Those of some rows of the index."""
-        return (self.table.store.get(int(offset))[1] for offset in self.index["offset"][rows])
+        return (self.table.store.get(offset)[1] for offset in self.index["offset"][rows].tolist())
 
 
 class DataFiles:
@@ -65,7 +69,9 @@ class DataFiles:
             sources = [source for source in sources if source.name in wanted]
         else:
             if schema.named:
-                raise InputError("--columns is for your own files, and none is given. Give --data PATH.")
+                raise InputError(
+                    f"{flag('columns')} is for your own files, and none is given. Give {flag('data', 'PATH')}."
+                )
             files = official_files(split)
             fetched, failures = fetch([files[name] for name in choose_sets(request.sets, list(files))], self._downloads)
             if not fetched:
@@ -94,7 +100,9 @@ def choose_sets(asked: Sequence[str], available: Sequence[str]) -> list[str]:
         spelled = name.strip().lower()
         match = known.get(spelled) or known.get((canonical_name(name) or ABBREVIATIONS.get(spelled, "")).lower())
         if match is None:
-            raise InputError(f"--sets names '{name}', which is not among these sets: {', '.join(known.values())}.")
+            raise InputError(
+                f"{flag('sets')} names '{name}', which is not among these sets: {', '.join(known.values())}."
+            )
         chosen.append(match)
     return list(dict.fromkeys(chosen or available))
 
@@ -127,9 +135,12 @@ def _looks_like_data(name: str) -> bool:
     return not hidden and _without(name, _PACKED_SUFFIXES).lower().endswith(_DATA_SUFFIXES)
 
 
+def _stem(table: QuestionTable) -> str:
+    return _without(_without(table.path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES) if table.path else IN_MEMORY_SET
+
+
 def _sources(table: QuestionTable) -> Iterator[Source]:
-    stem = _without(_without(table.path.name, _PACKED_SUFFIXES), _DATA_SUFFIXES) if table.path else IN_MEMORY_SET
-    own = (table.header.dataset or "").strip()
+    stem, own = _stem(table), (table.header.dataset or "").strip()
     for subset in table.subsets:
         if subset:
             yield Source(canonical_name(subset) or safe_name(subset), table, subset)

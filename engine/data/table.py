@@ -18,12 +18,26 @@ from .formats.columns import Schema
 from .formats.mrqa import Header
 from .formats.passages import count_blank
 from .formats.rows import BLANK_PASSAGES, Parsed, Row, at_row, parse_row, told_of_guesses
+from .query import hash64
 from .question import Digester, Question, sample_rank
 from .store import QuestionStore
 
 # A row of the index. `whole` and `input` are the `Digester`'s, and `rank` stands for the id.
 # `script` is the `script_number` of its first gold answer, and `passages` counts those to read.
-_FIELDS = ("offset", "whole", "input", "rank", "size", "has_gold", "unanswerable", "script", "passages")
+# `query` is a hash of all that a reader is given, and `context` is the context's key.
+_FIELDS = (
+    "offset",
+    "whole",
+    "input",
+    "rank",
+    "size",
+    "has_gold",
+    "unanswerable",
+    "script",
+    "passages",
+    "query",
+    "context",
+)
 INDEX = np.dtype([(name, "<u8") for name in _FIELDS])
 
 
@@ -63,8 +77,11 @@ class QuestionTable(ABC):
         rows: dict[str | None, array[int]] = defaultdict(partial(array, "Q"))
         blanks: dict[str | None, list[int]] = defaultdict(list)  # the rows whose lack of an answer may be their label
         digester, answered, unnamed, no_answer = Digester(), False, None, self.schema.no_answer
+        said = defaultdict[object, list[int]](list)  # a log's predictions for each id
         for place, parsed in self.parsed_rows():
             question, subset = parsed.question, parsed.subset or None
+            if question.prediction is not None:
+                question = _told_apart(question, parsed.named, said[subset, question.id], f"{self}, {place}")
             if no_answer:
                 question = _with_no_answer(question, no_answer, parsed.labelled)
             if not question.has_gold and (parsed.unanswered or "" in no_answer):
@@ -84,16 +101,19 @@ class QuestionTable(ABC):
         return index if index else dict.fromkeys([None], np.empty(0, INDEX))
 
     def _stored(self, place: str, question: Question, digester: Digester) -> tuple[int, ...]:
+        key = digester.input(question)
         return (
             self.store.add(place, question),
             digester.whole(question),
-            digester.input(question),
+            key,
             sample_rank(question),
             question.size,
             question.has_gold,
             question.unanswerable,
             script_number(question.answers[0]) if question.answers else 0,
             len(question.passages),
+            hash64((question.text.strip(), question.read_context, question.passages)) if question.passages else key,
+            int(digester.context_key(question), 16),
         )
 
     def _merged(self, index: np.ndarray) -> np.ndarray:
@@ -124,6 +144,15 @@ class QuestionTable(ABC):
             yield row.place, parsed
         for notice, count in counts.items():
             log.warning("%s: %s", self, notice % (count, firsts[notice]))
+
+
+def _told_apart(question: Question, named: bool, said: list[int], place: str) -> Question:
+    """A log may answer one question in several ways. Each counts, and so needs an id of its own."""
+    if hash(question.prediction) not in said:
+        said.append(hash(question.prediction))
+    if (number := said.index(hash(question.prediction))) and named:
+        raise InputError(f"{place}: the id {question.id} has two different predictions. Remove one.")
+    return replace(question, id=f"{question.id}-{number + 1}") if number else question
 
 
 def _with_no_answer(question: Question, texts: tuple[str, ...], labelled: bool) -> Question:

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.progress import log
 
 LINE_LIMIT = 16 << 20  # characters, in a line or a table's cell
@@ -137,7 +137,7 @@ def text_lines(path: Path, file: IO[bytes], encoding: str) -> Iterator[str]:
         number += 1 + error.object[: error.start].count(b"\n")
         raise InputError(
             f"{path}, line {number} is not {encoding.upper()} text. Save the file as UTF-8, or for data give "
-            "--encoding NAME."
+            f"{flag('encoding', 'NAME')}."
         ) from error
 
 

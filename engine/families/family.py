@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .architecture import Architecture, Config
 
 ENCODER_ONLY = "EncoderForQuestionAnswering"  # ends the architecture name of an encoder-decoder without its decoder
@@ -34,7 +34,7 @@ class UnsupportedError(InputError):
 def refuse(option: str, value: object) -> NoReturn:
     raise UnsupportedError(
         f"qaeval's graphs do not implement {option} = {value!r}, which this model's config sets. Run it with "
-        "--backend torch."
+        f"{flag('backend', 'torch')}."
     )
 
 
@@ -65,7 +65,9 @@ class Family:
 
     def architecture(self, config: Config) -> Architecture:
         """`config` is a reader folder's, in which every value is spelled out."""
-        raise UnsupportedError(f"qaeval has no graph of its own for a {self.name} model. Give --backend torch.")
+        raise UnsupportedError(
+            f"qaeval has no graph of its own for a {self.name} model. Give {flag('backend', 'torch')}."
+        )
 
     def kind(self, config: Config) -> str:
         """The kind of a checkpoint that has no card."""

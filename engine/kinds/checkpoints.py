@@ -11,7 +11,7 @@ from ..artifacts.presets import get_preset
 from ..data.json_text import read_json
 from ..families import get_family
 from ..families.family import listed
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.storage import read_document, safe_name
 from . import KINDS
 from .kind import Kind
@@ -61,8 +61,8 @@ def find_backbone(preset_name: str | None, source: str | Path | None = None, wei
     found = locate_checkpoint(source, weights, backbone=True)
     if preset and get_family(found.config["model_type"]).preset_family != preset.family:
         raise InputError(
-            f"{source} is a {found.config['model_type']} model, and {preset_name} needs a {preset.family} one, such as "
-            f"{preset.backbone}. For any other model, leave out --reader and give --name."
+            f"{source} is a {found.config['model_type']} model, and {preset_name} needs a {preset.family} one, such "
+            f"as {preset.backbone}. For any other model, leave out {flag('reader')} and give {flag('name')}."
         )
     kind = KINDS[preset.kind] if preset else _kind(found, source)
     card = _card(found, kind, str(source), kind.trained_template)
@@ -85,7 +85,7 @@ def _card(found: Located, kind: Kind, source: str, template: str) -> Card:
         end_tokens=end_tokens,
     )
     path = (found.folder, *found.bases)[-1] / GENERATION_CONFIG_FILE
-    if card.decoder_only and path.exists():  # a chat model may name the end of its turn only there
+    if kind.takes_chat and path.exists():  # a chat model may name the end of its turn only there
         more = listed(read_json(path, dict[str, Any], "Save the model again with save_pretrained.").get("eos_token_id"))
         return msgspec.structs.replace(card, end_tokens=tuple(dict.fromkeys(end_tokens + more)))
     return card

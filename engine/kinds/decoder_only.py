@@ -11,6 +11,7 @@ from ..artifacts.probes import Probe
 from ..backends.protocol import Backend, CausalBackend
 from ..families.architecture import Config
 from ..families.family import Family
+from ..text.prompts import PromptCutter
 from ..text.settings import CHAT_TOKENS, MAX_GENERATED_TOKENS
 from ..text.template import PROMPT_TEMPLATE
 from ..text.tokenizer import Tokenizer
@@ -28,7 +29,9 @@ class DecoderOnly(Generative):
     public_template = trained_template = PROMPT_TEMPLATE
     answer_tokens = CHAT_TOKENS
     default_length = "full"
+    cutter = PromptCutter
     has_decoder = False
+    takes_chat = shares_contexts = True
     reading_share = 1.0
     graph_names = (CAUSAL_GRAPH,)
 
@@ -46,6 +49,9 @@ class DecoderOnly(Generative):
     def longest_input(self, card: Card, cap: int | None = None) -> int:
         """The answer takes positions too."""
         return card.max_length - min(cap or self.answer_tokens, MAX_GENERATED_TOKENS)
+
+    def answer_room(self, card: Card, tokens: int) -> int:
+        return min(card.max_length - tokens, MAX_GENERATED_TOKENS)
 
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
         end_tokens = {*card.end_tokens, *tokenizer.prompts.turn_end}

@@ -12,12 +12,12 @@ from ..families.family import Family
 from ..text.settings import OVERLAP, SPAN_TOKENS, AnswerOptions, Settings
 from ..text.template import SPAN_TEMPLATE
 from ..text.tokenizer import Tokenizer
-from ..text.windows import Prepared
+from ..text.windows import Prepared, WindowCutter
 from ..types import Answer, Batch, WindowSpan
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.progress import log
 from .kind import Graph, GraphWriter, Kind
-from .spans import close_windows, span_answer
+from .spans import NULL_SAFETY, close_windows, span_answer
 
 if TYPE_CHECKING:
     from ..backends.pytorch.modules import ReaderModule
@@ -29,6 +29,7 @@ class _Extractive(Kind):
     answer_tokens = SPAN_TOKENS
     foreign_options = ("restore_text",)
     windowed = True
+    cutter = WindowCutter
     default_threshold = 0.0
     graph_names = (SPAN_GRAPH,)
 
@@ -36,10 +37,11 @@ class _Extractive(Kind):
         overlap = OVERLAP if options.overlap is None else options.overlap
         if overlap >= length:
             raise InputError(
-                f"Windows of {length} tokens cannot overlap by {overlap}. Raise --length or lower --overlap."
+                f"Windows of {length} tokens cannot overlap by {overlap}. Raise {flag('length')} or lower "
+                f"{flag('overlap')}."
             )
         if options.restore_text:
-            log.warning("%s is extractive, so --restore-text has nothing to restore.", card.name)
+            log.warning(f"%s is extractive, so {flag('restore-text')} has nothing to restore.", card.name)
         cap = options.max_answer_tokens or self.answer_tokens
         template, top_k = options.template or card.template, None if options.top_k == 1 else options.top_k
         return Settings(length, cap, template, overlap, options.span_score or "logit", top_k=top_k)
@@ -52,18 +54,21 @@ class _Extractive(Kind):
     def answer(
         self, prepared: Prepared, outputs: Sequence[WindowSpan], tokenizer: Tokenizer, settings: Settings
     ) -> Answer:
-        return span_answer(prepared, outputs, tokenizer, settings, self.threshold(settings, prepared.question.squad2))
+        return span_answer(prepared, outputs, tokenizer, settings)
 
     def close_calls(
         self,
         prepared: Prepared,
         outputs: Sequence[WindowSpan],
         tokenizer: Tokenizer,
+        threshold: float | None,
         settings: Settings,
         calibration: Calibration,
     ) -> list[int]:
-        threshold = self.threshold(settings, prepared.question.squad2)
         return close_windows(prepared, outputs, tokenizer, settings, threshold, calibration)
+
+    def doubt(self, calibration: Calibration) -> float:
+        return NULL_SAFETY * calibration.reach
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         rows = cast(SpanBackend, backend).spans(batch, self.answer_tokens).rows()

@@ -17,9 +17,9 @@ from ..text.restore import restore_text
 from ..text.settings import GENERATED_TOKENS, MAX_GENERATED_TOKENS, AnswerOptions, Settings
 from ..text.template import PUBLIC_TEMPLATE, TRAINED_TEMPLATE
 from ..text.tokenizer import Tokenizer
-from ..text.windows import Prepared
+from ..text.windows import Cutter, Prepared, TruncatingCutter
 from ..types import FINISHED, Answer, Batch, Window
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.progress import log
 from .greedy import Generated, generate
 from .kind import Graph, GraphWriter, Kind, make_answer
@@ -41,6 +41,7 @@ class Generative(Kind):
     answer_tokens = GENERATED_TOKENS
     foreign_options = ("overlap", "span_score", "top_k")
     windowed = False
+    cutter: Callable[[Tokenizer, Settings], Cutter] = TruncatingCutter
     has_decoder = True
     reading_share = 0.5
     graph_names: tuple[str, ...] = (ENCODER_GRAPH, DECODER_GRAPH)
@@ -58,12 +59,16 @@ class Generative(Kind):
 
     def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
         if options.overlap is not None or options.span_score is not None:
-            log.warning("%s is generative, so --overlap and --span-score do not apply to it.", card.name)
+            log.warning(
+                f"%s is generative, so {flag('overlap')} and {flag('span-score')} do not apply to it.", card.name
+            )
         if options.top_k is not None:
-            log.warning("%s is generative and writes one answer, so --top-k does not apply to it.", card.name)
+            log.warning(f"%s is generative and writes one answer, so {flag('top-k')} does not apply to it.", card.name)
         cap = options.max_answer_tokens or self.answer_tokens
         if cap > MAX_GENERATED_TOKENS:
-            raise InputError(f"--max-answer-tokens {cap}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens.")
+            raise InputError(
+                f"{flag('max-answer-tokens', cap)}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens."
+            )
         return Settings(length, cap, options.template or card.template, None, None, options.restore_text)
 
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
@@ -76,10 +81,8 @@ class Generative(Kind):
         text = self.text_of(output.tokens, tokenizer)
         if settings.restore_text and text == tokenizer.decode(output.tokens):
             text = restore_text(output.tokens, prepared.contexts[0].text, tokenizer)
-        score, threshold = -output.log_probability, self.threshold(settings, prepared.question.squad2)
-        given = "" if threshold is not None and score > threshold else text
-        details = {"hit_cap": output.hit_cap, "best_answer": text, "no_answer_score": score}
-        return make_answer(prepared, given, output.log_probability, output.margin, **details)
+        details = {"hit_cap": output.hit_cap, "best_answer": text, "no_answer_score": -output.log_probability}
+        return make_answer(prepared, text, output.log_probability, output.margin, **details)
 
     def text_of(self, tokens: Sequence[int], tokenizer: Tokenizer) -> str:
         return tokenizer.decode(tokens)
@@ -89,12 +92,16 @@ class Generative(Kind):
         prepared: Prepared,
         outputs: Sequence[Generated],
         tokenizer: Tokenizer,
+        threshold: float | None,
         settings: Settings,
         calibration: Calibration,
     ) -> list[int]:
-        (output,), threshold = outputs, self.threshold(settings, prepared.question.squad2)
+        (output,) = outputs
         gap = math.inf if threshold is None else abs(-output.log_probability - threshold)
         return [0] if min(output.margin, gap) < calibration.threshold else []
+
+    def doubt(self, calibration: Calibration) -> float:
+        return calibration.threshold
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         """The tokens that a probe already holds are fed back, so that both forms take the same path."""

@@ -15,9 +15,9 @@ from ..artifacts.probes import Probe
 from ..backends.protocol import Backend
 from ..families.architecture import Config
 from ..families.family import Family
-from ..text.settings import DEFAULT_LENGTH, AnswerOptions, Length, Settings
+from ..text.settings import DEFAULT_LENGTH, MAX_GENERATED_TOKENS, AnswerOptions, Length, Settings
 from ..text.tokenizer import Tokenizer
-from ..text.windows import Prepared
+from ..text.windows import Cutter, Prepared
 from ..types import MAX_MARGIN, Answer, Batch, Precision, Window
 from ..utils.progress import log
 
@@ -54,7 +54,10 @@ class Kind(ABC):
     answer_tokens: int  # the default cap
     foreign_options: tuple[str, ...]  # the answer options that do not apply to it
     windowed: bool  # it reads a long context through several windows, and does not cut it
+    cutter: Callable[[Tokenizer, Settings], Cutter]
     has_decoder: bool
+    takes_chat = False  # its input goes into the tokenizer's chat template, if there is one
+    shares_contexts = False  # it reads a context once for all questions that come together
     default_length: Length = DEFAULT_LENGTH
     default_threshold: float | None = None  # of the no-answer score, on a set with unanswerable questions
     reading_share = 1.0  # of its layers' weights, which each input token meets
@@ -86,7 +89,7 @@ class Kind(ABC):
 
     @abstractmethod
     def answer(self, prepared: Prepared, outputs: Sequence[Any], tokenizer: Tokenizer, settings: Settings) -> Answer:
-        """From the outputs of a question's windows."""
+        """From the outputs of a question's windows, before any no-answer threshold."""
 
     @abstractmethod
     def close_calls(
@@ -94,10 +97,15 @@ class Kind(ABC):
         prepared: Prepared,
         outputs: Sequence[Any],
         tokenizer: Tokenizer,
+        threshold: float | None,
         settings: Settings,
         calibration: Calibration,
     ) -> list[int]:
         """The windows of a question whose outputs are too close to trust in a lower precision."""
+
+    @abstractmethod
+    def doubt(self, calibration: Calibration) -> float:
+        """A no-answer score within this of the threshold is a close call."""
 
     @abstractmethod
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
@@ -111,6 +119,10 @@ class Kind(ABC):
         """With answers of at most `cap` tokens."""
         return card.max_length
 
+    def answer_room(self, card: Card, tokens: int) -> int:
+        """The most tokens that it can write after an input of that many."""
+        return MAX_GENERATED_TOKENS
+
     def resolve(self, options: AnswerOptions, card: Card) -> Settings:
         asked, longest = options.length or self.default_length, self.longest_input(card, options.max_answer_tokens)
         length = longest if asked == "full" else asked
@@ -118,12 +130,6 @@ class Kind(ABC):
             log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, longest, length)
         settings = self.settings(options, card, min(length, longest))
         return msgspec.structs.replace(settings, no_answer_threshold=options.no_answer_threshold)
-
-    def threshold(self, settings: Settings, squad2: bool) -> float | None:
-        """The no-answer score above which it abstains. `squad2` is whether the set has unanswerable questions."""
-        if settings.no_answer_threshold is None and squad2:
-            return self.default_threshold
-        return settings.no_answer_threshold
 
     def graph_files(self, folder: Path, precision: Precision = "fp32") -> list[Path]:
         return [folder / (int8_name(name) if precision == "int8" else name) for name in self.graph_names]

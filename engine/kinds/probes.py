@@ -11,14 +11,10 @@ from ..artifacts.probes import Probe, Probes
 from ..backends.protocol import Backend
 from ..families import get_family
 from ..text.tokenizer import stored_tokenizer
-from ..types import Batch, Precision, Window
-from ..utils.errors import RunError
+from ..types import PRECISIONS, Batch, Precision, Window
+from ..utils.errors import RunError, flag
 from ..utils.storage import read_document
 from . import kind_of
-
-# The error allowed in a score, margin or log probability, in logits. A wrong mask or weight moves them by whole
-# units. The half-precision values follow from the types' 11 and 8 bits, on logits of up to about 30.
-TOLERANCES: dict[Precision, float] = {"fp32": 2e-3, "fp16": 0.3, "bf16": 1.5, "int16": 0.25}
 
 
 def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
@@ -56,7 +52,7 @@ def check_probes(
     probes = sorted(probes, key=lambda probe: len(probe.ids))[:most]
     if get_family(card.family).ignored_segments_once and not stored_tokenizer(folder).segments:
         probes = [msgspec.structs.replace(probe, bounds=(*probe.bounds[:2], len(probe.ids))) for probe in probes]
-    tolerance, worst = tolerance or TOLERANCES[precision], 0.0
+    tolerance, worst = tolerance or PRECISIONS[precision].tolerance, 0.0
     expected = {tuple(probe.ids): probe for probe in probes}
     results = run_probes(backend, card, probes)
     results += backend.threads.submit(kind_of(card).probe_unaided, backend, probes).result()
@@ -79,6 +75,6 @@ def check_probes(
             continue
         raise RunError(
             f"{what} of {card.name} does not match transformers: on an input of {len(probe.ids)} tokens {fault}. "
-            + ("Please report this." if precision == "fp32" else "Give --precision fp32.")
+            + ("Please report this." if precision == "fp32" else f"Give {flag('precision', 'fp32')}.")
         )
     return Parity(len(probes), worst, tolerance)

@@ -11,11 +11,10 @@ from ..text.settings import Settings
 from ..text.tokenizer import Tokenizer
 from ..text.windows import Prepared
 from ..types import Alternative, Answer, WindowSpan
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .kind import confidence, make_answer
 
-_NULL_SAFETY = 2  # two rival spans often share a token, and so an error. The null token shares none with the best span.
-_OLD_GRAPHS = "This reader's GPU graphs are too old for --no-answer-threshold, --top-k and unanswerable questions."
+NULL_SAFETY = 2  # two rival spans often share a token, and so an error. The null token shares none with the best span.
 
 
 class _Span(NamedTuple):
@@ -65,9 +64,9 @@ def _found(prepared: Prepared, span: _Span) -> _Found:
     context = prepared.contexts[number]
     start, end = context.characters(first, last)
     text = context.text[start:end]
-    if not prepared.question.passages:
+    if not prepared.query.passages:
         return _Found(text, start, end, None)
-    passage = prepared.question.passages[number]
+    passage = prepared.query.passages[number]
     title = passage.text_start - passage.start
     return (
         _Found(text, start - title, end - title, passage.id) if start >= title else _Found(text, None, None, passage.id)
@@ -107,32 +106,26 @@ def close_windows(
     near = {number: span for number, span in enumerate(spans) if span.rank >= best.rank - reach}
     if threshold is not None and (nulls := _null_scores(prepared, outputs, tokenizer)):
         lowest = min(nulls)
-        if abs(lowest - best.score - threshold) < _NULL_SAFETY * reach:
+        if abs(lowest - best.score - threshold) < NULL_SAFETY * reach:
             return sorted(near.keys() | {number for number, null in enumerate(nulls) if null <= lowest + reach})
     answers = {(_found(prepared, span).text, span.tokens[0]) for span in near.values()}
     close = len(answers) > 1 or any(best.rank - s.rank + s.margin < calibration.threshold for s in near.values())
     return list(near) if close else []
 
 
-def span_answer(
-    prepared: Prepared, outputs: Sequence[WindowSpan], tokenizer: Tokenizer, settings: Settings, threshold: float | None
-) -> Answer:
+def span_answer(prepared: Prepared, outputs: Sequence[WindowSpan], tokenizer: Tokenizer, settings: Settings) -> Answer:
     """The best of the windows' spans. The earlier window wins a tie."""
     spans, nulls = _best_spans(prepared, outputs, settings), _null_scores(prepared, outputs, tokenizer)
     has_logits = outputs[0][-1] is not None
-    if not has_logits and (threshold is not None or settings.top_k):
-        raise InputError(f"{_OLD_GRAPHS} Export it again.")
-    if threshold is not None and not nulls:
-        raise InputError("This reader's tokenizer adds no special token, so it cannot abstain. Use another reader.")
+    if settings.top_k and not has_logits:
+        raise InputError(f"This reader's GPU graphs are too old for {flag('top-k')}. Export it again.")
     best = max(spans, key=lambda span: span.rank)
     # A window that found the same span offers its own runner-up as the rival.
     margin = min(best.rank - span.rank + (span.margin if span.tokens == best.tokens else 0) for span in spans)
-    given = found = _found(prepared, best)
+    found = _found(prepared, best)
     if not found.text and has_logits:  # a span of nothing but space
         best, found = next(_distinct(prepared, _all_spans(prepared, outputs, settings)), (best, found))
     score = min(nulls) - best.score if nulls else None
-    if threshold is not None and score is not None:
-        given = _Found("", None, None, None) if score > threshold else found
     alternatives: tuple[Alternative, ...] = ()
     if settings.top_k:
         others = islice(_distinct(prepared, _all_spans(prepared, outputs, settings), found.text), settings.top_k - 1)
@@ -142,12 +135,12 @@ def span_answer(
         )
     return make_answer(
         prepared,
-        given.text,
+        found.text,
         best.log_probability,
         margin,
-        start=given.start,
-        end=given.end,
-        passage=given.passage,
+        start=found.start,
+        end=found.end,
+        passage=found.passage,
         hit_cap=best.tokens[2] - best.tokens[1] + 1 == settings.max_answer_tokens,
         best_answer=found.text,
         no_answer_score=score,

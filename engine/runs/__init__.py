@@ -1,1 +1,1 @@
-"""Answers in, run folders out: records, results and resume."""
+"""The one loop that looks answers up, asks for the rest, scores and writes, and the run folder that it makes."""

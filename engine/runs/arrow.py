@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 import pyarrow
 
-from .records import Record
+from ..scoring.records import Record
 
 _TYPES = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64(), bool: pyarrow.bool_()}
 

@@ -1,58 +1,121 @@
 """A finished run folder, opened for reading."""
 
+import io
+import math
+import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, ClassVar, TypeVar
 
+import msgspec
+
+from ..scoring.records import Record
 from ..utils.errors import InputError
 from ..utils.storage import read_document
-from .folder import (
-    CONTEXTS_FILE,
-    JOB_FILE,
-    RESULTS_FILE,
-    Context,
-    checked_records,
-    read_lines,
-    stored_job,
-)
-from .records import Record
-from .results import Scores
+from .job import JOB_FILE, stored_job
+from .migrations import upgraded
+from .results import Results
+
+RESULTS_FILE, RECORDS_FILE, CONTEXTS_FILE = "results.json", "records.jsonl", "contexts.jsonl"
+NEXT = ".next"  # in a run folder: the run that is to replace it, until that has finished
+_REPAIR = "Its command repairs the run."
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+class Context(msgspec.Struct, gc=False):
+    key: str
+    text: str
+
+
 class FinishedRun:
-    path: Path
-    results: Scores  # a `Results` where `run` made the folder, and not `score`
+    _open: ClassVar[weakref.WeakSet["FinishedRun"]] = weakref.WeakSet()
+
+    def __init__(self, path: Path, results: Results) -> None:
+        self.path, self.results = path, results
+        self.kept: dict[str, bytes] = {}  # its files, once this process has replaced them
+        self._open.add(self)
 
     @classmethod
     def open(cls, path: Path) -> "FinishedRun":
-        job = stored_job(path)
-        if job is None:
-            inner = ", ".join(sorted(str(file.parent) for file in path.glob(f"*/{JOB_FILE}")))
+        if stored_job(path) is None:
+            inner = ", ".join(sorted(str(file.parent) for file in path.glob(f"[!.]*/{JOB_FILE}")))
             if inner:
                 raise InputError(f"{path} holds runs in folders of their own. Give one of {inner}.")
             raise InputError(f"{path} is not a run folder. Give the one that qaeval run printed, or the word latest.")
         if not (path / RESULTS_FILE).exists():
             raise InputError(f"The run in {path} is not finished. Its command resumes it.")
-        return cls(path, read_document(path / RESULTS_FILE, job.results_type, fix="Its command repairs the run."))
+        return cls(path, upgraded(read_document(path / RESULTS_FILE, Results, fix=_REPAIR)))
+
+    @classmethod
+    def keep_readable(cls, path: Path) -> None:
+        """The runs that a program holds take their records into memory, before a later run replaces them."""
+        for run in list(cls._open):
+            if not run.kept and run.path.resolve() == path.resolve() and run.is_current():
+                files = (path / name for name in (RECORDS_FILE, CONTEXTS_FILE))
+                run.kept = {file.name: file.read_bytes() for file in files if file.is_file()}
+
+    @property
+    def place(self) -> object:
+        """The same for two objects of one run."""
+        return self if self.kept else self.path.resolve()
+
+    def is_current(self) -> bool:
+        """Another process may have put another run in its folder, whose records must not pass for this one's."""
+
+        def marks(results: Results) -> object:
+            return results.fingerprints, [(entry.em, entry.f1) for entry in results.sets.values()]
+
+        try:
+            return bool(self.kept) or marks(self.open(self.path).results) == marks(self.results)
+        except InputError:
+            return False
 
     def records(self) -> Iterator[Record]:
-        return checked_records(self.path, self.results)
+        """Read to their end, they are exactly the questions that the results count, with the scores that they have."""
+        path, sums = self.path / RECORDS_FILE, defaultdict[str, float](float)
+        ids = {name: set[str]() for name in self.results.sets}
+        for record in self._lines(RECORDS_FILE, Record):
+            if record.set not in ids or record.id in ids[record.set]:
+                raise InputError(f"{path} does not hold each question once: {record.id} is one too many. {_REPAIR}")
+            ids[record.set].add(record.id)
+            sums[record.set] += record.f1 or 0.0
+            yield record
+        for name, entry in self.results.sets.items():
+            if len(ids[name]) != entry.questions:
+                raise InputError(f"{path} does not hold each question of {RESULTS_FILE}. {_REPAIR}")
+            if not math.isclose(sums[name], (entry.f1 or 0.0) * entry.scored, rel_tol=1e-9, abs_tol=1e-6):
+                raise InputError(
+                    f"The F1 of {name} in {self.path / RESULTS_FILE} is not that of {path.name}. {_REPAIR}"
+                )
 
     def contexts(self) -> Iterator[Context]:
-        if not (path := self.path / CONTEXTS_FILE).is_file():
-            raise InputError(f"{path} is missing. Its command repairs the run.")
-        return read_lines(path, Context)
+        return self._lines(CONTEXTS_FILE, Context)
 
     def context_texts(self, records: Iterable[Record]) -> dict[str, str]:
         """By key. It holds those of all `records`."""
         texts = {context.key: context.text for context in self.contexts()}
         if lacking := len({record.context for record in records} - texts.keys()):
-            raise InputError(f"{self.path / CONTEXTS_FILE} lacks {lacking:,} contexts. Its command repairs the run.")
+            raise InputError(f"{self.path / CONTEXTS_FILE} lacks {lacking:,} contexts. {_REPAIR}")
         return texts
 
+    def _lines(self, name: str, kind: type[T]) -> Iterator[T]:
+        if name not in self.kept and not (self.path / name).is_file():
+            raise InputError(f"{self.path / name} is missing. {_REPAIR}")
+        with io.BytesIO(self.kept[name]) if name in self.kept else (self.path / name).open("rb") as file:
+            yield from read_lines(self.path / name, file, kind)
 
-def open_runs(paths: Iterable[Path]) -> list[FinishedRun]:
-    """Each of `paths` is a run, or a folder of runs. One that is named twice counts once."""
-    inside = [[p] if stored_job(p) else sorted(f.parent for f in p.glob(f"*/{JOB_FILE}")) or [p] for p in paths]
-    return [FinishedRun.open(path) for path in {path.resolve(): path for some in inside for path in some}.values()]
+
+def read_lines(path: Path, file: IO[bytes], kind: type[T]) -> Iterator[T]:
+    decoder = msgspec.json.Decoder(kind)
+    for number, line in enumerate(file, 1):
+        try:
+            yield decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"{path}, line {number} is damaged ({error}). {_REPAIR}") from error
+
+
+def runs_in(path: Path) -> list[FinishedRun]:
+    """`path` is a run, or a folder of runs."""
+    inside = [] if stored_job(path) else sorted(file.parent for file in path.glob(f"[!.]*/{JOB_FILE}"))
+    return [FinishedRun.open(folder) for folder in inside or [path]]

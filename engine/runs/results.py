@@ -1,6 +1,5 @@
-"""The fields of `results.json`."""
+"""The fields of `results.json`. Every run has all of them, and one that does not apply is null."""
 
-import platform
 from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
@@ -9,8 +8,8 @@ import msgspec
 
 from ..artifacts.card import Training
 from ..data.catalog import DOMAINS, Domain
-from ..data.sets import Data
 from ..text.settings import Length, Settings
+from ..types import PRECISIONS, Precision
 from ..utils.storage import Document
 
 
@@ -22,7 +21,25 @@ class PartScores(msgspec.Struct, frozen=True):
     f1: float | None
 
 
-class SetScores(msgspec.Struct, frozen=True, kw_only=True):
+class Latency(msgspec.Struct, frozen=True):
+    p50: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+
+
+class Speed(msgspec.Struct, frozen=True, kw_only=True):
+    """That at which a set's answers were computed, whether by this run or by an earlier one."""
+
+    timed: int = 0  # the answers that these figures are of
+    seconds: float = 0.0
+    questions_per_s: float | None = None
+    tokens_per_s: float | None = None
+    latency_ms: Latency = Latency()
+    mean_batch_size: float | None = None  # in questions
+    padding: float | None = None  # share of the tokens sent
+
+
+class SetResult(Speed, frozen=True, kw_only=True):
     questions: int
     scored: int  # questions that have a gold answer, or are unanswerable
     missing: int  # questions that have no prediction
@@ -38,31 +55,17 @@ class SetScores(msgspec.Struct, frozen=True, kw_only=True):
     no_answer_threshold: float | None = None  # that the predictions were made with
     best_f1: float | None = None  # at the threshold that is best for these very questions
     best_f1_threshold: float | None = None
-
-
-class Latency(msgspec.Struct, frozen=True):
-    p50: float | None
-    p95: float | None
-    p99: float | None
-
-
-class SetResult(SetScores, frozen=True, kw_only=True):
-    computed: int
-    reused: int
-    seconds: float
-    questions_per_s: float | None
-    tokens_per_s: float | None
-    latency_ms: Latency
-    mean_batch_size: float | None  # in questions
-    padding: float | None  # share of the tokens sent
-    windowed: int
-    truncated: int
-    questions_cut: int
-    blank_contexts: int
-    hit_cap: int
-    rechecked: int  # close calls, which a higher precision decided
-    seen_in_training: int
-    seen_in_dev: int  # helped to choose the checkpoint
+    computed: int = 0
+    reused: int = 0  # an earlier run's answer, or that of an earlier question with the same input
+    stored: int = 0  # of those, the earlier runs'
+    windowed: int = 0
+    truncated: int = 0
+    questions_cut: int = 0
+    blank_contexts: int = 0
+    hit_cap: int = 0
+    rechecked: int = 0  # close calls, which a higher precision decided
+    seen_in_training: int = 0
+    seen_in_dev: int = 0  # helped to choose the checkpoint
 
 
 class Average(msgspec.Struct, frozen=True):
@@ -78,45 +81,47 @@ class Averages(msgspec.Struct, frozen=True):
     out_of_domain: Average
 
 
-class Scores(Document, frozen=True, kw_only=True):
-    """The result of `score`. That of `run` has these fields too."""
-
+class Results(Document, frozen=True, kw_only=True):
     reader: str
     fingerprints: dict[str, str]
     averages: Averages
-    sets: Mapping[str, SetScores]
+    sets: dict[str, SetResult]
     missing_sets: dict[str, str]  # official sets that could not be had, and why
     language: str | None = None  # whose rule scored it; null for MRQA's
     passages: int | None = None  # how many of each question's were read; null for all
-
-
-class TimedScores(Scores, frozen=True, kw_only=True):
-    """The result of a Python function's run. That of `run` has these fields too."""
-
-    sets: Mapping[str, SetResult]
-    batch_size: int | None
-    questions_per_s: float | None
-    versions: dict[str, str]
-    hardware: dict[str, Any]
-
-
-class Results(TimedScores, frozen=True, kw_only=True):
-    kind: str
-    source: str
-    untrained: bool
-    length: Length
-    effective_length: int
-    backend: str
-    device: str
-    precision: str
-    recheck: bool
-    recheck_threshold: float | None  # the margin under which an answer was checked again
-    rechecked_share: float | None  # of all questions; null with no re-check
-    settings: Settings
-    setup_seconds: dict[str, float]  # outside every other figure
-    family: str | None = None
-    training: Training | None = None  # of a reader that qaeval trained
+    reader_version: str | None = None  # under which the user vouches for a function
+    # Of answers that qaeval has timed:
+    questions_per_s: float | None = None
+    versions: dict[str, str] = msgspec.field(default_factory=dict)
+    hardware: dict[str, Any] = msgspec.field(default_factory=dict)
+    batch_size: int | None = None
+    setup_seconds: dict[str, float] = msgspec.field(default_factory=dict)  # outside every other figure
     peak_memory_mb: float | None = None  # the most resident memory that loading and answering added to the process
+    # Of a local model:
+    kind: str | None = None
+    family: str | None = None
+    source: str | None = None
+    training: Training | None = None  # where qaeval trained it
+    untrained: bool = False
+    length: Length | None = None
+    effective_length: int = 0
+    settings: Settings | None = None
+    backend: str | None = None
+    device: str | None = None
+    precision: Precision | None = None
+    recheck: bool = False
+    recheck_threshold: float | None = None  # the margin under which an answer was checked again
+    rechecked_share: float | None = None  # of all questions; null with no re-check
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether it ran in a precision whose close calls are usually checked again, and they were not."""
+        return bool(self.precision and PRECISIONS[self.precision].settled_by and not self.recheck)
+
+    @property
+    def origin(self) -> str:
+        """What answered."""
+        return self.kind or ("Python function" if "function" in self.fingerprints else "predicted elsewhere")
 
 
 def ratio(amount: float, over: float) -> float | None:
@@ -129,30 +134,11 @@ def domain_mean(scores: Mapping[str, float | None], domain: Domain) -> float | N
     return fmean(held) if held else None
 
 
-def macro_averages(sets: Mapping[str, SetScores]) -> Averages:
+def macro_averages(sets: Mapping[str, SetResult]) -> Averages:
     def average(domain: Domain) -> Average:
         scored = {name: entry for name, entry in sets.items() if DOMAINS.get(name) == domain and entry.scored}
-        em = domain_mean({name: entry.em for name, entry in scored.items()}, domain)
-        return Average(len(scored), em, domain_mean({name: entry.f1 for name, entry in scored.items()}, domain))
+        metrics = Average.__struct_fields__[1:]
+        means = (domain_mean({name: getattr(entry, m) for name, entry in scored.items()}, domain) for m in metrics)
+        return Average(len(scored), *means)
 
     return Averages(average("in"), average("out"))
-
-
-def scored_fields(sets: Mapping[str, SetScores], data: Data) -> dict[str, Any]:
-    """The fields of a `Scores` that follow from its sets and its data."""
-    return {
-        "averages": macro_averages(sets),
-        "sets": sets,
-        "missing_sets": data.missing,
-        "language": data.request.language,
-        "passages": data.request.passages,
-    }
-
-
-def timed_fields(sets: Mapping[str, SetResult], data: Data, versions: dict[str, str]) -> dict[str, Any]:
-    """The fields of a `TimedScores` that follow from its sets."""
-    return {
-        **scored_fields(sets, data),
-        "questions_per_s": ratio(sum(s.computed for s in sets.values()), sum(s.seconds for s in sets.values())),
-        "versions": versions | {"python": platform.python_version()},
-    }

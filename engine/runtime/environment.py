@@ -1,10 +1,7 @@
 """The versions and hardware that a result records. No package is imported to learn its version."""
 
-import platform
 from importlib import metadata
 from typing import Any
-
-import psutil
 
 from ..backends.choice import Runtime, find_gpu
 from ..utils import hardware
@@ -23,9 +20,5 @@ def answer_versions(runtime: Runtime) -> dict[str, str]:
 
 def describe_hardware(device: str) -> dict[str, Any]:
     gpu = find_gpu(device)
-    return {
-        "cpu": hardware.cpu_name(),
-        "cores": hardware.cores(),
-        "memory_gb": round(psutil.virtual_memory().total / 1e9),
-        "system": f"{platform.system()} {platform.machine()}",
-    } | ({"gpu": gpu.name, "gpu_memory_gb": round(gpu.memory / 1e9), "cuda_driver": gpu.cuda_version} if gpu else {})
+    card = {"gpu": gpu.name, "gpu_memory_gb": round(gpu.memory / 1e9), "cuda_driver": gpu.cuda_version} if gpu else {}
+    return hardware.describe_host() | card

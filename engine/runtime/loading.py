@@ -1,32 +1,55 @@
 """Loads a reader folder on a runtime, and checks it there."""
 
 import gc
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from ..artifacts.folder import GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
+from ..artifacts.folder import FIRST_RELEASE, GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
 from ..backends.choice import Runtime, find_gpu
 from ..backends.kernels import Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
+from ..data.query import Query
 from ..families import get_family
 from ..kinds import kind_of
 from ..kinds.probes import check_probes
-from ..text.prompts import cutter_for
 from ..text.settings import DEFAULT_LENGTH, Settings
 from ..text.tokenizer import stored_tokenizer
-from ..types import QUANTIZED, Precision
+from ..types import Precision, quantized
 from ..utils import hardware
 from ..utils.errors import InputError
 from ..utils.storage import read_document
-from ..utils.version import FIRST_RELEASE
 from .environment import describe_hardware
-from .pipeline import Pipeline
+from .peak_memory import watched_memory
+from .pending_shard import AnsweredShard
+from .pipeline import Advance, Pipeline
 from .recheck import RecheckRunner
 from .runner import BackendRunner, LazyRunner, Runner
 
 _QUICK_PROBES = 2
+
+
+class Executor(Protocol):
+    """What answers shards: a pipeline in this process, or a pool of them on Ray."""
+
+    def warm_up(self) -> None: ...
+
+    def answer(
+        self, shards: Iterable[list[Query]], advance: Advance, threshold: float | None
+    ) -> Generator[AnsweredShard, None, None]: ...
+
+
+class Started(NamedTuple):
+    """An executor that has loaded its reader."""
+
+    executor: Executor
+    hardware: dict[str, Any]
+    recheck_threshold: float | None = None
+    doubt: float = 0.0  # a no-answer score within this of a threshold is a close call
+    peak_memory_mb: Callable[[], float | None] = lambda: None  # known only where the reader was loaded for this run
 
 
 class Stage(NamedTuple):
@@ -59,19 +82,26 @@ class Loader:
         return (first or [Stage(precision, folder, stock)]) + exact
 
     @property
-    def recheck_threshold(self) -> float | None:
-        return _calibration(self.stages[0]).threshold if self.runtime.recheck else None
-
-    @property
     def hardware(self) -> dict[str, Any]:
         kernels = self.stages[0].kernels
         return describe_hardware(self.runtime.device) | ({"kernels": kernels.instruction_set} if kernels else {})
+
+    def started(self, executor: Executor, hardware: dict[str, Any]) -> Started:
+        if not self.runtime.recheck:
+            return Started(executor, hardware)
+        calibration = _calibration(self.stages[0])
+        return Started(executor, hardware, calibration.threshold, kind_of(self.reader.card).doubt(calibration))
+
+    @contextmanager
+    def in_process(self, settings: Settings, batch_size: int | None) -> Iterator[Started]:
+        with watched_memory() as peak:
+            yield self.started(self.pipeline(settings, batch_size), self.hardware)._replace(peak_memory_mb=peak)
 
     def pipeline(self, settings: Settings, batch_size: int | None) -> Pipeline:
         # On a GPU, a batch of a given size runs alone, so that its time holds no wait behind another.
         alone = batch_size == 1 or (batch_size and self.runtime.device != "cpu")
         card, streams = self.reader.card, 1 if alone else hardware.cores()
-        cutter = cutter_for(card, stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
+        cutter = kind_of(card).cutter(stored_tokenizer(self.reader.path), settings)  # a bad template is refused first
         first = self.backend(settings.length, streams)
 
         def later(stage: Stage) -> Runner:
@@ -99,7 +129,7 @@ class Loader:
         check = partial(check_probes, backend, reader.card, reader.path, stage.precision)
         if gpu := find_gpu(self.runtime.device):
             check(f"On {gpu.name}, the {self.runtime.backend} {stage.precision} form", length)
-        elif stage.precision in QUANTIZED:
+        elif quantized(stage.precision):
             what = f"On this CPU ({hardware.cpu_name()}), the {stage.precision} form"
             check(what, DEFAULT_LENGTH, _calibration(stage).tolerance, _QUICK_PROBES if stage.kernels else None)
         return backend
@@ -132,7 +162,7 @@ def own_loader(reader: ReaderFolder, runtime: Runtime, cache: Path) -> Loader:
     stages = reader.graphs.stages[: None if runtime.recheck else 1]
     if not stages:
         return Loader(reader, reader.path, runtime, cache)
-    kernels = tuple(reader.path / name for name in stages if name in QUANTIZED)
+    kernels = tuple(reader.path / name for name in stages if quantized(name))
     needed = [name for name in reader.graphs.files if (reader.path / name).parent in kernels or GRAPHS_FILE in name]
     verify(reader.path, reader.graphs.files, *needed)
     return Loader(reader, reader.path / "fp32" if "fp32" in stages else None, runtime, cache, kernel_folders=kernels)

@@ -1,18 +1,16 @@
-"""One shard on its way from questions to answers: its distinct inputs, their windows, and what was found in them."""
+"""One shard on its way from queries to answers: its windows, and what was found in them."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
-from ..data.question import Question
+from ..data.query import Query
 from ..kinds.kind import Kind, make_answer
-from ..text.prompts import Cutter
+from ..text.windows import Cutter
 from ..types import Answer
-
-A = TypeVar("A", Answer, str)  # a Python function gives only the text
 
 
 @dataclass(frozen=True)
@@ -25,26 +23,23 @@ class Work:
 
 
 @dataclass(frozen=True)
-class AnsweredShard(Generic[A]):
-    questions: list[Question]
-    answers: list[A]
-    computed: int  # the other questions repeat an earlier one's input
+class AnsweredShard:
+    queries: list[Query]
+    answers: list[Answer]  # before any no-answer threshold
+    least_lengths: list[int]  # as `Prepared` has them
     work: Work
 
 
 class PendingShard:
-    def __init__(self, questions: list[Question], cutter: Cutter, kind: Kind) -> None:
-        self._questions, self.cutter, self._kind = questions, cutter, kind
-        firsts: dict[object, tuple[int, Question]] = {}
-        self._inputs = [
-            firsts.setdefault((q.text.strip(), q.context, q.passages), (len(firsts), q))[0] for q in questions
-        ]
-        self.prepared = cutter.prepare([question for _, question in firsts.values()])
+    def __init__(self, queries: list[Query], cutter: Cutter, kind: Kind, threshold: float | None = None) -> None:
+        """A no-answer score near `threshold` is a close call."""
+        self._queries, self.cutter, self._kind, self.threshold = queries, cutter, kind, threshold
+        self.prepared = cutter.prepare(queries)
         self.windows = [window for entry in self.prepared for window in entry.windows]
         self.lengths = [len(window.ids) for window in self.windows]
         ends = accumulate((len(entry.windows) for entry in self.prepared), initial=0)
-        self.owned = [range(*pair) for pair in pairwise(ends)]  # each distinct input's windows
-        self.characters_per_token = sum(question.size for question in questions) / max(sum(self.lengths), 1)
+        self.owned = [range(*pair) for pair in pairwise(ends)]  # each query's windows
+        self.characters_per_token = sum(query.size for query in queries) / max(sum(self.lengths), 1)
         self.outputs: list[Any] = [None] * len(self.windows)  # the jobs fill these
         self.jobs: list[Future[Work]] = []
         self.owners = [number for number, held in enumerate(self.owned) for _ in held]
@@ -61,7 +56,7 @@ class PendingShard:
             sum(job.tokens for job in done),
             sum(job.padded_tokens for job in done),
         )
-        return AnsweredShard(self._questions, [answers[number] for number in self._inputs], len(answers), work)
+        return AnsweredShard(self._queries, answers, [entry.least_length for entry in self.prepared], work)
 
     def outputs_of(self, number: int) -> list[Any]:
         return self.outputs[self.owned[number].start : self.owned[number].stop]

@@ -4,7 +4,7 @@ import copy
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,11 +12,12 @@ import msgspec
 
 from ..artifacts.card import Card
 from ..backends.protocol import Backend
-from ..data.question import Question
+from ..data.query import Query
 from ..kinds import kind_of
-from ..text.prompts import Cutter, cutter_for
 from ..text.settings import Settings
 from ..text.tokenizer import Tokenizer
+from ..text.windows import Cutter
+from ..utils.errors import flag
 from ..utils.progress import log
 from .batching import Group, plan_jobs
 from .pending_shard import AnsweredShard, PendingShard, Work
@@ -45,7 +46,11 @@ class Pipeline:
     @classmethod
     def on(cls, backend: Backend, card: Card, tokenizer: Tokenizer, settings: Settings) -> "Pipeline":
         """On a backend that is already open."""
-        return cls(card, cutter_for(card, tokenizer, settings), BackendRunner(backend, card, settings))
+        return cls(card, kind_of(card).cutter(tokenizer, settings), BackendRunner(backend, card, settings))
+
+    @property
+    def settings(self) -> Settings:
+        return self._cutter.settings
 
     @property
     def shares_contexts(self) -> bool:
@@ -54,28 +59,28 @@ class Pipeline:
     def with_top_k(self, top_k: int | None) -> "Pipeline":
         """On the same backends, whose work does not depend on it."""
         if "top_k" in self._kind.foreign_options:
-            log.warning("This reader is generative and writes one answer, so --top-k does not apply to it.")
+            log.warning(f"This reader is generative and writes one answer, so {flag('top-k')} does not apply to it.")
         other = copy.copy(self)
         other._cutter = copy.copy(self._cutter)
         other._cutter.settings = msgspec.structs.replace(self._cutter.settings, top_k=top_k)
         return other
 
     def preload(self) -> None:
-        """Load fp32's weights now, and not at the first near tie."""
+        """Load fp32's weights now, and not at the first close call."""
         self._runner.preload()
 
     def warm_up(self) -> None:
         """Pay first-call costs before any clock runs."""
         count = self._backend.limits.streams
-        for _ in self.answer([[Question("warm-up", "", f"It is {n}.") for n in range(count)]]):
+        for _ in self.answer([[Query("warm-up", "", f"It is {n}.") for n in range(count)]]):
             pass
 
     def answer(
-        self, shards: Iterable[list[Question]], advance: Advance = lambda _: None
+        self, shards: Iterable[Sequence[Query]], advance: Advance = lambda _: None, threshold: float | None = None
     ) -> Generator[AnsweredShard, None, None]:
         """Shards that are batched together come back as one. Closing the generator cancels the work ahead."""
         pending: deque[PendingShard] = deque()
-        prepared = self._prepared(shards)
+        prepared = self._prepared(shards, threshold)
         try:
             for shard in prepared:
                 pending.append(self._submit(shard, advance))
@@ -92,11 +97,15 @@ class Pipeline:
                     job.cancel()
             prepared.close()
 
-    def _prepared(self, shards: Iterable[list[Question]]) -> Generator[PendingShard, None, None]:
+    def _prepared(
+        self, shards: Iterable[Sequence[Query]], threshold: float | None
+    ) -> Generator[PendingShard, None, None]:
         """A GPU outruns one host thread, so a second reads and tokenizes while the caller scores."""
         limits = self._backend.limits
         together = 1 if self._batch_size else limits.shards
-        prepared = (PendingShard(joined, self._cutter, self._kind) for joined in join_shards(shards, together))
+        prepared = (
+            PendingShard(joined, self._cutter, self._kind, threshold) for joined in join_shards(shards, together)
+        )
         if together == 1:
             yield from prepared
             return

@@ -27,7 +27,8 @@ class RecheckRunner:
         self._fast.run(shard, groups)
         close = []
         for number in dict.fromkeys(shard.owners[index] for group in groups for index in group):
-            if windows := self._close_calls(shard.prepared[number], shard.outputs_of(number), shard.cutter.tokenizer):
+            outputs = shard.outputs_of(number)
+            if windows := self._close_calls(shard.prepared[number], outputs, shard.cutter.tokenizer, shard.threshold):
                 close += [shard.owned[number][window] for window in windows]
                 shard.rechecked.add(number)
         if close:

@@ -13,7 +13,7 @@ from ..kinds import kind_of
 from ..text.settings import Settings
 from ..text.tokenizer import Tokenizer
 from ..types import Batch, Window
-from ..utils.errors import OutOfMemoryError
+from ..utils.errors import OutOfMemoryError, flag
 from ..utils.progress import log
 from .batching import Group
 from .pending_shard import PendingShard
@@ -88,8 +88,8 @@ class BackendRunner:
             except OutOfMemoryError as error:
                 if rows == 1 or self._halvings == MAX_HALVINGS:
                     raise OutOfMemoryError(
-                        f"{error} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
-                        "--length, or give --device cpu."
+                        f"{error.quoted} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
+                        f"{flag('length')}, or give {flag('device', 'cpu')}."
                     ) from None
             self._halvings += 1
             self._most_tokens = max(1, min(rows, self.backend.limits.rows(width)) // 2) * width

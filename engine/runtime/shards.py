@@ -1,16 +1,18 @@
 """The shard is the unit of work: consecutive questions of one set, cut the same way on every machine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TypeVar
 
-from ..data.question import Question
+from ..data.query import Query
 
+Q = TypeVar("Q", bound=Query)
 SHARD_QUESTIONS = 384
 SHARD_CHARACTERS = 1_000_000
 
 
-def cut_shards(questions: Iterable[Question]) -> Iterator[list[Question]]:
-    shard: list[Question] = []
+def cut_shards(questions: Iterable[Q]) -> Iterator[list[Q]]:
+    shard: list[Q] = []
     size = 0
     for question in questions:
         shard.append(question)
@@ -22,15 +24,8 @@ def cut_shards(questions: Iterable[Question]) -> Iterator[list[Question]]:
         yield shard
 
 
-def join_shards(shards: Iterable[list[Question]], count: int) -> Iterator[list[Question]]:
+def join_shards(shards: Iterable[Sequence[Query]], count: int) -> Iterator[list[Query]]:
     """Each `count` shards as one."""
     stream = iter(shards)
     while joined := [question for shard in islice(stream, count) for question in shard]:
         yield joined
-
-
-def context_order(questions: Iterable[Question]) -> list[int]:
-    """Their indices, with all questions on one context where the first of them stands."""
-    firsts: dict[int, int] = {}
-    keys = [firsts.setdefault(hash(question.read_context), number) for number, question in enumerate(questions)]
-    return sorted(range(len(keys)), key=keys.__getitem__)

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .template import CONTEXT, QUESTION, Template
 from .tokenizer import Tokenizer
 
@@ -32,8 +32,8 @@ class Layout:
         head, tail = self.around(question) if CONTEXT in self._pieces else ([], [])
         if head + context + tail != whole.ids:
             raise InputError(
-                f"--template '{template.text}' gives other tokens in pieces than as a whole. Put one space on each "
-                f"side of {QUESTION} and {CONTEXT}."
+                f"{flag('template', repr(template.text))} gives other tokens in pieces than as a whole. Put one space "
+                f"on each side of {QUESTION} and {CONTEXT}."
             )
         self.fixed = len(head) + len(tail) - len(question)
 

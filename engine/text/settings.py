@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from ..utils.options import Options, option
 from .template import Template
 
@@ -33,20 +33,16 @@ class Settings(msgspec.Struct, frozen=True):
     overlap: int | None
     span_score: SpanScore | None
     restore_text: bool = False  # never for an extractive reader, whose answers are the context's own text
-    no_answer_threshold: float | None = None  # None leaves it to the set
+    no_answer_threshold: float | None = None  # of the scoring. None leaves it to the set.
     top_k: int | None = None
     language: str | None = None  # of the scoring. Only a run's results have it.
 
     @property
     def identity(self) -> dict[str, object]:
-        """What a fingerprint takes. Newer settings count only where they are set, so that stored work keeps its own."""
-        values, newer = msgspec.structs.asdict(self), ("no_answer_threshold", "top_k", "language")
-        return {name: value for name, value in values.items() if value is not None or name not in newer}
-
-    @property
-    def question_tokens(self) -> int:
-        """Where a question is cut. It would stand in each of several windows, so with those it gets less."""
-        return QUESTION_TOKENS if self.overlap is not None else max(QUESTION_TOKENS, self.length // 2)
+        """What shapes answers. Newer settings count only where they are set, so that stored work keeps its own."""
+        values = msgspec.structs.asdict(self)
+        del values["no_answer_threshold"], values["language"]
+        return {name: value for name, value in values.items() if value is not None or name != "top_k"}
 
 
 def parse_length(value: object) -> Length:
@@ -55,7 +51,9 @@ def parse_length(value: object) -> Length:
     try:
         return int(str(value))
     except ValueError:
-        raise InputError(f"--length {value} is not a length. Give 512, 1024, full or a number of tokens.") from None
+        raise InputError(
+            f"{flag('length', value)} is not a length. Give 512, 1024, full or a number of tokens."
+        ) from None
 
 
 def threshold_option(default: str) -> Any:
@@ -64,7 +62,9 @@ def threshold_option(default: str) -> Any:
 
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not math.isfinite(threshold):
-        raise InputError(f"--no-answer-threshold {threshold} is not a finite number. To never abstain, give 1000.")
+        raise InputError(
+            f"{flag('no-answer-threshold', threshold)} is not a finite number. To never abstain, give 1000."
+        )
 
 
 def template_option() -> Any:
@@ -97,13 +97,13 @@ class AnswerOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.length not in (None, "full") and not (isinstance(self.length, int) and self.length >= MIN_LENGTH):
-            raise InputError(f"--length {self.length} is impossible. Give full, or {MIN_LENGTH} tokens or more.")
+            raise InputError(f"{flag('length', self.length)} is impossible. Give full, or {MIN_LENGTH} tokens or more.")
         if self.max_answer_tokens is not None and self.max_answer_tokens < 1:
-            raise InputError(f"--max-answer-tokens {self.max_answer_tokens} allows no answer. Give 1 or more.")
+            raise InputError(f"{flag('max-answer-tokens', self.max_answer_tokens)} allows no answer. Give 1 or more.")
         if self.overlap is not None and self.overlap < 0:
-            raise InputError(f"--overlap {self.overlap} would skip text. Give 0 or more.")
+            raise InputError(f"{flag('overlap', self.overlap)} would skip text. Give 0 or more.")
         if self.top_k is not None and not 1 <= self.top_k <= MAX_TOP_K:
-            raise InputError(f"--top-k {self.top_k} is out of range. Give a number from 1 to {MAX_TOP_K}.")
+            raise InputError(f"{flag('top-k', self.top_k)} is out of range. Give a number from 1 to {MAX_TOP_K}.")
         check_threshold(self.no_answer_threshold)
         if self.template is not None:
             Template.parse(self.template)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 
 QUESTION, CONTEXT, SEPARATOR = "{question}", "{context}", "[SEP]"
 
@@ -27,8 +27,8 @@ class Template:
     def parse(cls, text: str) -> "Template":
         if text.count(QUESTION) != 1 or text.count(CONTEXT) != 1 or text.count(SEPARATOR) > 1:
             raise InputError(
-                f"--template '{text}' needs {QUESTION} and {CONTEXT} once each, and {SEPARATOR} at most once, as in "
-                f"'question: {QUESTION} context: {CONTEXT}'."
+                f"{flag('template', repr(text))} needs {QUESTION} and {CONTEXT} once each, and {SEPARATOR} at most "
+                f"once, as in 'question: {QUESTION} context: {CONTEXT}'."
             )
         parts = (re.split(r"(\{question\}|\{context\})", part.strip(" ")) for part in text.split(SEPARATOR))
         return cls(text, tuple(tuple(filter(None, pieces)) for pieces in parts))

@@ -1,6 +1,37 @@
 """The errors that qaeval raises on purpose. Each message names the cause, the place and the fix."""
 
-from collections.abc import Iterator
+import json
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+_MARK = secrets.token_hex(8)  # around a flag in a message that is being put together. No user's text holds it.
+
+
+class Flag(NamedTuple):
+    """An option that a message names, perhaps with a value."""
+
+    name: str
+    value: Any = None
+
+    def __str__(self) -> str:
+        return f"--{self.name}" if self.value is None else f"--{self.name} {self.value}"
+
+
+Spelling = Callable[[Flag], str]
+
+
+def flag(name: str, value: object = None) -> str:
+    """For the text of an error or a notice, which keeps it as a `Flag` and so can spell it as its caller would."""
+    return f"{_MARK}{json.dumps([name, value], default=str)}{_MARK}"
+
+
+def message_parts(message: str) -> list[str | Flag]:
+    return [Flag(*json.loads(part)) if number % 2 else part for number, part in enumerate(message.split(_MARK))]
+
+
+def message_text(parts: Sequence[str | Flag], spelling: Spelling = str) -> str:
+    return escape_controls("".join(spelling(part) if isinstance(part, Flag) else part for part in parts))
 
 
 def escape_controls(text: str) -> str:
@@ -14,7 +45,16 @@ class QaevalError(Exception):
     exit_code = 1
 
     def __init__(self, message: str) -> None:
-        super().__init__(escape_controls(message))
+        self.parts = message_parts(message)
+        self.spell(str)
+
+    def spell(self, spelling: Spelling) -> None:
+        self.args = (message_text(self.parts, spelling),)
+
+    @property
+    def quoted(self) -> str:
+        """For the text of another error, in which its flags stay flags."""
+        return "".join(flag(*part) if isinstance(part, Flag) else part for part in self.parts)
 
 
 class InputError(QaevalError):

@@ -6,11 +6,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, flag
 
 _NO_GPU = (34, 100)  # cuInit's answers for the toolkit's stub library, and for no device
 _MAJOR, _MINOR = 75, 76  # attributes of the compute capability
-_FIX = "Install or reload the NVIDIA driver (release 580 or later), or give --device cpu."
+_FIX = f"Install or reload the NVIDIA driver (release 580 or later), or give {flag('device', 'cpu')}."
 
 
 @dataclass(frozen=True)

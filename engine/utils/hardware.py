@@ -3,6 +3,7 @@
 import os
 import platform
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -45,3 +46,8 @@ def cpu_name() -> str:
 def cpu_has_bf16() -> bool:
     """In hardware. Elsewhere PyTorch emulates it, far slower than fp32."""
     return bool({"avx512_bf16", "amx_bf16"} & {flag for flags in _cpu_facts("flags")[:1] for flag in flags.split()})
+
+
+def describe_host() -> dict[str, Any]:
+    memory, system = round(psutil.virtual_memory().total / 1e9), f"{platform.system()} {platform.machine()}"
+    return {"cpu": cpu_name(), "cores": cores(), "memory_gb": memory, "system": system}

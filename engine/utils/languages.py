@@ -5,7 +5,7 @@ import string
 import unicodedata
 from functools import lru_cache
 
-from .errors import InputError
+from .errors import InputError, flag
 
 _ISO_639_1 = """
 aa ab ae af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de dv dz ee el en eo es
@@ -38,7 +38,7 @@ def parse_language(value: object) -> str:
     """A region or a script, as in zh-TW, changes no rule, and is dropped."""
     tag = re.fullmatch(r"([a-z]{2})(?:[-_]\w{2,4})*", str(value).strip().lower())
     if not tag or tag[1] not in _ISO_639_1.split():
-        raise InputError(f"--language {value} is unknown. Give an ISO 639-1 code, such as en, de, zh, ja or ko.")
+        raise InputError(f"{flag('language', value)} is unknown. Give an ISO 639-1 code, such as en, de, zh, ja or ko.")
     return tag[1]
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import msgspec
 import numpy as np
 
-from .errors import InputError
+from .errors import InputError, flag
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Option(NamedTuple):
             return msgspec.convert(value, self.type, strict=strict, dec_hook=lambda _, given: Path(given).expanduser())
         except msgspec.ValidationError as error:
             advice = f"Give {' or '.join(self.choices)}" if self.choices else str(error).replace("`", "")
-            raise InputError(f"--{self.flag} cannot be {reprlib.repr(value)}. {advice}.") from error
+            raise InputError(f"{flag(self.flag)} cannot be {reprlib.repr(value)}. {advice}.") from error
 
     @property
     def choices(self) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 import filelock
 import msgspec
 
-from .errors import InputError
+from .errors import InputError, RunError, flag
 from .progress import log
 
 FORMAT = 1
@@ -77,14 +77,24 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def lock_folder(folder: Path) -> Iterator[None]:
     """Make an output folder, and hold its lock. A second process fails at once, and a lock dies with its process."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder} is a file. Give a folder.")
+        raise InputError(f"{flag('out', folder)} is a file. Give a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
     except filelock.Timeout as error:
-        raise InputError(f"Another process is writing to {folder}. Wait for it, or give another --out.") from error
+        raise InputError(
+            f"Another process is writing to {folder}. Wait for it, or give another {flag('out')}."
+        ) from error
     with held:
         yield
+
+
+def append(path: Path, content: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(content)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}. Make room, and the same command goes on.") from error
 
 
 def to_json(value: object) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import InputError, escape_controls
+from .errors import InputError, flag, message_parts, message_text
 from .progress import log
 from .storage import Document, read_document, safe_name, write_document
 
@@ -45,6 +45,10 @@ class Workspace:
     @property
     def cache(self) -> Path:
         return self.home / "cache"
+
+    @property
+    def answers(self) -> Path:
+        return self.home / "answers"
 
     @property
     def runs(self) -> Path:
@@ -107,7 +111,9 @@ class Workspace:
     def refuse_latest(self, reason: str) -> None:
         if self.home.is_dir():  # else there is no earlier run either
             self._latest.unlink(missing_ok=True)
-            write_document(self._latest, Pointer(folder="", time=time.time(), failure=escape_controls(reason)))
+            write_document(
+                self._latest, Pointer(folder="", time=time.time(), failure=message_text(message_parts(reason)))
+            )
 
     def run_folder(self, name: str) -> Path:
         """The path `name`, or for `latest` the newest run."""
@@ -142,5 +148,5 @@ class Workspace:
 
 def require_name(option: str, name: str) -> str:
     if safe_name(name) != name:
-        raise InputError(f"{option} '{name}' is not a name. Use letters, digits, '.', '_' and '-'.")
+        raise InputError(f"{flag(option, repr(name))} is not a name. Use letters, digits, '.', '_' and '-'.")
     return name

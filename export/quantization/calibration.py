@@ -21,9 +21,9 @@ from ...engine.families.architecture import Architecture
 from ...engine.kinds import kind_of
 from ...engine.kinds.kind import GraphWriter
 from ...engine.kinds.probes import check_probes, run_probes
-from ...engine.text.prompts import cutter_for
 from ...engine.text.settings import DEFAULT_LENGTH, Settings
 from ...engine.text.tokenizer import Tokenizer, stored_tokenizer
+from ...engine.text.windows import WindowCutter
 from ...engine.utils import hardware
 from ...engine.utils.progress import log
 from ..layers.builder import GraphBuilder, Value
@@ -98,9 +98,9 @@ def _inputs(card: Card, text: Tokenizer) -> tuple[list[Probe], list[Probe]]:
     fitting = [question for question in {q.context: q for q in questions}.values() if question.context in contexts[::2]]
     others = [question for question in questions if question.context in contexts[1::2]]
     astray = [Question(q.id, questions[7 * n % len(questions)].text, q.context) for n, q in enumerate(others)]
-    cutter = cutter_for(
-        card, text, Settings(min(kind_of(card).longest_input(card), _LENGTH), 1, card.template, 0, None)
-    )
+    kind = kind_of(card)
+    settings = Settings(min(kind.longest_input(card), _LENGTH), 1, card.template, 0, None)
+    cutter = (kind.cutter if kind.takes_chat else WindowCutter)(text, settings)  # windows make more inputs
 
     def probes(chosen: list[Question], most: int) -> list[Probe]:
         windows = [p.windows[n % len(p.windows) :][:most] for n, p in enumerate(cutter.prepare(chosen))]

@@ -8,7 +8,7 @@ from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import Calibration, Parity
 from ...engine.artifacts.probes import Probe
 from ...engine.kinds import kind_of
-from ...engine.utils.errors import RunError
+from ...engine.utils.errors import RunError, flag
 
 _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
 _HARD_DENSITY = 1.0  # the least share of such a set's questions that is assumed in each logit of margin near 0
@@ -39,7 +39,7 @@ def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]
     if typical > _WORST_ERROR:
         raise RunError(
             f"int8 moves the margins of {card.name} by {typical:.2g} logits on this CPU, where {_WORST_ERROR} is "
-            "allowed. Give --precision fp32."
+            f"allowed. Give {flag('precision', 'fp32')}."
         )
     # A reader with small logits has close calls more densely than any trained one.
     density = max(_HARD_DENSITY, 1.5 * 0.25 / max(float(np.quantile(margins, 0.25)), 1e-6))

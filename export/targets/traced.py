@@ -15,7 +15,7 @@ from ...engine.families.family import UnsupportedError
 from ...engine.kinds import kind_of
 from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.types import FIRST_SEGMENT
-from ...engine.utils.errors import InputError, one_line
+from ...engine.utils.errors import InputError, flag, one_line
 from ..layers.builder import GraphBuilder
 
 
@@ -32,7 +32,8 @@ def write_traced_graph(source: Path, card: Card, path: Path) -> None:
         except Exception as error:  # an architecture that it does not know, or an operator that ONNX lacks
             cause = one_line(error)[:200]
             raise UnsupportedError(
-                f"Optimum cannot export the {card.family} model {card.source}: {cause}. Run it with --backend torch."
+                f"Optimum cannot export the {card.family} model {card.source}: {cause}. Run it with "
+                f"{flag('backend', 'torch')}."
             ) from error
         traced = ir.load(Path(scratch, "model.onnx"))
         g = GraphBuilder(dict(traced.opset_imports))

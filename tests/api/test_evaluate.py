@@ -1,6 +1,7 @@
 """`qaeval.evaluate` and `qaeval.score`: the readers and data that they take, and the runs that they give."""
 
 import json
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -50,8 +51,9 @@ def test_the_designs_example(checkpoint, tmp_path, monkeypatch, capfd):
     assert "oracle" in qaeval.report([run, other], "report.html").path.read_text()
 
     predictions = dict(zip(column(run, "id"), column(run, "prediction"), strict=True))
-    assert qaeval.score(predictions, frame, sample=10).f1 == run.f1 == qaeval.load_run(run.path).f1
-    assert qaeval.load_run("latest").path.samefile(other.path)
+    scored = qaeval.score(predictions, frame, sample=10)
+    assert scored.f1 == run.f1 == qaeval.load_run(run.path).f1
+    assert qaeval.load_run("latest").path.samefile(scored.path)
     assert capfd.readouterr() == ("", "")
 
 
@@ -157,10 +159,10 @@ def failing_at(call, fault):
 def test_a_failing_function_is_named_and_its_finished_batches_are_kept(fault, message, tmp_path):
     function, calls = failing_at(3, fault)
     with pytest.raises(RunError, match=f"mine .*{message}.*kept in") as raised:
-        qaeval.evaluate(function, ROWS, name="mine", batch_size=5, out=tmp_path / "run")
+        qaeval.evaluate(function, ROWS, name="mine", version="1", batch_size=5, out=tmp_path / "run")
     assert isinstance(raised.value.__cause__, ZeroDivisionError) == ("raised" in message)
     assert len(read_records(tmp_path / "run")) == 10
-    run = qaeval.evaluate(function, ROWS, name="mine", batch_size=5, out=tmp_path / "run")
+    run = qaeval.evaluate(function, ROWS, name="mine", version="1", batch_size=5, out=tmp_path / "run")
     assert (calls, run.f1, run.sets["data"].reused) == ([5, 5, 5, 5, 1], 100, 10)
 
 
@@ -173,9 +175,11 @@ def test_a_function_with_no_name_is_never_taken_for_another():
 
 def test_a_run_whose_folder_was_replaced_does_not_pass_for_the_new_one(tmp_path):
     first = qaeval.evaluate(oracle, ROWS, out=tmp_path / "run")
-    qaeval.evaluate(lambda batch: [""] * len(batch), ROWS, out=tmp_path / "run", fresh=True)
-    with pytest.raises(InputError, match="Another run has replaced this one"):
-        qaeval.compare(first, first)
+    second = qaeval.evaluate(lambda batch: [""] * len(batch), ROWS, out=tmp_path / "run", fresh=True)
+    assert qaeval.compare(first, second).sets["data"].f1.difference == -100
+    shutil.copytree(qaeval.evaluate(oracle, ROWS).path, tmp_path / "run", dirs_exist_ok=True)
+    with pytest.raises(InputError, match="Another process has replaced this run"):
+        qaeval.compare(first, second)
 
 
 def test_results_show_as_text_and_in_a_notebook_with_users_text_as_text(tmp_path):

@@ -61,9 +61,13 @@ def test_an_error_names_an_option_as_the_caller_wrote_it(
 
 
 def test_notices_and_renamed_options_follow_the_caller_and_whole_commands_stay(reader, caplog):
-    for _ in range(2):
-        qaeval.evaluate(reader("bert").path, "sample", limit=1)
-    assert "Give fresh=True to run it again" in caplog.text
+    qaeval.evaluate(reader("bert").path, "sample", limit=1, restore_text=True)
+    assert "so restore_text=True has nothing" in caplog.text
+    with pytest.raises(InputError, match=r"^my --limit 5 file\.csv: no such file"):
+        qaeval.evaluate(reader("bert").path, "my --limit 5 file.csv")
+    with pytest.raises(InputError) as raised:
+        qaeval.evaluate(reader("bert").path, "sample", limit=0)
+    assert raised.value.parts[1] == ("limit", 0)
     with pytest.raises(InputError, match="recheck=False goes with"):
         qaeval.Reader.load(reader("bert").path, recheck=False)
     with pytest.raises(InputError, match="`backbone` and `start_from` exclude"):

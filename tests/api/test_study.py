@@ -35,7 +35,7 @@ def plan(tmp_path, checkpoint):
 
 
 def stored(home):
-    files = [path for folder in ("trainings", "exports", "runs") for path in (home / folder).glob("*/**/*")]
+    files = [path for folder in ("trainings", "exports") for path in (home / folder).glob("*/**/*")]
     return {path: path.stat().st_mtime_ns for path in files if path.is_file() and path.name != ".lock"}
 
 
@@ -156,4 +156,4 @@ def test_clean_removes_on_confirmation_only_what_can_be_made_again(qaeval, check
     assert "Removed" in qaeval("clean", "--yes").out
     assert {path.parent.name[:6] for path in before.keys() - stored(workspace.home).keys()} == {"t5-gen"}
     assert "holds nothing" in qaeval("clean").out
-    assert "stored figures" in qaeval("run", "--checkpoint", checkpoint("t5-gen"), *data).err
+    assert "were reused" in qaeval("run", "--checkpoint", checkpoint("t5-gen"), *data).out

@@ -30,12 +30,12 @@ def data(tmp_path):
     return tmp_path / "flat.jsonl"
 
 
-def test_a_sweep_parses_each_row_and_reads_each_earlier_run_once(reader, data, calls):
+def test_a_sweep_parses_each_row_once_and_reads_no_earlier_run(reader, data, calls):
     folder = reader("bert").path
     parsed, read = calls(table, "parse_row"), calls(FinishedRun, "records")
     runs = qaeval.evaluate(folder, data, length=[400, 200, 512], overlap=64)
     assert (len(parsed), len(runs[0].sets)) == (10, 3)
-    assert [run.path for (run,) in read] == [run.path for run in runs[:2]]
+    assert not read
 
 
 def test_a_study_parses_and_scans_its_training_data_once(checkpoint, data, calls):
@@ -62,6 +62,7 @@ def test_a_study_parses_and_scans_its_training_data_once(checkpoint, data, calls
 def test_ray_is_not_started_when_nothing_is_left_to_run(reader, data, tmp_path, monkeypatch, address, kept_in):
     monkeypatch.setattr(planning, "connected", lambda *_: pytest.fail("Ray was started"))
     first, again = (
-        qaeval.evaluate(reader("bert").path, data, out=kept_in and tmp_path / kept_in, ray=r) for r in (None, address)
+        qaeval.evaluate(reader("bert").path, data, out=kept_in and tmp_path / kept_in, ray=r, device="cpu")
+        for r in (None, address)
     )
-    assert again.results == first.results
+    assert (again.f1, sum(entry.computed for entry in again.sets.values())) == (first.f1, 0)

@@ -6,6 +6,7 @@ smallest, of 26 questions, is 3.85% and as many points of F1. To renew a baselin
     qaeval run --checkpoint ID --data sample && qaeval check latest --save-baseline tests/baselines/NAME.json
 """
 
+import json
 import shutil
 
 import numpy as np
@@ -33,9 +34,11 @@ def test_real_readers_keep_their_answers(public, qaeval, name, precision):
 
 
 @pytest.mark.parametrize("name", [DISTILBERT, T5])
-def test_by_default_real_readers_keep_their_answers_to_the_short_questions(public, qaeval, name):
+def test_by_default_real_readers_keep_their_answers_to_the_short_questions(public, qaeval, name, tmp_path):
     qaeval("run", "--reader", public(name), "--data", "sample", "--sets", "SampleShort")
-    out = qaeval("check", "latest", "--baseline", baseline_of(name), "--common-questions", *ALLOWANCE).out
+    whole = json.loads(baseline_of(name).read_text())
+    (tmp_path / "short.json").write_text(json.dumps(whole | {"sets": {"SampleShort": whole["sets"]["SampleShort"]}}))
+    out = qaeval("check", "latest", "--baseline", tmp_path / "short.json", *ALLOWANCE).out
     assert "Passed all" in out
 
 

@@ -26,8 +26,8 @@ def ready(qaeval, reader, tmp_path, monkeypatch):
         ("{run} --data absent.jsonl", "last run failed: absent.jsonl: no such file"),
         ("{run} --length 0", "last run failed: --length 0"),
         ("{run} --precison fp32", "last run failed: No such option"),
-        ("score --data absent.jsonl --predictions first/predictions/Mine.json --out s", "last score failed: absent"),
-        ("score --data mine.jsonl --out=s", "last score failed: Missing option"),
+        ("score --data absent.jsonl --predictions first/predictions/Mine.json", "last score failed: absent"),
+        ("score --data mine.jsonl --oot=s", "last score failed: No such option"),
         ("study plan.toml", "last study failed: plan.toml, reader 1"),
     ],
 )
@@ -43,7 +43,6 @@ def test_after_a_failure_latest_is_refused_until_a_run_succeeds(qaeval, ready, f
 @pytest.mark.parametrize(
     "other",
     [
-        "score --data absent.jsonl --predictions first/predictions/Mine.json",
         "study plan.toml --dry-run",
         "export --checkpoint ./absent",
         "train --reader nobody",

@@ -5,7 +5,6 @@ import resource
 import shutil
 
 import filelock
-import msgspec
 import pytest
 
 import qaeval as api
@@ -96,15 +95,15 @@ def test_batch_size_one_times_each_question_with_all_its_windows(run):
     assert run("--batch-size", 1, "--json").json["sets"]["Mine"]["mean_batch_size"] == 1
 
 
-def test_a_finished_job_prints_its_stored_figures(run):
-    first, second = run("--json"), run("--json", "--batch-size", 3)
-    assert second.json == first.json
-    assert "--fresh" in second.err
-    assert run("--json", "--fresh").json["sets"]["Mine"]["seconds"] != first.json["sets"]["Mine"]["seconds"]
+def test_a_finished_job_gives_the_same_figures_and_computes_nothing(run):
+    first, second = (run("--json", *more).json["sets"]["Mine"] for more in ([], ["--batch-size", 3]))
+    assert second == first | {"computed": 0, "reused": 16, "stored": 16}
+    assert "--fresh" in run().out
+    assert run("--json", "--fresh").json["sets"]["Mine"]["seconds"] != first["seconds"]
 
 
 @pytest.mark.parametrize("kept", [0, 7, 16])
-def test_a_broken_run_resumes_at_any_batch_size_on_its_recorded_backend(run, tmp_path, monkeypatch, kept):
+def test_a_broken_run_resumes_at_any_batch_size_in_another_workspace(run, tmp_path, monkeypatch, kept):
     monkeypatch.setattr(shards, "SHARD_QUESTIONS", 5)
     run("--backend", "torch")
     out = tmp_path / "run"
@@ -113,24 +112,25 @@ def test_a_broken_run_resumes_at_any_batch_size_on_its_recorded_backend(run, tmp
     assert len(lines) == 16
     (out / "records.jsonl").write_bytes(b"".join(lines[:kept]) + b'{"set": "Mi')
     (out / "results.json").unlink()
-    results = run("--batch-size", 2, "--json").json
+    shutil.rmtree(tmp_path / "workspace")
+    results = run("--backend", "torch", "--batch-size", 2, "--json").json
     entry = results["sets"]["Mine"]
     assert read_records(out) == whole
     assert (results["backend"], entry["reused"], entry["computed"]) == ("torch", kept, 16 - kept)
     assert (entry["questions_per_s"] is None) == (kept == 16)
 
 
-def test_work_is_never_reused_for_other_weights_data_settings_or_versions(run, data, tmp_path, monkeypatch):
+def test_work_is_never_reused_for_other_weights_sets_settings_or_versions(run, data, tmp_path, monkeypatch):
     run()
     before = read_records(tmp_path / "run")
     assert "weights" in run(name="electra", code=2).err
     assert "settings" in run("--overlap", 64, code=2).err
     assert "backend" in run("--backend", "torch", code=2).err
     with monkeypatch.context() as patch:
-        patch.setattr("qaeval.engine.runs.evaluate.answer_versions", lambda runtime: {"tokenizers": "0"})
+        patch.setattr("qaeval.engine.answering.model.answer_versions", lambda runtime: {"tokenizers": "0"})
         assert "versions" in run(code=2).err
-    write_mrqa(data, [msgspec.structs.replace(q, answers=("other",)) for q in mixed_questions()])
-    assert "data" in run(code=2).err
+    write_mrqa(data, mixed_questions(), "Other")
+    assert "sets" in run(code=2).err
     assert read_records(tmp_path / "run") == before
 
 
@@ -261,9 +261,13 @@ def test_a_sweep_answers_identical_inputs_once_and_gives_the_records_of_separate
         assert together == alone
 
 
-def test_a_length_with_nothing_left_to_compute_has_no_speed(run):
+def test_a_length_with_nothing_left_to_compute_has_the_speed_of_its_answers(run):
     first, second = (r["sets"]["Mine"] for r in run("--length", 512, "--length", "full", "--json").json)
-    assert (second["computed"], second["questions_per_s"], second["latency_ms"]["p50"]) == (0, None, None)
+    assert (second["computed"], second["questions_per_s"], second["latency_ms"]["p50"]) == (
+        0,
+        first["questions_per_s"],
+        first["latency_ms"]["p50"],
+    )
     assert (second["reused"], second["f1"], second["windowed"]) == (first["computed"], first["f1"], 2)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeval.engine.data.question import Question
-from qaeval.engine.metrics import score_answer
+from qaeval.engine.scoring.official import score_answer
 from support.data import read_records, real_file, write_mrqa
 
 

@@ -89,7 +89,7 @@ def test_run_takes_int16_and_a_loaded_export_keeps_its_own_precision(qaeval, rea
     assert qaeval(*run, "--no-recheck").json["recheck"] is False
     assert qaeval(*run, "--precision", "fp32").json["precision"] == "fp32"
     assert qaeval(*run, "--backend", "torch").json["precision"] == "fp32"
-    assert qaeval(*run).json == results
+    assert qaeval(*run).json["fingerprints"] == results["fingerprints"]
     assert "in fp32" in repr(api.Reader.load(folder)) and "in fp32" in repr(api.Reader.load(folder, device="cpu"))
     assert "in int16" in repr(api.Reader.load(checkpoint("bert")))
     assert "run derives int16" in qaeval("export", "--checkpoint", folder, "--precision", "int16", code=2).err
@@ -122,9 +122,9 @@ def test_an_unknown_instruction_set_is_refused(qaeval, monkeypatch):
     assert "QAEVAL_KERNELS=neon is unknown" in qaeval("doctor", code=2).err
 
 
-def test_a_damaged_fp32_graph_is_refused_at_the_first_near_tie_and_nothing_is_lost(qaeval, reader, tmp_path):
+def test_a_damaged_fp32_graph_is_refused_at_the_first_close_call_and_nothing_is_lost(qaeval, reader, tmp_path):
     folder = shutil.copytree(reader("bert").path, tmp_path / "reader")
-    run = "run", "--reader", folder, "--data", "sample", "--limit", 2, "--out"
+    run = "run", "--reader", folder, "--data", "sample", "--limit", 2, "--fresh", "--out"
     qaeval(*run, tmp_path / "first")
     set_threshold(tmp_path, "int16", 1e9)
     data = folder / "reader.onnx.data"

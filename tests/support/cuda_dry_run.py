@@ -11,7 +11,7 @@ import numpy as np
 
 from qaeval.engine.artifacts.card import CARD_FILE, Card
 from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
-from qaeval.engine.backends.choice import choose_runtime
+from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.protocol import BackendConfig
 from qaeval.engine.kinds import kind_of
@@ -34,7 +34,7 @@ def zeros(rows, width):
 
 def dry_run(source, folder):
     card, graphs = read_document(source / CARD_FILE, Card), read_document(folder / GRAPHS_FILE, Graphs)
-    runtime, _ = choose_runtime(card, "onnx", None, graphs.precision)
+    runtime = choose_runtime(card, RuntimeOptions("onnx", None, graphs.precision)).runtime
     backend = runtime.spec.open(
         BackendConfig(
             card, graphs.precision, kind_of(card).graph_files(folder), graphs, None, find_gpus()[0], 256, 1, folder

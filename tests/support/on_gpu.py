@@ -3,7 +3,7 @@
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.data.question import Question
-from qaeval.engine.kinds.probes import TOLERANCES
+from qaeval.engine.types import PRECISIONS
 from support.data import read_records, sample_questions, write_mrqa
 
 _DATA = ("--data", "sample", "--sample", 12)
@@ -21,9 +21,9 @@ def check_against_cpu(qaeval, folder, backend, precision, scratch):
     qaeval(*command, scratch / "cpu", "--device", "cpu")
     both = list(zip(read_records(scratch / "gpu"), read_records(scratch / "cpu"), strict=True))
     changed = [cpu for gpu, cpu in both if gpu["prediction"] != cpu["prediction"]]
-    assert [cpu["id"] for cpu in changed if cpu["margin"] > 2 * TOLERANCES[precision]] == []
+    assert [cpu["id"] for cpu in changed if cpu["margin"] > 2 * PRECISIONS[precision].tolerance] == []
     error = max(abs(gpu["margin"] - cpu["margin"]) for gpu, cpu in both if cpu not in changed)
-    assert error <= TOLERANCES[precision]
+    assert error <= PRECISIONS[precision].tolerance
     return f"{len(changed)} of {len(both)} answers changed, margins within {error:.2g}"
 
 

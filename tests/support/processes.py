@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 from qaeval.engine.data.question import Question
 from support.data import sample_questions
@@ -35,7 +36,10 @@ def _heed_ctrl_c():
 def wait_for_records(process, run, more_than=0):
     """Until the run folder's records have grown past that many bytes, or the process has ended."""
     path = run / "records.jsonl"
-    while process.poll() is None and not (path.exists() and path.stat().st_size > more_than):
+    while process.poll() is None:
+        with suppress(FileNotFoundError):
+            if path.stat().st_size > more_than:
+                return
         time.sleep(0.005)
 
 

@@ -5,10 +5,10 @@ from statistics import fmean
 
 import numpy as np
 
-from ...metrics import ScoringRule, normalise
-from ...runs.abstention import Curve, Outcome
 from ...runs.finished import FinishedRun
-from ...runs.records import Record
+from ...scoring.abstention import Curve, Outcome
+from ...scoring.official import ScoringRule, normalise
+from ...scoring.records import Record
 from ..aligned import AlignedRuns, RunScores
 from ..causes import CAUSES, Cause, CauseFinder
 from ..tables import Cell, Table, short_cell
@@ -27,7 +27,7 @@ class RunErrors:
 def read_errors(aligned: AlignedRuns) -> list[RunErrors]:
     finder, found = CauseFinder(aligned.contexts, aligned.members[0].run.results.language), []
     for member in aligned.members:
-        run = FinishedRun.open(member.run.path)  # with its sets under their own names
+        run = member.run
         records, causes = list(run.records()), list[Cause | None]([None] * len(aligned.questions))
         for row, cause in zip(member.rows.tolist(), finder.causes(records), strict=True):
             causes[row] = cause

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from ...runs.finished import FinishedRun
-from ...utils.errors import InputError
+from ...utils.errors import InputError, flag
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
 from .. import diagnoses
@@ -34,9 +34,9 @@ def write_report(
 ) -> tuple[Decision, Ranking]:
     """Write the HTML file `out`, and each table in every form into the folder `tables`."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {out} is not an HTML file. Give a name such as report.html.")
+        raise InputError(f"{flag('out', out)} is not an HTML file. Give a name such as report.html.")
     if tables and tables.exists() and not tables.is_dir():
-        raise InputError(f"--tables {tables} is a file. Give a folder.")
+        raise InputError(f"{flag('tables', tables)} is a file. Give a folder.")
     aligned = AlignedRuns(runs)
     sliced = [diagnoses.column_table(aligned, column) for column in columns]
     ranking, errors, agreed = rank_runs(aligned), read_errors(aligned), agreed_rows(aligned)

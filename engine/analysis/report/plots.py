@@ -85,7 +85,7 @@ def _lines(
 def length_plot(readers: dict[str, list[AtLength]], colours: Mapping[int, int]) -> Iterator[Plot]:
     """`colours` is by the id of a run's results. A reader takes that of its best run."""
     asked = {run.results.length for runs in readers.values() for run in runs}
-    lengths = sorted(asked, key=lambda length: float("inf") if length == "full" else length)
+    lengths = sorted(asked, key=lambda length: length if isinstance(length, int) else float("inf"))
     lines = {
         name: sorted((lengths.index(run.results.length), run.f1) for run in runs) for name, runs in readers.items()
     }

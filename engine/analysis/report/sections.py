@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...runs.results import TimedScores
-from ...types import QUANTIZED
 from .. import diagnoses
 from ..aligned import AlignedRuns
 from ..tables import Cell, Table
@@ -95,14 +93,12 @@ def _threshold_table(errors: list[RunErrors]) -> Table:
 def _runs_table(aligned: AlignedRuns) -> Table:
     rows: list[list[Cell]] = []
     for member in aligned.members:
-        made = "Python function" if isinstance(member.run.results, TimedScores) else "predicted elsewhere"
-        how: list[Cell] = [made, None, None, None, None]
-        if r := member.results:
-            machine = r.hardware.get("gpu") or f"{r.hardware['cpu']}, {r.hardware['cores']} cores"
-            changes = (
-                ", no re-check" * (r.precision in QUANTIZED and not r.recheck)
-                + ", text restored" * r.settings.restore_text
+        how: list[Cell] = [member.run.results.origin, None, None, None, None]
+        if (r := member.results) and r.settings:
+            machine = (
+                r.hardware.get("gpu") or (r.hardware and f"{r.hardware['cpu']}, {r.hardware['cores']} cores") or None
             )
+            changes = ", no re-check" * r.unchecked + ", text restored" * r.settings.restore_text
             how = [r.kind, r.source, f"{r.backend}, {r.precision}{changes}", machine, r.effective_length]
-        rows.append([member.label, *how, sum(entry.questions for entry in member.run.results.sets.values())])
+        rows.append([member.label, *how, sum(entry.questions for entry in member.sets.values())])
     return Table(["Run", "Kind", "Weights", "Ran with", "On", "Tokens", "Questions"], rows, 5, "Runs")

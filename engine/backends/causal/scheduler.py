@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...types import CONTEXT_END, CONTEXT_START, Batch, Tokens
-from ...utils.errors import RunError
+from ...utils.errors import RunError, flag
 from ..protocol import Ends, Forced, Limits, Step, require_finite
 from .cache import NO_SLOTS, Block, PrefixCache
 
@@ -105,7 +105,7 @@ class Scheduler:
             if len(prompt.ids) + cap > capacity:
                 raise RunError(
                     f"A prompt of {len(prompt.ids):,} tokens and its answer do not fit the KV cache that the free "
-                    f"memory allows. Give --length {capacity - cap} or less."
+                    f"memory allows. Give {flag('length', capacity - cap)} or less."
                 )
             blocks = self._cache.blocks_of(prompt.ids, prompt.bounds[0, [CONTEXT_START, CONTEXT_END]].tolist())
             own = prompt.ids[sum(len(block.ids) for block in blocks) :].tolist()

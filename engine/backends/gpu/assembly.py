@@ -13,7 +13,7 @@ DeviceBackend = GpuBackend | Scheduler
 
 
 def fit_budget(reader: GpuReader, memory: int, halvings: int = 0) -> AnyBudget:
-    if reader.card.decoder_only:
+    if reader.profile.layers and not reader.card.decoder_prefix:  # a KV cache, and no encoder that comes before it
         item = DTYPES[reader.precision].itemsize
         return CausalBudget.fit(reader.profile, item, reader.card.max_length, memory, halvings)
     return Budget.fit(reader.profile, reader.card.max_length, memory, halvings)

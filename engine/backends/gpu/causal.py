@@ -10,7 +10,7 @@ import numpy as np
 
 from ...artifacts.folder import MemoryProfile
 from ...types import Tokens
-from ...utils.errors import RunError
+from ...utils.errors import RunError, flag
 from ..causal.cache import BLOCK_TOKENS, NO_SLOTS
 from ..causal.scheduler import Chunk, StepLimits
 from ..protocol import round_up
@@ -55,7 +55,9 @@ class CausalBudget:
                 )
             found += [StepShape(count, width, past) for count, width in zip(rows, _WIDTHS, strict=True)] * all(rows)
         if not found or capacity < _LEAST_SLOTS:
-            raise RunError("The GPU has too little free memory for this reader. Free some, or give --device cpu.")
+            raise RunError(
+                f"The GPU has too little free memory for this reader. Free some, or give {flag('device', 'cpu')}."
+            )
         return cls(tuple(found), capacity)
 
     @property
@@ -75,8 +77,8 @@ class CausalBudget:
             if len(chunk.ids) <= shape.width and len(chunk.past) <= shape.past:
                 return number
         raise RunError(
-            f"A prompt of over {self.longest:,} tokens does not fit the GPU's free memory. Lower --length, or give "
-            "--device cpu."
+            f"A prompt of over {self.longest:,} tokens does not fit the GPU's free memory. Lower {flag('length')}, or "
+            f"give {flag('device', 'cpu')}."
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from ...utils.errors import OutOfMemoryError, RunError
+from ...utils.errors import OutOfMemoryError, RunError, flag
 from .device import Launch
 
 
@@ -19,7 +19,9 @@ def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise OutOfMemoryError(f"The GPU is out of memory ({function.__name__}).")
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise RunError(f"{function.__name__} failed with {status.name}. Run qaeval doctor, or give --device cpu.")
+        raise RunError(
+            f"{function.__name__} failed with {status.name}. Run qaeval doctor, or give {flag('device', 'cpu')}."
+        )
     return results[0] if results else None
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from ...utils.errors import InputError, OutOfMemoryError, RunError, one_line
+from ...utils.errors import InputError, OutOfMemoryError, RunError, flag, one_line
 from ..ort import ort
 from .device import Launch, Tensor
 
@@ -26,7 +26,7 @@ def _runtime_errors() -> Iterator[None]:
         cause = one_line(error)[-400:]
         if any(words in str(error).lower() for words in _OUT_OF_MEMORY):
             raise OutOfMemoryError(f"The GPU is out of memory ({cause}).") from error
-        raise RunError(f"ONNX Runtime failed: {cause}. Run qaeval doctor, or give --device cpu.") from error
+        raise RunError(f"ONNX Runtime failed: {cause}. Run qaeval doctor, or give {flag('device', 'cpu')}.") from error
 
 
 class OnnxProgram:
@@ -95,7 +95,9 @@ def cuda_program(path: Path, index: int, stream: int, capture: bool) -> OnnxProg
         arena_extend_strategy="kSameAsRequested",
     )
     if session is None:
-        raise InputError("ONNX Runtime's CUDA provider did not load. Run qaeval doctor, or give --device cpu.")
+        raise InputError(
+            f"ONNX Runtime's CUDA provider did not load. Run qaeval doctor, or give {flag('device', 'cpu')}."
+        )
     return OnnxProgram(session, "cuda", index, capture)
 
 

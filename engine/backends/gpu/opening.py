@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ...artifacts.folder import OLDEST_GRAPH_VERSION
-from ...utils.errors import OutOfMemoryError
+from ...utils.errors import OutOfMemoryError, flag
 from ...utils.progress import log
 from ..protocol import MAX_HALVINGS, BackendConfig
 from .assembly import AnyBudget, DeviceBackend, device_backend, fit_budget
@@ -43,7 +43,9 @@ def open_gpu_backend(
             return device_backend(device, load(device, budget), reader, budget, streams, length)
         except OutOfMemoryError as error:
             if halvings == MAX_HALVINGS:
-                raise OutOfMemoryError(f"{error} Free some of it, lower --length, or give --device cpu.") from None
+                raise OutOfMemoryError(
+                    f"{error.quoted} Free some of it, lower {flag('length')}, or give {flag('device', 'cpu')}."
+                ) from None
         halvings += 1
         log.warning("The GPU ran out of memory, so batches are halved (%d of %d times).", halvings, MAX_HALVINGS)
         gc.collect()

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...artifacts.folder import Graphs
 from ...text.settings import SPAN_TOKENS
-from ...utils.errors import OutOfMemoryError, RunError
+from ...utils.errors import OutOfMemoryError, RunError, flag
 from ...utils.gpus import Gpu
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
@@ -65,7 +65,7 @@ class EngineBuilder:
         self.messages.clear()
         if memory:
             raise OutOfMemoryError(f"The GPU is out of memory: TensorRT could not {action}.")
-        raise RunError(f"TensorRT could not {action} ({cause}). Run qaeval doctor, or give --backend onnx.")
+        raise RunError(f"TensorRT could not {action} ({cause}). Run qaeval doctor, or give {flag('backend', 'onnx')}.")
 
     def build(self, graph: Path, profiles: list[Profile], timings: Path) -> memoryview:
         trt, require = self.trt, self.require

@@ -9,7 +9,7 @@ from ...artifacts.folder import MemoryProfile
 from ...families.architecture import Architecture, Attention, Stack
 from ...text.settings import MAX_GENERATED_TOKENS
 from ...types import Precision
-from ...utils.errors import RunError
+from ...utils.errors import RunError, flag
 from ..protocol import Limits, round_up
 
 DTYPES: dict[Precision, np.dtype] = {
@@ -57,7 +57,9 @@ class Budget:
                 most = min(fits, 2 * tokens // bucket, _MAX_SQUARES // bucket**2)
                 rows[bucket] = 1 << (max(1, most).bit_length() - 1)
         if not rows:
-            raise RunError("The GPU has too little free memory for this reader. Free some, or give --device cpu.")
+            raise RunError(
+                f"The GPU has too little free memory for this reader. Free some, or give {flag('device', 'cpu')}."
+            )
         return cls(rows, max_length, tokens)
 
     @property
@@ -76,8 +78,8 @@ class Budget:
             if width <= bucket:
                 return bucket
         raise RunError(
-            f"An input of {width} tokens does not fit the GPU's free memory. Give --length {max(self.rows)} or less, "
-            "or --device cpu."
+            f"An input of {width} tokens does not fit the GPU's free memory. Give {flag('length', max(self.rows))} or "
+            f"less, or {flag('device', 'cpu')}."
         )
 
     def least_width(self, bucket: int) -> int:

@@ -46,7 +46,7 @@ def _loading(source: str) -> Iterator[None]:
             logs.enable_progress_bar()
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Any:
+def load_tokenizer(checkpoint: Checkpoint, chat: bool) -> Any:
     with _loading(checkpoint.card.source):
         # An adapter has no config, which a tokenizer may need to find its class.
         config = {"config": _config(checkpoint, checkpoint.config)} if checkpoint.bases else {}
@@ -59,7 +59,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
             "checkpoint with a fast tokenizer."
         )
     tokenizer.init_kwargs.pop(CHAT_KEY, None)
-    if checkpoint.card.decoder_only and tokenizer.chat_template:
+    if chat and tokenizer.chat_template:
         tokenizer.init_kwargs[CHAT_KEY] = msgspec.to_builtins(chat_frame(tokenizer, checkpoint.card.source))
     return tokenizer
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from ...utils.errors import InputError
+from ...utils.errors import InputError, flag
 
 Named = tuple[tuple[str, str], ...]  # what `--columns` says: a role, and its column
 
@@ -38,14 +38,24 @@ _PREDICTION_ROLES: dict[str, _Tiers] = {
         "answer output response text",
     ),
 }
+# A log's rows hold their predictions. Its gold answers come first, so `answer` is the prediction only beside others.
+_LOG_ROLES: dict[str, _Tiers] = _QUESTION_ROLES | {
+    "answer": (
+        "goldanswer correctanswer referenceanswer expectedanswer gold groundtruth reference expected target",
+        "answer answertext a",
+    ),
+    "prediction": (_PREDICTION_ROLES["prediction"][0], "output response", "answer"),
+}
 _SCORE_ROLES: dict[str, _Tiers] = {
     "id": _ID,
     "score": ("noanswerscore noanswerprobability nullodds naprob", "score"),
 }
-_OPEN_ROLES = ("question", "context", "answer", "id", "set")
+_ROLES = {"questions": _QUESTION_ROLES, "log": _LOG_ROLES, "predictions": _PREDICTION_ROLES, "scores": _SCORE_ROLES}
+_OPEN_ROLES = ("question", "context", "answer", "id", "set", "prediction")
 _MOST_LISTED = 60
 _SHAPES = {
     "questions": "this is no question. Each must be an object with a question and a context.",
+    "log": "this is no row of a log. Each must be an object with a question and a prediction.",
     "predictions": 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}, or a table with '
     "the columns id and prediction.",
     "scores": 'No-answer scores are one JSON object from question id to number, as in {"id-1": -2.5}, or a table with '
@@ -58,18 +68,18 @@ class Schema:
     """The columns to look for, and how to read them."""
 
     named: Named = ()
-    holds: Literal["questions", "predictions", "scores"] = "questions"
+    holds: Literal["questions", "log", "predictions", "scores"] = "questions"
     no_answer: tuple[str, ...] = ()  # gold answers that mark a question as unanswerable
     passages: int | None = None  # how many of a question's are read
 
     @property
     def predictions(self) -> bool:
         """Whether it is of a model's output, to which the options for data do not apply."""
-        return self.holds != "questions"
+        return self.holds in ("predictions", "scores")
 
     @property
     def roles(self) -> dict[str, _Tiers]:
-        return {"questions": _QUESTION_ROLES, "predictions": _PREDICTION_ROLES, "scores": _SCORE_ROLES}[self.holds]
+        return _ROLES[self.holds]
 
     @property
     def shape(self) -> str:
@@ -77,10 +87,10 @@ class Schema:
 
     @property
     def required(self) -> list[str]:
-        return list(self.roles)[:2]
+        return ["question", "prediction"] if self.holds == "log" else list(self.roles)[:2]
 
     def fix(self, role: str, name: str = "NAME") -> str:
-        return "rename the columns" if self.predictions else f"give --columns {role}={name}"
+        return "rename the columns" if self.predictions else "give " + flag("columns", f"{role}={name}")
 
 
 @dataclass(frozen=True)
@@ -105,7 +115,10 @@ def parse_columns(text: str | Named | None) -> Named:
         role, name = (part.strip() for part in item)
         role = {"answers": "answer", "qid": "id"}.get(role.lower(), role.lower())
         if role not in _OPEN_ROLES or not name or (role != "answer" and role in dict(pairs)):
-            raise InputError(f"--columns {text} is not as in question=Q,context=C,answer=A. It also takes id and set.")
+            raise InputError(
+                f"{flag('columns', text)} is not as in question=Q,context=C,answer=A. It also takes id, set and "
+                "prediction."
+            )
         pairs.append((role, name))
     return tuple(pairs)
 
@@ -145,6 +158,7 @@ def find_columns(names: tuple[str, ...], schema: Schema) -> Columns | None:
         ]
         if role not in found and any(by_tier):
             found[role], *later = filter(None, by_tier)
+            taken.update(found[role])
             first, others = names[found[role][0]], ", ".join(f"'{names[n]}'" for tier in later for n in tier)
             if others or len(keys[found[role][0]]) == 1:
                 fix = schema.fix(role, names[later[0][0]] if others else "NAME")
@@ -180,11 +194,19 @@ def no_columns(names: Sequence[str], schema: Schema) -> str:
     seen = ", ".join(repr(name[:30]) for name in filled[:_MOST_LISTED]) or "none"
     seen += f" and {len(filled) - _MOST_LISTED:,} more" * (len(filled) > _MOST_LISTED)
     if lacking := [name for _, name in schema.named if plain_name(name) not in plain]:
-        return f"--columns names '{lacking[0]}', and the columns here are {seen}."
+        return f"{flag('columns')} names '{lacking[0]}', and the columns here are {seen}."
     unnamed = [role for role in schema.required if role not in dict(schema.named)]
     absent = [role for role in unnamed if plain.isdisjoint(" ".join(schema.roles[role]).split())]
     if schema.predictions:
         return f"found no {' and '.join(absent)} among {seen}. {schema.shape}"
+    if schema.holds == "log" and absent in ([], ["prediction"]):
+        return (
+            f"found no prediction among {seen}. Give {flag('predictions', 'FILE')}, or "
+            f"{flag('columns', 'prediction=NAME')}."
+        )
     if len(absent) == 1:
-        return f"found no {absent[0]} among {seen}. Add it, or name it with --columns {absent[0]}=NAME."
-    return f"found no question and context among {seen}. Name them, as in --columns question=Q,context=C,answer=A."
+        return f"found no {absent[0]} among {seen}. Add it, or name it with {flag('columns', absent[0] + '=NAME')}."
+    return (
+        f"found no question and context among {seen}. Name them, as in "
+        f"{flag('columns', 'question=Q,context=C,answer=A')}."
+    )

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import msgspec
 
+from ...utils.errors import flag
 from ..json_text import JSON_ERRORS, decode_any
 from ..text_files import (
     PARQUET,
@@ -49,7 +50,7 @@ class FileRows:
         self.path, self._schema, self._encoding = path, schema, encoding
 
     def lines(self, file: IO[bytes]) -> Iterator[str]:
-        fix = SAVE_AS_UTF8 if self._schema.predictions else "give --encoding NAME"
+        fix = SAVE_AS_UTF8 if self._schema.predictions else f"give {flag('encoding', 'NAME')}"
         self._encoding = self._encoding or detect_encoding(self.path, fix)
         return text_lines(self.path, file, self._encoding)
 
@@ -72,7 +73,7 @@ class FileRows:
             return _Start("document" if any(line.strip() in ("{", "[") for line in lines[1:2]) else "delimited")
         header = read_header(lines[0])
         data = lines[bool(header) :]
-        if data and not self._schema.named and not self._schema.predictions and is_mrqa(data[0]):
+        if data and not self._schema.named and self._schema.holds == "questions" and is_mrqa(data[0]):
             return _Start("mrqa", header)
         # A broken first line of JSON Lines shows by the whole record that follows it.
         several = len(lines) > 1 and (_is_json(lines[0]) or (lines[0].startswith('{"') and _is_json(lines[1])))

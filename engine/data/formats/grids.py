@@ -37,7 +37,7 @@ def grid_rows(path: Path, grid: Grid, schema: Schema, ragged: bool) -> Iterator[
         try:
             columns = find_columns(names, schema)
         except InputError as error:
-            raise InputError(f"{path}, {place}: {error}") from error
+            raise InputError(f"{path}, {place}: {error.quoted}") from error
         if columns:
             break
         passed.append((place, names))

@@ -52,7 +52,7 @@ def _rows(path: Path | str, value: Any, place: str, outer: dict[str, Any], schem
         if columns is None:
             raise InputError(no_columns(list(value), schema))
     except InputError as error:
-        raise InputError(f"{path}, {here}: {error}") from error
+        raise InputError(f"{path}, {here}: {error.quoted}") from error
     yield Row(here, columns, list(value.values()), squad="paragraphs[" in place.lower())
 
 

@@ -25,7 +25,7 @@ def memory_rows(data: Any, schema: Schema, label: str) -> Iterator[Row]:
         if not (columns := find_columns(names, schema)):
             raise InputError(no_columns(names, schema))
     except InputError as error:
-        raise InputError(f"{label}: {error}") from error
+        raise InputError(f"{label}: {error.quoted}") from error
     read = columns.used + [position for position, _ in columns.extra if is_single(position)]
     for number, cells in enumerate(zip(*map(column, read), strict=True)):
         values = dict(zip(read, map(plain_value, cells), strict=True))

@@ -76,7 +76,7 @@ def mrqa_questions(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[tup
             identifier = ("" if given is None else str(given).strip()) or stable_id(entry.question, passage.context)
             spans = [(start, end + 1) for found in entry.detected_answers or () for start, end in found.char_spans]
             answers = () if entry.is_impossible else tuple(map(str, entry.answers or ()))
-            labels = answers, tuple(spans), (), entry.is_impossible, extra
+            labels = answers, tuple(spans), entry.is_impossible, extra
             yield place, Question(identifier, entry.question, passage.context, *labels)
 
 

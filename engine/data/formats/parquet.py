@@ -28,7 +28,7 @@ def parquet_rows(path: Path, file: IO[bytes], schema: Schema) -> Iterator[Row]:
             if not (columns := find_columns(names, schema)):
                 raise InputError(no_columns(names, schema))
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+            raise InputError(f"{path}: {error.quoted}") from error
         number, used = 0, [names[n] for n in columns.used]
         extra = [names[n] for n, _ in columns.extra if is_single_value(table.schema_arrow.field(n).type)]
         for batch in table.iter_batches(_BATCH_ROWS, columns=used + extra, use_threads=False):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...utils.errors import InputError
-from ..question import Passage
+from ..query import Passage
 from .answer_lists import LONGEST_LITERAL, read_strings
 from .cells import cell_text
 

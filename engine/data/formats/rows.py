@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from ...utils.errors import InputError
 from ...utils.progress import log
-from ..question import Passage, Question, stable_id
+from ..query import Passage
+from ..question import Question, stable_id
 from .answer_lists import looks_like_list, read_list
 from .cells import cell_text, short_cells
 from .columns import Columns
@@ -41,6 +42,7 @@ class Parsed(NamedTuple):
     unanswered: bool = False  # it has SQuAD's or the Hub's list of answers, with none in it
     labelled: bool = True  # it has a place for a gold answer, whether or not that is filled
     notices: Sequence[str] = ()
+    named: bool = True  # the data gave it its id
 
 
 def parse_row(row: Row, most_passages: int | None = None) -> Parsed:
@@ -48,11 +50,14 @@ def parse_row(row: Row, most_passages: int | None = None) -> Parsed:
     cells = {role: row.values[position] for role, position in row.columns.single.items()}
     question, identifier, subset = (cell_text(cells.get(role), role) for role in ("question", "id", "set"))
     notices: list[str] = []
-    context, passages = _context(cells["context"], row.columns.plural_context, most_passages, notices)
+    context, passages = _context(cells.get("context", ""), row.columns.plural_context, most_passages, notices)
     for role, text in (("question", question), ("context", context)):
-        if text is None or (row.tabular and not text.strip() and not (role == "context" and passages)):
+        if text is None or (
+            row.tabular and role in cells and not text.strip() and not (role == "context" and passages)
+        ):
             raise InputError(f"the {role} is empty. Fill it in on every row, with no merged cells.")
     assert question is not None and context is not None
+    named = bool((identifier or "").strip())
     identifier = (identifier or "").strip() or stable_id(question, context)
     impossible = str(cells.get("impossible")).strip().lower() in ("true", "1", "1.0", "yes")
     given = [] if impossible else [row.values[position] for position in row.columns.answers]
@@ -64,13 +69,19 @@ def parse_row(row: Row, most_passages: int | None = None) -> Parsed:
     spans = [] if passages else spans + _detected(cells.get("detected"))
     answers = tuple(text for text, _ in golds if text.strip())
     unanswered = not answers and any(isinstance(cell, dict) or (row.squad and cell == []) for cell in given)
+    prediction = cell_text(cells.get("prediction"), "prediction")
+    if prediction is None and row.tabular and "prediction" in cells:
+        prediction = ""  # a table cannot tell a blank from no answer
     extra = short_cells((name, row.values[position]) for position, name in row.columns.extra)
     return Parsed(
-        Question(identifier, question, context, answers, tuple(spans), passages, impossible, extra),
+        Question(
+            identifier, question, context, answers, tuple(spans), impossible, extra, prediction, passages=passages
+        ),
         subset and subset.strip(),
         unanswered,
         bool(row.columns.answers),
         notices,
+        named,
     )
 
 
@@ -121,7 +132,7 @@ def at_row(source: object, row: Row) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}, {row.place}: {error}") from error
+        raise InputError(f"{source}, {row.place}: {error.quoted}") from error
 
 
 def told_of_guesses(source: object, rows: Iterable[Row]) -> Iterator[Row]:

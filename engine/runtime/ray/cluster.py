@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from ...utils import hardware
-from ...utils.errors import InputError, RunError, one_line
+from ...utils.errors import InputError, RunError, flag, one_line
 from ...utils.progress import log
 
 LOCAL = "local"
@@ -51,11 +51,13 @@ def connected(address: str, gpus: int) -> Iterator[None]:
             try:
                 import ray
             except ImportError as error:
-                raise InputError("--ray needs qaeval's ray extra: pip install '.[ray]' in its folder.") from error
+                raise InputError(
+                    f"{flag('ray')} needs qaeval's ray extra: pip install '.[ray]' in its folder."
+                ) from error
             if local and not ray.__version__.startswith(CHECKED_RELEASE):
                 raise InputError(
-                    f"--ray local keeps Ray {CHECKED_RELEASE}x off the network, and {ray.__version__} is installed. "
-                    "Install qaeval's ray extra, or start Ray yourself and give its address."
+                    f"{flag('ray', 'local')} keeps Ray {CHECKED_RELEASE}x off the network, and {ray.__version__} is "
+                    "installed. Install qaeval's ray extra, or start Ray yourself and give its address."
                 )
             own = {"num_cpus": hardware.cores(), "num_gpus": gpus, "include_dashboard": False} if local else {}
             if local:  # only shards pass through the store
@@ -65,7 +67,8 @@ def connected(address: str, gpus: int) -> Iterator[None]:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own)
             except Exception as error:  # Ray raises many types here
                 raise RunError(
-                    f"--ray {address} failed: {one_line(error)[:300]}. Check it with ray status, or leave --ray out."
+                    f"{flag('ray', address)} failed: {one_line(error)[:300]}. Check it with ray status, or leave "
+                    f"{flag('ray')} out."
                 ) from error
         try:
             yield
@@ -79,10 +82,10 @@ def _require_listener(address: str) -> None:
         return
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not (host and port.isascii() and port.isdigit() and int(port) < 65536):
-        raise InputError(f"--ray {address} is no address. Give local, auto, or the head node's HOST:PORT.")
+        raise InputError(f"{flag('ray', address)} is no address. Give local, auto, or the head node's HOST:PORT.")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
         raise InputError(
-            f"--ray {address}: nothing answers there ({error}). Start the cluster, or give local."
+            f"{flag('ray', address)}: nothing answers there ({error}). Start the cluster, or give local."
         ) from error

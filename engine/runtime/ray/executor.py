@@ -8,8 +8,7 @@ from ...artifacts.card import CARD_FILE
 from ...artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, WEIGHTS_FILE
 from ...text.settings import Settings
 from ..environment import answer_versions
-from ..executor import Started
-from ..loading import Loader
+from ..loading import Loader, Started
 from .pool import Pool
 from .worker import WorkerConfig
 
@@ -35,4 +34,4 @@ def on_ray(loader: Loader, settings: Settings, batch_size: int | None, shared_di
     config = WorkerConfig(*places, loader.runtime, settings, batch_size, versions, reader.manifest.weights, kernels)
     with closing(Pool(config, files)) as pool:
         pool.load()
-        yield Started(pool, pool.hardware, loader.recheck_threshold)
+        yield loader.started(pool, pool.hardware)

@@ -11,11 +11,10 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from ...artifacts.card import Card
-from ...backends.choice import Runtime, asks_for_cpu, choose_runtime
-from ...backends.registry import BackendName
-from ...data.question import Question
-from ...types import Precision
-from ...utils.errors import InputError, QaevalError, RunError, one_line
+from ...artifacts.folder import ReaderFolder
+from ...backends.choice import Choice, RuntimeOptions, choose_runtime
+from ...data.query import Query
+from ...utils.errors import InputError, QaevalError, RunError, flag, one_line
 from ...utils.progress import log
 from ..pending_shard import AnsweredShard
 from ..pipeline import Advance
@@ -42,16 +41,13 @@ def _raise_own(error: RayError) -> None:
         raise RunError(f"A Ray worker failed with {error.cause!r}. Install the same qaeval on every node.") from error
 
 
-def choose_on_cluster(
-    card: Card, backend: BackendName | None, device: str | None, precision: Precision | None, recheck: bool = True
-) -> tuple[Runtime, str]:
+def choose_on_cluster(reader: Card | ReaderFolder, wishes: RuntimeOptions) -> Choice:
     """As `choose_runtime` on a worker. Each sees its own GPU as cuda:0."""
-    if asks_for_cpu(device, precision) or not _nodes("GPU"):
-        if device == "cuda":
-            raise InputError("--device cuda: Ray has no GPU to use. Give --device cpu.")
-        runtime, reason = choose_runtime(card, backend, "cpu", precision, recheck)
-        return runtime, reason.replace("--device cpu was given", "on Ray's cores")
-    asked = ray.remote(num_gpus=1, num_cpus=0)(choose_runtime).remote(card, backend, device, precision, recheck)
+    if not _nodes("GPU"):
+        if wishes.device == "cuda":
+            raise InputError(f"{flag('device', 'cuda')}: Ray has no GPU to use. Give {flag('device', 'cpu')}.")
+        return choose_runtime(reader, replace(wishes, device="cpu"))._replace(reason="Ray has no GPU")
+    asked = ray.remote(num_gpus=1, num_cpus=0)(choose_runtime).remote(reader, wishes)
     try:
         return ray.get(asked, timeout=WAIT_SECONDS)
     except RayError as error:
@@ -61,7 +57,8 @@ def choose_on_cluster(
 
 @dataclass(eq=False)
 class _Shard:
-    questions: list[Question]
+    queries: list[Query]
+    threshold: float | None
     attempts: int = 0
     answered: AnsweredShard | None = None
 
@@ -114,7 +111,9 @@ class Pool:
             log.warning("Only %d of Ray's %d devices are free, so those start.", len(self._ready()), len(self._slots))
         log.info("Ray workers: %d.", len(self._ready()))
 
-    def answer(self, shards: Iterable[list[Question]], advance: Advance) -> Generator[AnsweredShard, None, None]:
+    def answer(
+        self, shards: Iterable[list[Query]], advance: Advance, threshold: float | None
+    ) -> Generator[AnsweredShard, None, None]:
         """In order. Only a few shards for each worker are ever open."""
         if self._on_gpu:
             coming = join_shards(shards, _GPU_SHARDS)
@@ -123,13 +122,13 @@ class Pool:
         opened = deque[_Shard]()
         while True:
             while len(opened) < 4 * len(self._slots) and (questions := next(coming, None)):
-                opened.append(_Shard(questions))
+                opened.append(_Shard(questions, threshold))
                 self._waiting.append(opened[-1])
                 self._dispatch()
             if not opened:
                 return
             if opened[0].answered:
-                yield replace(opened[0].answered, questions=opened.popleft().questions)
+                yield replace(opened[0].answered, queries=opened.popleft().queries)
             else:
                 self._listen(advance)
                 self._dispatch()
@@ -164,7 +163,7 @@ class Pool:
         while self._waiting and (free := [slot for slot in self._ready() if len(slot.calls) < self._depth]):
             slot, shard = min(free, key=lambda slot: len(slot.calls)), self._waiting.popleft()
             shard.attempts += 1
-            slot.calls[slot.actor.answer.remote(shard.questions)] = shard
+            slot.calls[slot.actor.answer.remote(shard.queries, shard.threshold)] = shard
 
     def _listen(self, advance: Advance) -> None:
         """Take in one reply, or one loss."""
@@ -182,7 +181,7 @@ class Pool:
             slot.began = 0
             if shard := slot.calls.pop(call):
                 shard.answered = reply
-                advance(sum(question.size for question in shard.questions))
+                advance(sum(question.size for question in shard.queries))
             elif slot.steps and (following := next(slot.steps, None)):
                 slot.calls[following] = None
             else:
@@ -192,7 +191,7 @@ class Pool:
         lost = [shard for shard in slot.calls.values() if shard]
         slot.failed_loads += slot.steps is not None
         if max([slot.failed_loads, *(shard.attempts for shard in lost)]) >= ATTEMPTS:
-            doing = f"on the shard that starts at question {lost[0].questions[0].id}" if lost else "while loading"
+            doing = f"on the shard that starts at question {lost[0].queries[0].id}" if lost else "while loading"
             cause = one_line(error)[-300:]
             raise RunError(
                 f"Ray lost a worker {ATTEMPTS} times {doing} ({cause}). Check that each node has qaeval and enough "

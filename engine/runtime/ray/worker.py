@@ -1,7 +1,7 @@
 """What runs in a Ray actor: one device's reader, loaded once."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from ...artifacts.folder import ReaderFolder
 from ...backends.choice import Runtime
 from ...backends.kernels import find_kernels
-from ...data.question import Question
+from ...data.query import Query
 from ...text.settings import Settings
 from ...utils import hardware
-from ...utils.errors import RunError
+from ...utils.errors import RunError, flag
 from ..environment import answer_versions
 from ..loading import Loader
 from ..pending_shard import AnsweredShard
@@ -64,18 +64,20 @@ class Worker:
         if reader.manifest.weights != config.weights:
             raise RunError(f"{config.reader} was exported anew during the run. Run the command again.")
         if config.kernel_folders and isinstance(problem := find_kernels(), str):
-            raise RunError(f"A Ray worker cannot run {config.runtime.precision}: {problem}. Or give --precision fp32.")
+            raise RunError(
+                f"A Ray worker cannot run {config.runtime.precision}: {problem}. Or give {flag('precision', 'fp32')}."
+            )
         kernels = tuple(map(self._at, config.kernel_folders))
         loader = Loader(reader, graphs, config.runtime, self._at(config.cache), kernel_folders=kernels)
         self._pipeline = loader.pipeline(config.settings, config.batch_size)
         self._pipeline.warm_up()
         return loader.hardware
 
-    def answer(self, questions: list[Question]) -> AnsweredShard:
-        """The questions are not sent back."""
+    def answer(self, queries: list[Query], threshold: float | None) -> AnsweredShard:
+        """The queries are not sent back."""
         assert self._pipeline
-        (shard,) = self._pipeline.answer([questions])
-        return AnsweredShard([], shard.answers, shard.computed, shard.work)
+        (shard,) = self._pipeline.answer([queries], threshold=threshold)
+        return replace(shard, queries=[])
 
     def close(self) -> None:
         if self._scratch:

@@ -5,8 +5,8 @@ import pytest
 
 import qaeval
 from qaeval.engine.analysis.causes import CauseFinder
-from qaeval.engine.runs.records import Record
 from qaeval.engine.runtime.peak_memory import watched_memory
+from qaeval.engine.scoring.records import Record
 from support.data import sample_questions, write_mrqa
 
 CONTEXT = "The old north bridge opened in 1901. The south bridge of Denver's port opened later, in May 1950."

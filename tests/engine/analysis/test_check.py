@@ -98,7 +98,8 @@ def test_a_set_or_question_on_one_side_fails_unless_common_ones_are_asked_for(sc
     ):
         assert named in check(part, whole, code=1).out
         assert "not in the baseline" in check(whole, part, code=1).out
-        check(part, whole, "--common-questions")
+        check(part, whole, "--common-questions", code=int("Other" in named))  # a fifth of the questions
+        check(whole, part, "--common-questions")
 
 
 def test_a_lost_prediction_is_missing_and_still_scores_0(scored, check):
@@ -144,7 +145,7 @@ def test_other_models_and_settings_are_compared_and_listed(ran, check):
 
 
 def test_speed_is_compared_only_for_the_same_work_on_the_same_hardware(ran, scored, check):
-    run, baseline = ran("second"), ran("first")
+    run, baseline = ran("second", "--fresh"), ran("first", "--fresh")
 
     def rewrite(folder, **changes):
         results = json.loads((folder / "results.json").read_text())

@@ -132,14 +132,13 @@ def test_scored_predictions_take_part_on_the_questions_that_are_the_same(qaeval,
     assert "Nothing to compare" in qaeval("compare", run, other, code=2).err
 
 
-def test_a_run_that_reused_answers_has_no_speed_ratio(qaeval, reader, tmp_path):
+def test_a_run_that_reused_answers_has_their_speed(qaeval, reader, tmp_path):
     options = "--reader", reader("t5-gen").path, "--data", "sample", "--limit", 4, "--out", tmp_path
     qaeval("run", *options, "--length", 512, "--length", 1024)
     found = qaeval("compare", tmp_path / "t5-gen-512", tmp_path / "t5-gen-1024", "--json").json
     assert found["second"] == "t5-gen, length 1024"
     assert found["sets"]["SampleLong"]["speed_ratio"] > 0  # every question of it was cut, so none was reused
-    assert found["sets"]["SampleShort"]["speed_ratio"] is found["averages"]["all"]["speed_ratio"] is None
-    assert any("reused answers" in note for note in found["notes"])
+    assert found["sets"]["SampleShort"]["speed_ratio"] == 1
 
 
 def test_a_renamed_set_is_paired_and_the_report_says_so_too(qaeval, tmp_path):

@@ -3,13 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
+from qaeval.api.run import open_runs
 from qaeval.engine.analysis import diagnoses
 from qaeval.engine.analysis.aligned import AlignedRuns
 from qaeval.engine.analysis.paper import paper_f1, paper_single_task_f1, published
 from qaeval.engine.artifacts.card import Training
 from qaeval.engine.data.catalog import DOMAINS, official_files
 from qaeval.engine.data.question import Question
-from qaeval.engine.runs.finished import FinishedRun, open_runs
+from qaeval.engine.runs.finished import FinishedRun
 from qaeval.engine.runs.results import domain_mean
 from support.runs import numbered, write_run, wrong_where
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qaeval as api
-from qaeval.engine.runs.abstention import Curve
+from qaeval.engine.scoring.abstention import Curve
 from qaeval.engine.utils.errors import InputError
 
 SCORES = st.sampled_from([0.0, 40.0, 100.0])

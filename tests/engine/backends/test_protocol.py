@@ -13,7 +13,6 @@ from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.text.windows import WindowCutter
 from qaeval.engine.types import FINISHED, Batch, Window
 from qaeval.export.write import write_graphs
 from support import tiny
@@ -50,7 +49,9 @@ def open_backend(request, tmp_path):
 def test_rows_at_different_positions_equal_uncached_transformers(reader, open_backend, name):
     """Rows go back at random, so their positions part, and they end at different steps."""
     folder, model, random = reader(name), tiny.build(name), np.random.default_rng(0)
-    cutter = WindowCutter(stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(200), folder.card))
+    cutter = kind_of(folder.card).cutter(
+        stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(200), folder.card)
+    )
     windows = [prepared.windows[0] for prepared in cutter.prepare(mixed_questions()[-5:])]
     backend = open_backend(folder)
     state, positions, _ = backend.prefill(Batch.of(windows))

@@ -249,9 +249,7 @@ def test_any_questions_come_back_from_every_format(read, rows):
     questions = [Question(str(n), text, context, tuple(answers)) for n, (text, context, answers) in enumerate(rows)]
     for form, content in clean_forms(questions).items():
         labelled = form == "squad" and len({bool(q.answers) for q in questions}) == 2  # an empty list among filled ones
-        assert read(content) == [
-            replace(q, unanswerable=labelled and not q.answers, squad2=labelled) for q in questions
-        ]
+        assert read(content) == [replace(q, unanswerable=labelled and not q.answers) for q in questions]
 
 
 def damage(data, content):

@@ -161,7 +161,7 @@ def test_an_edited_extra_column_reaches_a_finished_run_with_no_new_answers(tmp_p
 
     asked = []
     for area in ("old", "new"):
-        run = api.evaluate(reader, rows_with("area", area, answer="Ann"), name="mine")
+        run = api.evaluate(reader, rows_with("area", area, answer="Ann"), version="1")
         assert run.records["extra"].to_pylist() == [{"area": area}]
     assert len(asked) == 1
     assert json.loads((run.path / "records.jsonl").read_text())["f1"] == 100

@@ -57,14 +57,11 @@ def test_top_k_and_the_no_answer_score_equal_brute_force(reader, passages, top_k
         distinct.setdefault(span[2], span)
     expected = list(distinct.values())[:top_k]
     outputs = best_spans(logits, Batch.of(prepared.windows), 3).rows()
-    answer = span_answer(prepared, outputs, cutter.tokenizer, cutter.settings, None)
+    answer = span_answer(prepared, outputs, cutter.tokenizer, cutter.settings)
     assert [(a.text, a.passage, a.start, a.end) for a in (answer, *answer.alternatives)] == [s[2:] for s in expected]
     assert [a.score for a in answer.alternatives] == pytest.approx([s[0] for s in expected[1:]], abs=1e-4)
     assert answer.no_answer_score == pytest.approx(min(s[0].sum() for s in logits) - expected[0][1], abs=1e-4)
-    at, below = (
-        span_answer(prepared, outputs, cutter.tokenizer, cutter.settings, answer.no_answer_score - gap)
-        for gap in (0, 1e-6)
-    )
+    at, below = (answer.at(answer.no_answer_score - gap) for gap in (0, 1e-6))
     assert (at.text, below.text, below.best_answer, below.start) == (answer.text, "", answer.text, None)
 
 
@@ -73,13 +70,15 @@ def test_a_score_near_the_threshold_is_a_close_call(reader):
     logits = [np.zeros((5, 2), np.float32) for _ in range(3)]
     logits[0][3], logits[2][0] = 4, -1  # the best span is in the first passage, and the lowest null in the third
     for threshold, windows in ((-10.05, [0, 2]), (-9, []), (None, [])):
-        cutter, prepared = prepare(reader, ["a", "b", "c"], span_score="logit", no_answer_threshold=threshold)
+        cutter, prepared = prepare(reader, ["a", "b", "c"], span_score="logit")
         outputs = best_spans(logits, Batch.of(prepared.windows), 3).rows()
-        assert KINDS["e_ext"].close_calls(prepared, outputs, tokenizer, cutter.settings, calibration) == windows
+        assert (
+            KINDS["e_ext"].close_calls(prepared, outputs, tokenizer, threshold, cutter.settings, calibration) == windows
+        )
     for threshold, windows in ((2.05, [0]), (3, [])):
-        settings = Settings(10, 3, "", None, None, no_answer_threshold=threshold)
+        settings = Settings(10, 3, "", None, None)
         written = [Generated([5], 9.0, -2.0, False)]
-        assert KINDS["ed_gen"].close_calls(prepared, written, tokenizer, settings, calibration) == windows
+        assert KINDS["ed_gen"].close_calls(prepared, written, tokenizer, threshold, settings, calibration) == windows
 
 
 @pytest.mark.parametrize("name", ["bert", "t5-span"])

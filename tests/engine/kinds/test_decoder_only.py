@@ -20,7 +20,6 @@ from qaeval.engine.backends.causal.scheduler import Scheduler, StepLimits
 from qaeval.engine.data.question import Question
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.chat import chat_frame
-from qaeval.engine.text.prompts import cutter_for
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.template import PROMPT_TEMPLATE
 from qaeval.engine.text.tokenizer import Tokenizer, stored_tokenizer
@@ -41,7 +40,7 @@ def texts(reader, questions=QUESTIONS):
 
 def cutter(folder, **options):
     settings = kind_of(folder.card).resolve(AnswerOptions(**options), folder.card)
-    return cutter_for(folder.card, stored_tokenizer(folder.path), settings)
+    return kind_of(folder.card).cutter(stored_tokenizer(folder.path), settings)
 
 
 @pytest.mark.parametrize("name", tiny.CHAT_FAMILIES)

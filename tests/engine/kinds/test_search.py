@@ -45,7 +45,7 @@ def test_windows_compete_by_logit_or_by_probability(reader):
     (prepared,) = cutter.prepare([Question("q", "?", "a b c d e f g")])  # windows: a b c d, and d e f g
 
     def answer(spans, rule):
-        return span_answer(prepared, spans, cutter.tokenizer, replace(cutter.settings, span_score=rule), None)
+        return span_answer(prepared, spans, cutter.tokenizer, replace(cutter.settings, span_score=rule))
 
     spans = [(3, 4, 9.0, 5.0, math.log(0.3), None), (5, 6, 7.5, 6.0, math.log(0.9), None)]
     by_logit, by_probability = answer(spans, "logit"), answer(spans, "prob")

@@ -52,8 +52,8 @@ def test_a_finished_run(qaeval, reader, tmp_path):
     f1, whole, rebuilt = [s["f1"] for s in qaeval(*command).json["sets"].values()], contents(run), set()
     for name, damage in each_damage(run):
         outcome = qaeval(*command, code=(0, 2))
-        assert name.name in outcome.err or (name.name, damage) == ("results.json", Path.unlink), (name, damage)
         if outcome.code:
+            assert name.name in outcome.err
             assert re.search("--fresh|another --out", outcome.err)
             outcome = qaeval(*command, "--fresh") if (run / "job.json").exists() else None
         else:
@@ -61,14 +61,14 @@ def test_a_finished_run(qaeval, reader, tmp_path):
         if outcome:
             assert ([s["f1"] for s in outcome.json["sets"].values()], contents(run)) == (f1, whole), (name, damage)
     refused = {(name, damage) for name in ("job.json", "records.jsonl") for damage in DAMAGES} - rebuilt
-    assert refused == {("records.jsonl", overwrite_the_middle), *(("job.json", damage) for damage in DAMAGES)}
-    assert len(rebuilt) == 7 * 4 - 5
+    assert refused == {("job.json", damage) for damage in DAMAGES}
+    assert len(rebuilt) == 7 * 4 - 4
 
 
 def test_a_score_that_was_changed_in_the_records_is_noticed(qaeval, tmp_path):
     run = write_run(tmp_path / "run", {"Mine": numbered(3)}, wrong_where(lambda n: n == 0))
     (run / "records.jsonl").write_text((run / "records.jsonl").read_text().replace('"f1":0.0', '"f1":100.0'))
-    assert "is not that of records.jsonl" in qaeval("check", run, "--baseline", run, code=2).err
+    assert "is not that of records.jsonl" in qaeval("check", run, "--min-f1", 1, code=2).err
 
 
 @pytest.fixture

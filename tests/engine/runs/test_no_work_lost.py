@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import time
 
@@ -24,6 +25,7 @@ def job(qaeval, reader, tmp_path):
             write_mrqa(tmp_path / "data" / f"{name}.jsonl", held, name)
         arguments = "run", "--reader", reader("bert").path, "--data", tmp_path / "data", "--out"
         qaeval(*arguments, tmp_path / "unbroken")
+        shutil.rmtree(Workspace().answers)
         return (*arguments, tmp_path / "run"), read_records(tmp_path / "unbroken")
 
     return make
@@ -42,7 +44,7 @@ def test_ctrl_c_a_kill_and_a_full_disk_lose_nothing(qaeval, job):
     most = size + 70_001  # a write past this fails as on a full disk, after writing what fits
     with start(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))) as process:
         said = process.stderr.read()
-    assert (process.returncode, "Traceback" in said, "records.jsonl" in said) == (1, False, True), said
+    assert (process.returncode, "Traceback" in said, "room" in said) == (1, False, True), said
     assert "Resuming" in qaeval(*arguments).err
     assert read_records(run) == expected
 
@@ -55,6 +57,7 @@ def test_twenty_kills_at_random_moments(qaeval, job, record_property):
     whole, chance, held = time.perf_counter() - began, random.Random(0), []
     while len(held) < 20:
         run = arguments[-1].with_name(f"killed-{chance.random()}")
+        shutil.rmtree(Workspace().answers)
         with start(*arguments[:-1], run) as process:
             time.sleep(chance.uniform(0, whole))
             process.kill()

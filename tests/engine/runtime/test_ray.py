@@ -31,6 +31,7 @@ def scene(qaeval, reader, tmp_path):
     data = write_mrqa(tmp_path / "mine.jsonl", many_questions(6000))
     arguments = "run", "--reader", reader("bert").path, "--data", data, "--json", "--out"
     qaeval(*arguments, tmp_path / "plain")
+    shutil.rmtree(tmp_path / "workspace/answers")
 
     def play(name):
         command = [*ISOLATED, sys.executable, "-m", "support.ray_scenes", name, tmp_path, *arguments, tmp_path / "run"]

@@ -15,7 +15,7 @@ from qaeval.engine.kinds.spans import span_answer
 from qaeval.engine.text.settings import AnswerOptions, Settings
 from qaeval.engine.text.template import PUBLIC_TEMPLATE, SPAN_TEMPLATE, TRAINED_TEMPLATE
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.text.windows import WindowCutter
+from qaeval.engine.text.windows import TruncatingCutter, WindowCutter
 from qaeval.engine.types import Batch
 from support.data import sample_questions
 from support.processes import many_questions
@@ -32,7 +32,8 @@ every_tokenizer = pytest.mark.parametrize("name", NAMES)
 
 
 def cutter(name, length=8192, overlap=128, template=SPAN_TEMPLATE):
-    return WindowCutter(tokenizers_of(name)[1], Settings(length, 30, template, overlap, "logit"))
+    kind = TruncatingCutter if overlap is None else WindowCutter
+    return kind(tokenizers_of(name)[1], Settings(length, 30, template, overlap, "logit"))
 
 
 def prepare(name, question, context, **options):
@@ -120,7 +121,7 @@ def answer_from_gold_positions(prepared, start, end):
             if window.context_start <= (at := token - window.offset + window.context_start) < window.context_end:
                 scores[at, side] = 9
     spans = best_spans(logits, Batch.of(prepared.windows), 30)
-    return span_answer(prepared, spans._replace(logits=None).rows(), None, Settings(512, 30, "", 0, "logit"), None)
+    return span_answer(prepared, spans._replace(logits=None).rows(), None, Settings(512, 30, "", 0, "logit"))
 
 
 @every_tokenizer
@@ -156,6 +157,8 @@ def test_a_generative_question_is_cut_only_past_128_tokens_or_half_the_length(le
 def test_many_contexts_at_once_give_the_windows_of_one_at_a_time(reader):
     folder, questions = reader("bert"), list(many_questions(1500))
     random.Random(0).shuffle(questions)
-    cutter = WindowCutter(stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(), folder.card))
+    cutter = kind_of(folder.card).cutter(
+        stored_tokenizer(folder.path), kind_of(folder.card).resolve(AnswerOptions(), folder.card)
+    )
     for question, prepared in zip(questions[::7], cutter.prepare(questions)[::7], strict=True):
         assert prepared.windows[0].ids.tolist() == cutter.prepare([question])[0].windows[0].ids.tolist()

@@ -120,8 +120,8 @@ def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, read
     assert 0 < checked["sets"]["Mine"]["rechecked"] == sum(close) < len(close)
     assert (checked["precision"], checked["rechecked_share"]) == ("int8", sum(close) / len(close))
     assert (alone["recheck"], alone["rechecked_share"], alone["sets"]["Mine"]["rechecked"]) == (False, None, 0)
-    assert "Checked again in fp32" in run("a").out  # as its folder records
-    assert "another job" in run("a", "--no-recheck", code=2).err
+    assert "Nothing was checked again" in run("b", "--precision", "int8", "--no-recheck").out
+    assert "another job" in run("a", "--precision", "int8", "--no-recheck", code=2).err
     assert "goes with --precision int16 or int8" in run("c", "--precision", "fp32", "--no-recheck", code=2).err
     assert "only with --backend onnx" in run("c", "--precision", "int8", "--backend", "torch", code=2).err
     assert "Deriving" not in run("c", folder=quantized("t5-gen")).err  # an int8 export holds its fp32 graphs

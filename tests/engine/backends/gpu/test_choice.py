@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from qaeval.engine import InputError
-from qaeval.engine.backends.choice import Runtime, choose_runtime
+from qaeval.engine.backends.choice import Runtime, RuntimeOptions, choose_runtime
 from qaeval.engine.utils import gpus as discovery
 
 
@@ -40,19 +40,19 @@ def test_a_gpu_whose_driver_does_not_answer_is_an_error(monkeypatch):
 
 def test_defaults_on_a_gpu(fake_gpu, reader, monkeypatch):
     bert, t5 = reader("bert").card, reader("t5-gen").card
-    assert choose_runtime(bert, None, None, None)[0] == Runtime("tensorrt", "cuda:0", "fp16")
-    assert choose_runtime(t5, None, None, None)[0] == Runtime("tensorrt", "cuda:0", "bf16")
-    assert choose_runtime(t5, None, "cpu", "fp32")[0] == Runtime("onnx", "cpu", "fp32")
+    assert choose_runtime(bert, RuntimeOptions(None, None, None))[0] == Runtime("tensorrt", "cuda:0", "fp16")
+    assert choose_runtime(t5, RuntimeOptions(None, None, None))[0] == Runtime("tensorrt", "cuda:0", "bf16")
+    assert choose_runtime(t5, RuntimeOptions(None, "cpu", "fp32"))[0] == Runtime("onnx", "cpu", "fp32")
     fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], capability=(7, 5))
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_loads", lambda index: True)
-    runtime, reason = choose_runtime(t5, None, None, None)
+    runtime, reason, _ = choose_runtime(t5, RuntimeOptions(None, None, None))
     assert (runtime, reason) == (
         Runtime("onnx", "cuda:0", "fp16"),
         "Stand-in is there, and TensorRT is not installed; it has no bf16",
     )
     with pytest.raises(InputError, match=r"\[tensorrt\]"):
-        choose_runtime(t5, "tensorrt", None, None)
+        choose_runtime(t5, RuntimeOptions("tensorrt", None, None))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_what_a_gpu_cannot_do_is_refused(fake_gpu, reader, monkeypatch, gpu, ask
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], **gpu)
     with pytest.raises(InputError, match=message):
-        choose_runtime(card, *asked)
+        choose_runtime(card, RuntimeOptions(*asked))
 
 
 def test_doctor_lists_backends_and_says_what_has_run_on_a_gpu(qaeval):

@@ -80,7 +80,7 @@ def test_garbage_from_the_gpu_is_refused_and_leaves_no_result(on_idle_gpu, reade
     done = on_idle_gpu("-m", "qaeval.cli", "run", *arguments)
     assert (done.returncode, done.stdout) == (1, "")
     assert "On Idle GPU, the onnx fp16 form of bert does not match" in done.stderr
-    assert not list((tmp_path / "run").glob("*.json*"))
+    assert not list((tmp_path / "run").glob("re*.json*"))
 
 
 def test_a_gpu_without_its_libraries_is_an_error_and_never_a_cpu_run(on_idle_gpu, reader, tmp_path):

@@ -47,5 +47,5 @@ def test_rotary_disentangled_and_decoder_only_graphs_build(reader, graphs, name)
     (folder, described), card = graphs(name, "tensorrt", "bf16"), reader(name).card
     causal = CausalBudget((StepShape(8, 1, 1024), StepShape(2, 256, 1024)), 4096)
     (path,) = folder.glob("*.onnx")
-    assert build_on_rtx(path, causal if card.decoder_only else Budget({512: 8}, 512)).size > 0
-    assert described.geometry.layers == 2 * card.decoder_only
+    assert build_on_rtx(path, causal if card.kind == "d_gen" else Budget({512: 8}, 512)).size > 0
+    assert described.geometry.layers == 2 * card.kind == "d_gen"

@@ -134,7 +134,7 @@ def test_a_stopped_run_resumes_from_the_shards_that_were_batched_together(run, t
     monkeypatch.setattr(PendingShard, "collect", fail_at_the_second)
     run("--precision", "fp32", code=1)
     assert len(predictions(tmp_path / "run")) == 4
-    assert "holds 4 answers" in run("--precision", "fp32").err
+    assert "answered 4 of" in run("--precision", "fp32").err
     run("--device", "cpu", out="cpu")
     assert predictions(tmp_path / "run") == predictions(tmp_path / "cpu")
 

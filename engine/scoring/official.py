@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .utils.languages import language_tokens
+from ..utils.languages import language_tokens
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
@@ -24,6 +24,9 @@ class AnswerScores(NamedTuple):
     em: float
     f1: float
     contains: float  # the prediction holds a gold answer as whole tokens
+
+
+METRICS = AnswerScores._fields
 
 
 class ScoringRule(NamedTuple):

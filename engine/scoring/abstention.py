@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics import ScoringRule
+from .official import ScoringRule
 from .records import Record
 
 

@@ -1,0 +1,78 @@
+"""Answers from a Python function: a user's own pipeline, or a hosted model."""
+
+import re
+import reprlib
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from ..data.query import Query
+from ..utils.errors import InputError, RunError, flag, one_line
+from ..utils.hardware import describe_host
+from ..utils.storage import fingerprint, safe_name
+from ..utils.version import __version__
+from .protocol import Answered, Answerer, Conditions, Profile, Reply, Task
+
+AnswerFunction = Callable[[list[tuple[str, str]]], Iterable[str]]
+FUNCTION_BATCH_SIZE = 32
+
+
+class FunctionAnswerer(Answerer):
+    """Nothing shows whether a function has changed, so its answers are stored only under a `version`.
+
+    Each batch is given back before the next is asked for, so a failure loses no answer.
+    """
+
+    def __init__(self, function: AnswerFunction, name: str | None, version: str | None, batch_size: int | None) -> None:
+        label = name or safe_name(getattr(function, "__name__", type(function).__name__).strip("<>"))
+        if version is not None and not (name or getattr(function, "__name__", "").isidentifier()):
+            raise InputError(
+                f"{flag('reader-version')} vouches for a function by its name, and this one has none. Give "
+                f"{flag('name')}."
+            )
+        self._function, self._batch_size = function, batch_size or FUNCTION_BATCH_SIZE
+        self._conditions = Conditions(hardware=describe_host(), batch_size=self._batch_size)
+        own = fingerprint(name or uuid.uuid4().hex) if version is None else fingerprint(label, version)
+        self.profile = Profile(
+            name=label,
+            fingerprints={"function": own},
+            identity=None if version is None else own,
+            facts={"versions": {"qaeval": __version__}, "reader_version": version},
+        )
+
+    def conditions(self) -> Conditions:
+        return self._conditions
+
+    def answer(self, queries: Iterable[Query], task: Task) -> Generator[Answered, None, None]:
+        coming = iter(queries)
+        while batch := list(islice(coming, self._batch_size)):
+            began = time.perf_counter()
+            replies = [Reply(text) for text in self._call(batch)]
+            task.advance(sum(query.size for query in batch))
+            yield Answered(batch, replies, [time.perf_counter() - began])
+
+    def _call(self, batch: list[Query]) -> list[str]:
+        name, where = self.profile.name, f"the batch of {len(batch)} that starts at question {batch[0].id}"
+        kept = "The answers so far are kept in the run folder. " + (
+            "The same call goes on from there."
+            if self.profile.identity
+            else f"Under a {flag('reader-version')}, a call goes on where it stopped."
+        )
+        try:
+            given: Any = self._function([(query.text, query.read_context) for query in batch])
+            answers = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else None
+        except Exception as error:
+            cause = f"{type(error).__name__} on {where}: {one_line(error)[:300]}"
+            raise RunError(f"{name} raised {cause}. {kept}") from error
+        if answers is None or len(answers) != len(batch):
+            what = reprlib.repr(given) if answers is None else f"{len(answers)} answers"
+            raise RunError(f"{name} returned {what} for {where}. Return a list with one string for each pair. {kept}")
+        for query, answer in zip(batch, answers, strict=True):
+            if not isinstance(answer, str) or re.search("[\ud800-\udfff]", answer):
+                raise RunError(
+                    f"{name} returned {reprlib.repr(answer)} for question {query.id}, which is not text. Return one "
+                    f'string for each pair, and "" for no answer. {kept}'
+                )
+        return [str(answer) for answer in answers]

@@ -1,0 +1,1 @@
+"""Replies and gold answers in, scored records out."""
