@@ -11,20 +11,23 @@ from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import RuntimeOptions, choose_runtime
 from ..engine.kinds.checkpoints import find_backbone, find_checkpoint
 from ..engine.runtime.loading import Loader, require_current
-from ..engine.text.settings import DEFAULT_LENGTH
+from ..engine.text.settings import DEFAULT_LENGTH, AnswerOptions, Length, parse_length
 from ..engine.types import Precision, Target
 from ..engine.utils.errors import InputError, flag
-from ..engine.utils.options import Options, option
+from ..engine.utils.options import option
 from ..engine.utils.progress import log
 from ..engine.utils.storage import cache_lock
 from ..engine.utils.workspace import Workspace, require_name
-from ..export.reader import export_precision, write_reader
+from ..export.reader import export_precision, with_defaults, write_reader
 from ..export.support import can_trace
 from ..train.options import backbone_option
 
 
 @dataclass(frozen=True)
-class ExportOptions(Options):
+class ExportOptions(AnswerOptions):
+    """The options that shape answers become the reader's defaults."""
+
+    length: Length | None = option(None, "Tokens in one model input. Default: as in run.", "N|full", parse=parse_length)
     reader: str | None = option(None, "A preset or a trained reader; with --checkpoint, the name to give it.", "NAME")
     backbone: str | None = backbone_option()
     checkpoint: str | None = option(None, "A transformers checkpoint, on the Hub or in a folder.", "ID_OR_DIR")
@@ -43,6 +46,7 @@ def export_chosen(options: ExportOptions) -> ReaderFolder:
             f"{flag('slim')} writes a folder to ship, and the workspace keeps full exports. Give {flag('out', 'DIR')}."
         )
     checkpoint = _choose_checkpoint(workspace, options.reader, options.backbone, options.checkpoint)
+    checkpoint = with_defaults(checkpoint, options)
     return _export(workspace, checkpoint, options.target, options.precision, options.out, options.slim)
 
 
@@ -110,6 +114,11 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
     checkpoint = find_checkpoint(workspace.trained()[name], name)
     if exported and exported.manifest.checkpoint == checkpoint.fingerprint:
         return exported
+    if exported and exported.card.defaults:
+        raise InputError(
+            f"{name} has been trained again since it was exported with {', '.join(exported.card.defaults)}. Export it "
+            f"with the settings that suit the new weights: qaeval export --reader {name}"
+        )
     log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
     if exported and exported.graphs.files:
         return _export(workspace, checkpoint, exported.graphs.target, exported.graphs.precision, None)

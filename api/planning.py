@@ -122,7 +122,7 @@ def _only(lengths: Sequence[RunOptions], reason: str, *allowed: str) -> None:
 
 def _model(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> Planned:
     card, kind, options = model.card, kind_of(model.card), lengths[0]
-    asked = [each.length or kind.default_length for each in lengths]
+    asked = [kind.asked_length(each, card) for each in lengths]
     resolved = [kind.resolve(each, card) for each in lengths]
     if not (model.exported or cluster.has_own_devices):
         cluster.choose(card)  # what cannot run is refused before the export

@@ -78,7 +78,7 @@ class Reader:
         options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
         loader, choice = cls._loader(folder, how)
         kind = kind_of(loader.reader.card)
-        settings, length = kind.resolve(options, loader.reader.card), options.length or kind.default_length
+        settings, length = kind.resolve(options, loader.reader.card), kind.asked_length(options, loader.reader.card)
         return cls(loader.pipeline(settings, how.batch_size), Origin(loader, choice, length, how.batch_size))
 
     @staticmethod

@@ -1,16 +1,21 @@
 """Checkpoint in, reader folder out."""
 
+import dataclasses
 import gc
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
+
+import msgspec
 
 from ..engine.artifacts.card import Card
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, WEIGHTS_FILE, Graphs, Manifest, Parity, ReaderFolder
-from ..engine.backends.choice import RuntimeOptions, choose_precision
+from ..engine.backends.choice import choose_precision
 from ..engine.backends.kernels import require_kernels
 from ..engine.families.family import UnsupportedError
+from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_checkpoint
+from ..engine.text.settings import AnswerOptions
 from ..engine.types import Precision, Target, quantized
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.spelling import public
@@ -18,7 +23,7 @@ from ..engine.utils.storage import atomic_folder, read_document, write_document
 from .support import require_exportable
 
 
-@public(RuntimeOptions)
+@public(AnswerOptions)
 def export_reader(
     checkpoint: str | Path,
     out: str | Path,
@@ -26,15 +31,28 @@ def export_reader(
     target: Target = "cpu",
     precision: Precision | None = None,
     slim: bool = False,
+    **options: Any,
 ) -> Path:
     """Export a checkpoint from a folder or the Hub to the reader folder `out`, which is returned.
 
     The graphs are checked against transformers. On a mismatch `RunError` is raised, and nothing is written. With
-    `slim`, the folder holds only what this target and precision need, and no checkpoint.
+    `slim`, the folder holds only what this target and precision need, and no checkpoint. The other keywords are
+    options of `qaeval run`, such as `length` and `no_answer_threshold`, and become the reader's defaults.
     """
     if target not in get_args(Target):
         raise InputError(f"{flag('target', target)} is unknown. Give {' or '.join(get_args(Target))}.")
-    return write_reader(find_checkpoint(checkpoint), Path(out), target, precision, slim).path
+    defaults = AnswerOptions.parse(options)
+    return write_reader(with_defaults(find_checkpoint(checkpoint), defaults), Path(out), target, precision, slim).path
+
+
+def with_defaults(checkpoint: Checkpoint, options: AnswerOptions) -> Checkpoint:
+    """Its reader then answers with these options wherever it is given no others."""
+    names, card = {entry.name for entry in AnswerOptions.declared()}, checkpoint.card
+    if not (given := {name: value for name, value in options.changed().items() if name in names}):
+        return checkpoint
+    card = msgspec.structs.replace(card, defaults=(card.defaults or {}) | given)
+    kind_of(card).resolve(AnswerOptions(), card)  # refuses what this reader could not run with
+    return dataclasses.replace(checkpoint, card=card)
 
 
 def export_precision(asked: Precision | None, card: Card, target: Target) -> Precision:

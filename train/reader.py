@@ -120,6 +120,7 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
         source=str(source or start.card.source),
         untrained=False,
         template=template or start.card.template,
+        defaults=msgspec.UNSET,  # they were measured with other weights
     )
     return dataclasses.replace(start, card=card)
 

@@ -144,7 +144,7 @@ class Outline:
         defaults = {o.name: o.default for o in RunOptions.declared() if o.name in kind.foreign_options}
         lengths: dict[int, Length] = {}
         for given in entry.runs:
-            length, cap = given.length or kind.default_length, given.max_answer_tokens
+            length, cap = kind.asked_length(given, card), given.max_answer_tokens
             longest = kind.longest_input(card, cap)
             tokens = longest if length == "full" else min(length, longest)
             if lengths.setdefault(tokens, length) != length:

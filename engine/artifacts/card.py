@@ -1,5 +1,7 @@
 """The reader card: what a checkpoint's config does not say about how to use it."""
 
+from typing import Any
+
 import msgspec
 
 from ..utils.storage import Document
@@ -40,3 +42,4 @@ class Card(Document, frozen=True, kw_only=True):
     end_tokens: tuple[int, ...] = ()
     untrained: bool = False
     training: Training | None = None
+    defaults: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # options of a run, which its export was given

@@ -59,6 +59,13 @@ class QuestionSet:
         """What reading one question took."""
         return self.source.table.seconds_per_question
 
+    def language_of(self, question: Question) -> str | None:
+        """By whose rule it is scored. None stands for MRQA's."""
+        return self.language
+
+    def means_no_answer(self, prediction: str) -> bool:
+        return prediction.strip() in self.no_answer
+
     def part(self, places: Sequence[int]) -> "QuestionSet":
         """Some of its questions, in that order."""
         return replace(self, rows=self.rows[np.array(places, int)])

@@ -1,5 +1,6 @@
 """What qaeval asks of a reader kind. No other layer tests which kind it has: it asks this object."""
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -123,8 +124,15 @@ class Kind(ABC):
         """The most tokens that it can write after an input of that many."""
         return MAX_GENERATED_TOKENS
 
+    def asked_length(self, options: AnswerOptions, card: Card) -> Length:
+        return options.length or (card.defaults or {}).get("length") or self.default_length
+
     def resolve(self, options: AnswerOptions, card: Card) -> Settings:
-        asked, longest = options.length or self.default_length, self.longest_input(card, options.max_answer_tokens)
+        """What `options` leave open is as the reader was exported, and else this kind's default."""
+        given = options.changed()
+        stored = AnswerOptions.parse(card.defaults or {}).changed()
+        options = dataclasses.replace(options, **{name: stored[name] for name in stored.keys() - given.keys()})
+        asked, longest = self.asked_length(options, card), self.longest_input(card, options.max_answer_tokens)
         length = longest if asked == "full" else asked
         if length > longest:
             log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, longest, length)

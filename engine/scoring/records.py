@@ -55,9 +55,11 @@ class SetScorer:
         details = msgspec.structs.asdict(reply)
         if self.threshold is not None and abstains(reply.text, reply.no_answer_score, self.threshold):
             details |= ABSTENTION
-        if no_answer := self.source.no_answer:
+        if self.source.no_answer:
             details |= {
-                key: "" for key in ("text", "best_answer") if (text := details[key]) and text.strip() in no_answer
+                key: ""
+                for key in ("text", "best_answer")
+                if (text := details[key]) and self.source.means_no_answer(text)
             }
         prediction = details.pop("text")
         em = f1 = contains = in_context = None
