@@ -99,6 +99,7 @@ def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: 
             dtype=torch.float32,
             weights_only=True,
             trust_remote_code=False,
+            use_kernels=False,  # else training on CUDA fetches kernels from the Hub, and runs their code
             output_loading_info=True,
         )
     missing = sorted(report["missing_keys"])
