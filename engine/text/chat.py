@@ -11,6 +11,9 @@ CHAT_KEY = "qaeval_chat_frame"  # in a reader's tokenizer_config.json
 
 _MARK = "QAEVALMESSAGE"
 _TODAY = date(2024, 7, 26)  # some templates state the date, and answers must not change with it
+# transformers passes a template no function, so the template gets this one as a macro.
+_FIELDS = "".join(f"|replace('%{code}', '{_TODAY:%{code[-1]}}')" for code in (*"aAbBdHIjmMpSyY", "-d"))
+_STRFTIME = "{% macro strftime_now(format) %}{{ format" + _FIELDS + " }}{% endmacro %}"
 
 
 class ChatFrame(msgspec.Struct, frozen=True):
@@ -21,7 +24,8 @@ class ChatFrame(msgspec.Struct, frozen=True):
 
 def render_chat(tokenizer: Any, message: str) -> str:
     """By a tokenizer of transformers, with thinking turned off."""
-    options = {"add_generation_prompt": True, "enable_thinking": False, "strftime_now": _TODAY.strftime}
+    template = _STRFTIME + tokenizer.get_chat_template()
+    options = {"add_generation_prompt": True, "enable_thinking": False, "chat_template": template}
     text = tokenizer.apply_chat_template([{"role": "user", "content": message}], tokenize=False, **options)
     return text + "\n</think>\n\n" * text.rstrip().endswith("<think>")  # some templates open a thought all the same
 
