@@ -11,6 +11,7 @@ class Norm:
     form: Literal["layer", "rms"]
     epsilon: float
     first: bool = False  # it comes before each sublayer (pre-norm), and not after the residual sum
+    offset: float = 0.0  # is added to its stored scale
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Attention:
     kv_heads: int
     head_size: int
     scale: float
+    score_cap: float = 0.0  # unless 0, each scaled score becomes cap * tanh(score / cap), before any is masked
 
     @classmethod
     def standard(cls, hidden: int, heads: int) -> "Attention":
@@ -69,9 +71,10 @@ class Stack:
     """An encoder or a decoder. `names` maps a role to its module; `{}` in a name is the layer's number.
 
     These roles are optional, and their layer is built where they are named: segments, embedding_norm,
-    embedding_projection, query_norm and key_norm (of each head), gate, final_norm, head and head_norm (before the
-    span head), and convolution and convolution_norm (beside the first layer). Disentangled positions have distances
-    and distance_norm, and the projections distance_key and distance_query.
+    embedding_projection, query_norm and key_norm (of each head), gate, self_out_norm and down_norm (before the
+    residual sum), final_norm, head and head_norm (before the span head), and convolution and convolution_norm (beside
+    the first layer). Disentangled positions have distances and distance_norm, and the projections distance_key and
+    distance_query. Where self_key and self_value are not named, self_query gives all three, side by side.
     """
 
     layers: int
@@ -99,6 +102,7 @@ class Architecture:
     shared_embedding: str = ""  # stands in for an embedding or output layer that is tied to it
     embedding_scale: float = 1.0
     output_scale: float = 1.0
+    logit_cap: float = 0.0  # as `Attention.score_cap`, for the tokens' logits
     fp32_residual: bool = False  # the residual stream outgrows half precision
     sparse_activations: bool = False  # nearly all feed-forward activations are zero
     span_head: str = "qa_outputs"

@@ -122,6 +122,8 @@ class Network:
         """The scale, and for a layer norm the shift."""
         name = self.name(role, layer)
         parts = [self.weights[f"{name}.weight"]]
+        if self.model.norm.offset:
+            parts[0] = parts[0].astype(np.float32) + np.float32(self.model.norm.offset)
         if self.model.norm.form == "layer":
             parts.append(self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else np.zeros_like(parts[0]))
         return [self.g.constant(part, self.stream) for part in parts]
@@ -245,7 +247,8 @@ class Network:
         """[rows, length, vocabulary] in fp32."""
         matrix = self._tied("lm_head").T * np.float32(self.model.output_scale)
         bias = self.weights["final_logits_bias"][0] if "final_logits_bias" in self.weights else None
-        return self.affine(self.convert(x, self.dtype, np.float32), matrix, bias, np.float32)
+        logits = self.affine(self.convert(x, self.dtype, np.float32), matrix, bias, np.float32)
+        return soft_capped(self.g, logits, self.model.logit_cap)
 
     def _tied(self, module: str) -> np.ndarray:
         return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
@@ -280,6 +283,14 @@ class Network:
         return g.op(
             "Min", g.op("Max", g.cast(distance, np.int32), g.constant(0, np.int32)), g.constant(2 * reach, np.int32)
         )
+
+
+def soft_capped(g: GraphBuilder, x: Value, cap: float) -> Value:
+    """fp32 scores or logits, bent so that they stay within `cap`. A cap of 0 leaves them as they are."""
+    if not cap:
+        return x
+    limit = g.constant(cap, np.float32)
+    return g.op("Mul", g.op("Tanh", g.op("Div", x, limit)), limit)
 
 
 def activation_form(name: str) -> str:
