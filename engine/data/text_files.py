@@ -116,9 +116,9 @@ def detect_encoding(path: Path, fix: str) -> str:
     return encoding
 
 
-def text_lines(path: Path, file: IO[bytes], encoding: str) -> Iterator[str]:
-    """Each line, ending in a line feed whatever the file has. One that opens JSON may be a whole document."""
-    text, number = io.TextIOWrapper(file, encoding), 0
+def text_lines(path: Path, file: IO[bytes], encoding: str, newline: str | None = None) -> Iterator[str]:
+    """Each line. `newline` is as for `open`. One that opens JSON may be a whole document."""
+    text, number = io.TextIOWrapper(file, encoding, newline=newline), 0
     size, most, longest = 0, most_unpacked(path), DOCUMENT_LIMIT
     try:
         for number, line in enumerate(iter(partial(text.readline, DOCUMENT_LIMIT + 1), ""), 1):

@@ -11,6 +11,10 @@ from ...utils.errors import InputError
 SHORT_CELL = 200  # characters. A longer cell of an extra column is not kept.
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+# With the words that Excel writes for TRUE and FALSE in its most used languages.
+_YES = "true t yes y 1 1.0 wahr vrai verdadero verdadeiro vero waar sant sand tosi prawda pravda истина ja oui sí"
+_NO = "false f no n 0 0.0 falsch faux falso onwaar falskt falsk usann epätosi fałsz nepravda ложь nein non"
+_TRUTHS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,14 @@ def cell_text(value: object, role: str) -> str | None:
     if isinstance(value, int | float):
         return None if value != value else number_text(value)  # NaN is blank
     raise InputError(f"the {role} is a {type(value).__name__}, not text. Write it as one string.")
+
+
+def cell_truth(value: object, role: str) -> bool | None:
+    """None for a blank."""
+    text = (cell_text(value, role) or "").strip()
+    if text and text.lower() not in _TRUTHS:
+        raise InputError(f"the {role} is '{text[:40]}', which is neither yes nor no. Write true or false.")
+    return _TRUTHS.get(text.lower())
 
 
 def number_text(value: float) -> str:

@@ -50,7 +50,20 @@ _SCORE_ROLES: dict[str, _Tiers] = {
     "id": _ID,
     "score": ("noanswerscore noanswerprobability nullodds naprob", "score"),
 }
-_ROLES = {"questions": _QUESTION_ROLES, "log": _LOG_ROLES, "predictions": _PREDICTION_ROLES, "scores": _SCORE_ROLES}
+_LABEL_ROLES: dict[str, _Tiers] = {
+    "id": _ID,
+    "prediction": _PREDICTION_ROLES["prediction"][:1],
+    "correct": ("correct iscorrect",),
+    "set": ("set subset",),
+    "audit": ("audit",),
+}
+_ROLES = {
+    "questions": _QUESTION_ROLES,
+    "log": _LOG_ROLES,
+    "predictions": _PREDICTION_ROLES,
+    "scores": _SCORE_ROLES,
+    "labels": _LABEL_ROLES,
+}
 _OPEN_ROLES = ("question", "context", "answer", "id", "set", "prediction")
 _MOST_LISTED = 60
 _SHAPES = {
@@ -58,6 +71,7 @@ _SHAPES = {
     "log": "this is no row of a log. Each must be an object with a question and a prediction.",
     "predictions": 'Predictions are one JSON object from question id to text, as in {"id-1": "Paris"}, or a table with '
     "the columns id and prediction.",
+    "labels": "Labels are a table with the columns id, prediction and correct, and perhaps set and audit.",
     "scores": 'No-answer scores are one JSON object from question id to number, as in {"id-1": -2.5}, or a table with '
     "the columns id and no_answer_score.",
 }
@@ -68,14 +82,14 @@ class Schema:
     """The columns to look for, and how to read them."""
 
     named: Named = ()
-    holds: Literal["questions", "log", "predictions", "scores"] = "questions"
+    holds: Literal["questions", "log", "predictions", "scores", "labels"] = "questions"
     no_answer: tuple[str, ...] = ()  # gold answers that mark a question as unanswerable
     passages: int | None = None  # how many of a question's are read
 
     @property
     def predictions(self) -> bool:
         """Whether it is of a model's output, to which the options for data do not apply."""
-        return self.holds in ("predictions", "scores")
+        return self.holds in ("predictions", "scores", "labels")
 
     @property
     def roles(self) -> dict[str, _Tiers]:
@@ -87,7 +101,7 @@ class Schema:
 
     @property
     def required(self) -> list[str]:
-        return ["question", "prediction"] if self.holds == "log" else list(self.roles)[:2]
+        return ["question", "prediction"] if self.holds == "log" else list(self.roles)[: 2 + (self.holds == "labels")]
 
     def fix(self, role: str, name: str = "NAME") -> str:
         return "rename the columns" if self.predictions else "give " + flag("columns", f"{role}={name}")

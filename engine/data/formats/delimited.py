@@ -16,6 +16,10 @@ from .rows import Row
 
 _SEPARATORS = "\t;|,"
 _MOST_COLUMNS = 16384
+# The report's page saves tables that have to come back exactly, with their line ends. It puts an apostrophe before
+# what a spreadsheet would run as a formula, and before a text that itself starts in that way.
+_SAVED_BY_REPORT = re.compile(r'"?(?:sub)?set"?[,;\t]"?id"?[,;\t]')
+_FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@\t\r])")
 
 
 def delimited_rows(path: Path, lines: Iterator[str], schema: Schema, quoted: bool = True) -> Iterator[Row]:
@@ -27,12 +31,15 @@ def delimited_rows(path: Path, lines: Iterator[str], schema: Schema, quoted: boo
     padded = separator != "\t" and f"{separator} " in header
     quoting: Any = csv.QUOTE_MINIMAL if quoted or separator != "\t" else csv.QUOTE_NONE
     csv.field_size_limit(max(csv.field_size_limit(), LINE_LIMIT))
-    reader = csv.reader(chain(head, lines), delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
+    exact = schema.holds == "labels" or bool(_SAVED_BY_REPORT.match(header))
+    lines = chain(head, lines) if exact else (line.rstrip("\r\n") + "\n" for line in chain(head, lines))
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
 
     def grid() -> Grid:
         line, merged = 1, []
         try:
             for cells in reader:
+                cells = [_FORMULA_GUARD.sub("", cell) for cell in cells] if exact else cells
                 yield f"line {line}", [cell.strip() for cell in cells] if padded else cells
                 if reader.line_num > line and _could_be_rows(separator.join(cells), separator, len(cells)):
                     merged.append((line, reader.line_num))

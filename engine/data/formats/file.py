@@ -49,10 +49,10 @@ class FileRows:
     def __init__(self, path: Path, schema: Schema, encoding: str | None = None) -> None:
         self.path, self._schema, self._encoding = path, schema, encoding
 
-    def lines(self, file: IO[bytes]) -> Iterator[str]:
+    def lines(self, file: IO[bytes], newline: str | None = None) -> Iterator[str]:
         fix = SAVE_AS_UTF8 if self._schema.predictions else f"give {flag('encoding', 'NAME')}"
         self._encoding = self._encoding or detect_encoding(self.path, fix)
-        return text_lines(self.path, file, self._encoding)
+        return text_lines(self.path, file, self._encoding, newline)
 
     @property
     def document(self) -> Any:
@@ -91,7 +91,7 @@ class FileRows:
             elif form == "document":
                 yield from value_rows(str(path), self.document, schema)
             elif form == "delimited":
-                yield from delimited_rows(path, self.lines(file), schema, quoted)
+                yield from delimited_rows(path, self.lines(file, newline=""), schema, quoted)
             elif starts_with(file, ZIP):
                 from .workbook import workbook_rows
 
