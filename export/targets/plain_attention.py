@@ -4,7 +4,7 @@ import numpy as np
 
 from ...engine.families.position_bias import masked
 from ..layers.builder import GraphBuilder, Value
-from ..layers.network import Network
+from ..layers.network import Network, soft_capped
 
 
 def causal_attention(g: GraphBuilder, net: Network, layer: int, query: Value, memory: Value, behind: Value) -> Value:
@@ -26,6 +26,7 @@ def causal_attention(g: GraphBuilder, net: Network, layer: int, query: Value, me
     scores = g.op("MatMul", g.reshape(query, 0, 0, -1, size), g.op("Transpose", key, perm=[0, 2, 3, 1]))
     scores = g.op("Reshape", scores, g.op("Concat", g.op("Shape", query, end=4), g.constant([-1]), axis=0))
     wide = scores if net.dtype == np.float32 else g.cast(scores, np.float32)
+    wide = soft_capped(g, wide, attention.score_cap)
     weights = g.op("Softmax", g.op("Add", wide, g.unsqueeze(mask, 1, 2)), axis=-1)
     weights = weights if net.dtype == np.float32 else g.cast(weights, net.dtype)
     flat = g.op("Concat", g.constant([0, 0, -1]), g.op("Shape", behind, start=2), axis=0)
