@@ -123,7 +123,8 @@ def _only(lengths: Sequence[RunOptions], reason: str, *allowed: str) -> None:
 def _model(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> Planned:
     card, kind, options = model.card, kind_of(model.card), lengths[0]
     asked = [kind.asked_length(each, card) for each in lengths]
-    resolved = [kind.resolve(each, card) for each in lengths]
+    for each in lengths:
+        kind.settle(each, card)  # refuses what no export could run with
     if not (model.exported or cluster.has_own_devices):
         cluster.choose(card)  # what cannot run is refused before the export
 
@@ -144,8 +145,12 @@ def _model(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> Pla
         log.info(
             "%s runs with %s on %s in %s: %s.", card.name, runtime.backend, runtime.device, runtime.precision, reason
         )
-        for length, settings in zip(asked, resolved, strict=True):
-            cutter = kind.cutter(stored_tokenizer(reader.path), settings)
+        tokenizer = stored_tokenizer(reader.path)
+        for length, each in zip(asked, lengths, strict=True):
+            settings = kind.resolve(each, card, bool(tokenizer.chat))
+            if any(source.has_unanswerable for source in data.sets):
+                settings = kind.for_unanswerable(settings, each, card)
+            cutter = kind.cutter(tokenizer, settings)
             for source in data.sets:
                 cutter.check(source.queries())
             starting = partial(start, reader, runtime, settings)

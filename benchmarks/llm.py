@@ -20,6 +20,7 @@ from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.environment import describe_hardware
 from qaeval.engine.scoring.official import score_answer
+from qaeval.engine.text.settings import CHAT_TOKENS
 from qaeval.engine.utils import hardware
 from qaeval.engine.utils.storage import atomic_write, to_json
 from qaeval.engine.utils.workspace import Workspace
@@ -161,7 +162,7 @@ def main() -> None:
     if not unshared:
         raise InputError(f"{data.name} has too few contexts. Lower --compared, or give a larger set.")
     counts = Counts(options.timed, options.compared, options.passes, 0, _TRIAL)
-    length = checkpoint.card.max_length - 32
+    length = checkpoint.card.max_length - CHAT_TOKENS
     case = BenchmarkCase(
         "chat", options.checkpoint, checkpoint, length, "cpu", data.name, questions, counts, options.out
     )

@@ -91,7 +91,7 @@ class PlainSpanReader(_Plain):
 
 class PlainGenerativeReader(_Plain):
     auto_model = transformers.AutoModelForSeq2SeqLM
-    cap = 16
+    cap = 64
 
     def generate(self, inputs: list[Inputs]) -> Any:
         return self.model.generate(**self._pad(inputs), max_new_tokens=self.cap, num_beams=1, do_sample=False)

@@ -15,10 +15,10 @@ Ids = list[int]
 class ChatPrompts:
     """Text to prompts, and generated tokens to answers, for every tool."""
 
-    cap = 32
-
     def __init__(self, checkpoint: str, template: str) -> None:
         self.tokenizer, self._template = transformers.AutoTokenizer.from_pretrained(checkpoint), template
+        self.whole = bool(self.tokenizer.chat_template)  # a model with no chat template stops at a line break
+        self.cap = 128 if self.whole else 64
         ends = transformers.GenerationConfig.from_pretrained(checkpoint).eos_token_id
         self.end_tokens: Ids = ends if isinstance(ends, list) else [ends]
 
@@ -39,14 +39,17 @@ class ChatPrompts:
         ).lstrip()
 
     def text(self, tokens: Ids) -> str:
-        return self._written(tokens).partition("\n")[0].strip()
+        written = self._written(tokens)
+        return (written if self.whole else written.partition("\n")[0]).strip()
 
     def has_ended(self, tokens: Ids) -> bool:
-        return tokens[-1] in self.end_tokens or "\n" in self._written(tokens)
+        return tokens[-1] in self.end_tokens or (not self.whole and "\n" in self._written(tokens))
 
     @cached_property
     def stop_tokens(self) -> Ids:
-        """For tools that take no rule: the end tokens, and those that hold a line break."""
+        """For tools that take no rule: the end tokens, and those that end a first line."""
+        if self.whole:
+            return self.end_tokens
         texts = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
         return [*self.end_tokens, *(token for token, text in enumerate(texts) if "\n" in text)]
 

@@ -16,6 +16,7 @@ from .runtime.loading import Loader, own_loader
 from .runtime.pipeline import Pipeline
 from .runtime.shards import cut_shards
 from .text.settings import AnswerOptions, Length, SpanScore
+from .text.tokenizer import stored_tokenizer
 from .types import Answer, Precision
 from .utils.errors import InputError
 from .utils.progress import log
@@ -65,6 +66,7 @@ class Reader:
         restore_text: bool = False,
         no_answer_threshold: float | None = None,
         top_k: int | None = None,
+        stop: str | Sequence[str] | None = None,
     ) -> Self:
         """Open a folder that `qaeval export` wrote, by default on the target and in the precision of that export.
 
@@ -73,12 +75,12 @@ class Reader:
         """
         shaping: dict[str, object] = {"length": length, "max_answer_tokens": max_answer_tokens, "overlap": overlap}
         shaping |= {"span_score": span_score, "template": template, "restore_text": restore_text}
-        shaping |= {"no_answer_threshold": no_answer_threshold, "top_k": top_k}
+        shaping |= {"no_answer_threshold": no_answer_threshold, "top_k": top_k, "stop": stop}
         running = {"backend": backend, "device": device, "precision": precision, "batch_size": batch_size}
         options, how = AnswerOptions.parse(shaping), RuntimeOptions.parse(running | {"no_recheck": not recheck})
         loader, choice = cls._loader(folder, how)
-        kind = kind_of(loader.reader.card)
-        settings, length = kind.resolve(options, loader.reader.card), kind.asked_length(options, loader.reader.card)
+        card, chat = loader.reader.card, bool(stored_tokenizer(loader.reader.path).chat)
+        settings, length = kind_of(card).resolve(options, card, chat), kind_of(card).asked_length(options, card)
         return cls(loader.pipeline(settings, how.batch_size), Origin(loader, choice, length, how.batch_size))
 
     @staticmethod

@@ -63,7 +63,8 @@ class Features:
 
 
 def training_settings(card: Card) -> Settings:
-    return kind_of(card).resolve(AnswerOptions(min(LENGTH, kind_of(card).longest_input(card))), card)
+    kind = kind_of(card)
+    return kind.settle(AnswerOptions(min(LENGTH, kind.longest_input(card, kind.dev_tokens)), kind.dev_tokens), card)
 
 
 def load_features(examples: Examples, card: Card, loaded_tokenizer: Any, cache: Path) -> Features:

@@ -145,8 +145,7 @@ class Outline:
         lengths: dict[int, Length] = {}
         for given in entry.runs:
             length, cap = kind.asked_length(given, card), given.max_answer_tokens
-            longest = kind.longest_input(card, cap)
-            tokens = longest if length == "full" else min(length, longest)
+            tokens = kind.settle(dataclasses.replace(given, **defaults), card).length
             if lengths.setdefault(tokens, length) != length:
                 self.remarks.append(
                     f"{stem} takes {tokens:,} tokens at most, so {lengths[tokens]} and {length} are one run."
@@ -156,5 +155,4 @@ class Outline:
             label += f"-passages-{given.passages}" * bool(given.passages)
             out = given.out and given.out / f"{card.name}-{label}"
             options = dataclasses.replace(given, length=length, out=out, **defaults)
-            kind.settings(options, card, tokens)
             yield RunSpec(label, options, runtime, tokens, entry.json)

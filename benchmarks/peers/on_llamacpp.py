@@ -112,11 +112,10 @@ class _Server:
         connection.request(method, path, json.dumps(body) if body else None)
         return json.load(connection.getresponse())
 
-    def complete(self, prompt: Ids, cap: int, slot: int) -> Ids:
-        body = {"prompt": prompt, "n_predict": cap, "id_slot": slot, "cache_prompt": True, "return_tokens": True}
-        return self._request("POST", "/completion", body | {"samplers": ["top_k"], "top_k": 1, "stop": ["\n"]})[
-            "tokens"
-        ]
+    def complete(self, prompt: Ids, chat: ChatPrompts, slot: int) -> Ids:
+        body = {"prompt": prompt, "n_predict": chat.cap, "id_slot": slot, "cache_prompt": True, "return_tokens": True}
+        body |= {"samplers": ["top_k"], "top_k": 1, "stop": [] if chat.whole else ["\n"]}
+        return self._request("POST", "/completion", body)["tokens"]
 
 
 def load(job: Job) -> Answerer:
@@ -128,7 +127,7 @@ def load(job: Job) -> Answerer:
 
         def serve(slot: int) -> None:
             for number in order[len(order) * slot // job.slots : len(order) * (slot + 1) // job.slots]:
-                answers[number] = chat.text(server.complete(prompts[number], chat.cap, slot))
+                answers[number] = chat.text(server.complete(prompts[number], chat, slot))
 
         with ThreadPoolExecutor(job.slots) as threads:
             list(threads.map(serve, range(job.slots)))

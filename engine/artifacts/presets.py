@@ -40,6 +40,12 @@ PRESETS = {
 }
 
 
+def is_paper_reader(card: Card) -> bool:
+    """A preset as it starts, or one trained here from its own backbone. That backbone as a checkpoint is neither."""
+    known = {(preset.kind, preset.backbone) for preset in PRESETS.values()}
+    return card.untrained or bool(card.training and (card.kind, card.source) in known)
+
+
 def get_preset(name: str) -> Preset:
     if name not in PRESETS:
         raise InputError(f"{flag('reader', name)}: no such preset. Choose from {', '.join(PRESETS)}.")

@@ -26,23 +26,29 @@ if TYPE_CHECKING:
 class _Extractive(Kind):
     output = "span"
     public_template = trained_template = SPAN_TEMPLATE
-    answer_tokens = SPAN_TOKENS
-    foreign_options = ("restore_text",)
+    dev_tokens = SPAN_TOKENS
+    foreign_options = ("restore_text", "stop")
     windowed = True
     cutter = WindowCutter
     default_threshold = 0.0
     graph_names = (SPAN_GRAPH,)
 
-    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
+    def default_cap(self, card: Card, chat: bool) -> int:
+        return SPAN_TOKENS
+
+    def warn_of_foreign(self, options: AnswerOptions, card: Card) -> None:
+        if options.restore_text:
+            log.warning(f"%s is extractive, so {flag('restore-text')} has nothing to restore.", card.name)
+        if options.stop:
+            log.warning(f"%s is extractive, so {flag('stop')} does not apply to it.", card.name)
+
+    def settings(self, options: AnswerOptions, card: Card, length: int, cap: int, chat: bool) -> Settings:
         overlap = OVERLAP if options.overlap is None else options.overlap
         if overlap >= length:
             raise InputError(
                 f"Windows of {length} tokens cannot overlap by {overlap}. Raise {flag('length')} or lower "
                 f"{flag('overlap')}."
             )
-        if options.restore_text:
-            log.warning(f"%s is extractive, so {flag('restore-text')} has nothing to restore.", card.name)
-        cap = options.max_answer_tokens or self.answer_tokens
         template, top_k = options.template or card.template, None if options.top_k == 1 else options.top_k
         return Settings(length, cap, template, overlap, options.span_score or "logit", top_k=top_k)
 
@@ -71,7 +77,7 @@ class _Extractive(Kind):
         return NULL_SAFETY * calibration.reach
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
-        rows = cast(SpanBackend, backend).spans(batch, self.answer_tokens).rows()
+        rows = cast(SpanBackend, backend).spans(batch, SPAN_TOKENS).rows()
         return [
             Probe(probe.ids, probe.bounds, [[start, end]], [[margin, log_probability, score]])
             for probe, (start, end, score, margin, log_probability, _) in zip(probes, rows, strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..artifacts.card import Card
 from ..artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, Calibration
+from ..artifacts.presets import ANSWER_TOKENS, is_paper_reader
 from ..artifacts.probes import Probe
 from ..backends.protocol import Backend, DecodingBackend, GeneratingBackend
 from ..families.architecture import Config
@@ -38,7 +39,8 @@ class Generative(Kind):
     output = "text"
     public_template = PUBLIC_TEMPLATE
     trained_template = TRAINED_TEMPLATE
-    answer_tokens = GENERATED_TOKENS
+    dev_tokens = ANSWER_TOKENS
+    default_length = "full"
     foreign_options = ("overlap", "span_score", "top_k")
     windowed = False
     cutter: Callable[[Tokenizer, Settings], Cutter] = TruncatingCutter
@@ -57,35 +59,44 @@ class Generative(Kind):
     def decoder_tokens(self, family: Family, config: Config) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return family.decoder_prefix(config), family.end_tokens(config)
 
-    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
+    def default_cap(self, card: Card, chat: bool) -> int:
+        return ANSWER_TOKENS if is_paper_reader(card) else GENERATED_TOKENS
+
+    def largest_cap(self, card: Card) -> int:
+        return MAX_GENERATED_TOKENS
+
+    def warn_of_foreign(self, options: AnswerOptions, card: Card) -> None:
         if options.overlap is not None or options.span_score is not None:
             log.warning(
                 f"%s is generative, so {flag('overlap')} and {flag('span-score')} do not apply to it.", card.name
             )
         if options.top_k is not None:
             log.warning(f"%s is generative and writes one answer, so {flag('top-k')} does not apply to it.", card.name)
-        cap = options.max_answer_tokens or self.answer_tokens
-        if cap > MAX_GENERATED_TOKENS:
-            raise InputError(
-                f"{flag('max-answer-tokens', cap)}: {card.name} generates at most {MAX_GENERATED_TOKENS} tokens."
-            )
-        return Settings(length, cap, options.template or card.template, None, None, options.restore_text)
+
+    def settings(self, options: AnswerOptions, card: Card, length: int, cap: int, chat: bool) -> Settings:
+        if cap > (most := self.largest_cap(card)):
+            raise InputError(f"{flag('max-answer-tokens', cap)}: {card.name} generates at most {most:,} tokens.")
+        template, stop = options.template or card.template, options.stop or None
+        return Settings(
+            length, cap, template, None, None, options.restore_text, stop=stop, whole_reply=chat and self.takes_chat
+        )
 
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
-        return generate(cast(DecodingBackend, backend), batch, card.end_tokens, cap)
+        stops = tokenizer.stop_rule.stops if tokenizer.stop_rule.texts else None
+        return generate(cast(DecodingBackend, backend), batch, card.end_tokens, cap, stops)
 
     def answer(
         self, prepared: Prepared, outputs: Sequence[Generated], tokenizer: Tokenizer, settings: Settings
     ) -> Answer:
         (output,) = outputs
-        text = self.text_of(output.tokens, tokenizer)
-        if settings.restore_text and text == tokenizer.decode(output.tokens):
-            text = restore_text(output.tokens, prepared.contexts[0].text, tokenizer)
+        text = tokenizer.stop_rule.answer(output.tokens)
+        if settings.restore_text:
+            most = len("".join(settings.stop or ()).encode())  # of the last tokens, which may spell a stop text
+            heads = (output.tokens[: len(output.tokens) - cut] for cut in range(most + 1))
+            if (own := next((head for head in heads if tokenizer.decode(head) == text), None)) is not None:
+                text = restore_text(own, prepared.contexts[0].text, tokenizer)
         details = {"hit_cap": output.hit_cap, "best_answer": text, "no_answer_score": -output.log_probability}
         return make_answer(prepared, text, output.log_probability, output.margin, **details)
-
-    def text_of(self, tokens: Sequence[int], tokenizer: Tokenizer) -> str:
-        return tokenizer.decode(tokens)
 
     def close_calls(
         self,

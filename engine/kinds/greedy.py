@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..backends.protocol import DecodingBackend, GeneratingBackend, require_finite
-from ..types import FINISHED, Batch, Tokens
+from ..backends.protocol import DecodingBackend, Ends, GeneratingBackend, require_finite
+from ..types import FINISHED, MAX_MARGIN, Batch, Tokens
 
 
 class Generated(msgspec.Struct, frozen=True, gc=False):
@@ -16,19 +16,27 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
     hit_cap: bool
 
 
-def generate(backend: DecodingBackend, batch: Batch, end_tokens: Sequence[int], cap: int) -> list[Generated]:
-    """Up to `cap` tokens for each row."""
+def generate(
+    backend: DecodingBackend, batch: Batch, end_tokens: Sequence[int], cap: int, stops: Ends | None = None
+) -> list[Generated]:
+    """Up to `cap` tokens for each row. What follows the token at which it `stops` is dropped, with its scores."""
     if isinstance(backend, GeneratingBackend):
         written = backend.generate(batch, end_tokens, np.full(batch.rows, cap))
         require_finite(written.margin, written.log_probability)
     else:
         written = _step_by_step(backend, batch, end_tokens, cap)
+    capped = (written.token[-1] != FINISHED).tolist()
+    for row, tokens in enumerate(written.token.T.tolist() if stops else ()):
+        for end in range(1, len(tokens) - tokens.count(FINISHED) + 1):
+            if stops and stops(tokens[:end]):
+                for column, unwritten in zip(written, (FINISHED, MAX_MARGIN, 0), strict=True):
+                    column[end:, row] = unwritten
+                capped[row] = False
+                break
     # Unlike sum, cumsum adds in one order whatever the number of rows.
     margins, totals = written.margin.min(axis=0), written.log_probability.cumsum(axis=0)[-1]
-    return [
-        Generated([token for token in row if token != FINISHED], gap, total, hit_cap=row[-1] != FINISHED)
-        for row, gap, total in zip(written.token.T.tolist(), margins.tolist(), totals.tolist(), strict=True)
-    ]
+    rows = zip(written.token.T.tolist(), margins.tolist(), totals.tolist(), capped, strict=True)
+    return [Generated([token for token in row if token != FINISHED], *figures) for row, *figures in rows]
 
 
 def _step_by_step(backend: DecodingBackend, batch: Batch, end_tokens: Sequence[int], cap: int) -> Tokens:

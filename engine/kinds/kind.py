@@ -52,7 +52,7 @@ class Kind(ABC):
     output: Literal["span", "text"]  # what its training labels are
     public_template: str  # of a checkpoint that has no card
     trained_template: str  # of a reader that is trained here
-    answer_tokens: int  # the default cap
+    dev_tokens: int  # the cap during a training. It is part of the fingerprint of stored features.
     foreign_options: tuple[str, ...]  # the answer options that do not apply to it
     windowed: bool  # it reads a long context through several windows, and does not cut it
     cutter: Callable[[Tokenizer, Settings], Cutter]
@@ -77,8 +77,16 @@ class Kind(ABC):
         return (), ()
 
     @abstractmethod
-    def settings(self, options: AnswerOptions, card: Card, length: int) -> Settings:
-        """`options` with this kind's defaults filled in."""
+    def default_cap(self, card: Card, chat: bool) -> int:
+        """The tokens of an answer."""
+
+    @abstractmethod
+    def settings(self, options: AnswerOptions, card: Card, length: int, cap: int, chat: bool) -> Settings:
+        """`options` with this kind's other defaults filled in."""
+
+    def for_unanswerable(self, settings: Settings, options: AnswerOptions, card: Card) -> Settings:
+        """The settings for data in which some questions have no answer."""
+        return settings
 
     @abstractmethod
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> Sequence[Any]:
@@ -127,17 +135,28 @@ class Kind(ABC):
     def asked_length(self, options: AnswerOptions, card: Card) -> Length:
         return options.length or (card.defaults or {}).get("length") or self.default_length
 
-    def resolve(self, options: AnswerOptions, card: Card) -> Settings:
-        """What `options` leave open is as the reader was exported, and else this kind's default."""
-        given = options.changed()
-        stored = AnswerOptions.parse(card.defaults or {}).changed()
-        options = dataclasses.replace(options, **{name: stored[name] for name in stored.keys() - given.keys()})
-        asked, longest = self.asked_length(options, card), self.longest_input(card, options.max_answer_tokens)
-        length = longest if asked == "full" else asked
-        if length > longest:
-            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, longest, length)
-        settings = self.settings(options, card, min(length, longest))
+    def settle(self, options: AnswerOptions, card: Card, chat: bool = False) -> Settings:
+        """What `options` leave open is as the reader was exported, and else this kind's default.
+
+        `chat` is whether the reader has a chat template, which only its tokenizer knows.
+        """
+        options = with_stored(options, card)
+        cap = options.max_answer_tokens or self.default_cap(card, chat)
+        asked, longest = self.asked_length(options, card), self.longest_input(card, cap)
+        settings = self.settings(options, card, longest if asked == "full" else min(asked, longest), cap, chat)
         return msgspec.structs.replace(settings, no_answer_threshold=options.no_answer_threshold)
+
+    def resolve(self, options: AnswerOptions, card: Card, chat: bool = False) -> Settings:
+        """As `settle`, and says which options have no effect."""
+        settings, asked = self.settle(options, card, chat), self.asked_length(options, card)
+        if asked not in ("full", settings.length):
+            log.warning("%s takes at most %d tokens, so it runs at that, not %d.", card.name, settings.length, asked)
+        self.warn_of_foreign(with_stored(options, card), card)
+        return settings
+
+    @abstractmethod
+    def warn_of_foreign(self, options: AnswerOptions, card: Card) -> None:
+        """One command may give its options to readers of several kinds."""
 
     def graph_files(self, folder: Path, precision: Precision = "fp32") -> list[Path]:
         return [folder / (int8_name(name) if precision == "int8" else name) for name in self.graph_names]
@@ -146,6 +165,11 @@ class Kind(ABC):
         from ..backends.pytorch.weights import load_module
 
         return load_module(checkpoint, self.module_class(), seed)
+
+
+def with_stored(options: AnswerOptions, card: Card) -> AnswerOptions:
+    given, stored = options.changed(), AnswerOptions.parse(card.defaults or {}).changed()
+    return dataclasses.replace(options, **{name: stored[name] for name in stored.keys() - given.keys()})
 
 
 def confidence(log_probability: float) -> float:

@@ -18,7 +18,9 @@ _CUT_ROUNDING = 32
 
 class PromptCutter:
     def __init__(self, tokenizer: Tokenizer, settings: Settings) -> None:
-        self.tokenizer, self.settings = tokenizer, settings
+        self._encoder, self.settings = tokenizer.prompts, settings
+        stop = [*(settings.stop or ()), *["\n"] * (not settings.whole_reply)]
+        self.tokenizer = tokenizer.stopping(stop, settings.whole_reply)
         if SEPARATOR in settings.template:
             raise InputError(f"A decoder-only reader reads one text. Leave {SEPARATOR} out of {flag('template')}.")
         self._template = Template.parse(settings.template)
@@ -27,7 +29,7 @@ class PromptCutter:
 
     def _encode(self, questions: Sequence[str], contexts: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         pairs = zip(questions, contexts, strict=True)
-        return self.tokenizer.prompts.encode([self._template.fill(text.strip(), context)[0] for text, context in pairs])
+        return self._encoder.encode([self._template.fill(text.strip(), context)[0] for text, context in pairs])
 
     def check(self, questions: Iterable[Query]) -> None:
         """Refuse a length that leaves some question no room for its context."""

@@ -23,15 +23,27 @@ _MARKS = {
     ),
 }
 _MARK = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in _MARKS.items()))
+_THOUGHT_TOKEN = re.compile(rf"{_MARKS['opens']}|{_MARKS['closes']}|<\|(?:start|channel|constrain|message)\|?>")
+
+
+def marks_thoughts(control_token: str) -> bool:
+    """Whether a reply must be decoded with it, for its thought to be found."""
+    return bool(_THOUGHT_TOKEN.fullmatch(control_token))
 
 
 def final_answer(text: str) -> str:
-    """The reply up to the end of its turn. Text that has no thought and no control token comes back as it is.
+    """The reply up to the end of its turn. Text that has no thought and no control token comes back as it is."""
+    if "<" not in text and "[" not in text and "◁" not in text:
+        return text
+    answer = read_reply(text)[0]
+    return text if answer == text else answer.strip()
+
+
+def read_reply(text: str) -> tuple[str, bool]:
+    """The answer so far, and whether the text ends inside a thought.
 
     A thought may lack its opening, which was then in the prompt, or its end, where the reply was cut.
     """
-    if "<" not in text and "[" not in text and "◁" not in text:
-        return text
     kept, start, thinking = list[str](), 0, False
     for mark in _MARK.finditer(text):
         if not thinking and (piece := text[start : mark.start()]) and (kept or piece.strip()):
@@ -42,5 +54,5 @@ def final_answer(text: str) -> str:
         elif mark.lastgroup == "closes":
             kept, thinking = kept if thinking else [], False
         elif mark.lastgroup == "ends" and kept and not thinking:  # BART also starts with </s>
-            return "".join(kept).strip()
-    return ("".join(kept) + text[start:] * (not thinking)).strip() if start else text
+            return "".join(kept), False
+    return "".join(kept) + text[start:] * (not thinking), thinking

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..utils.errors import InputError, flag
-from ..utils.options import Options, option
+from ..utils.options import Options, option, parse_texts
 from .template import Template
 
 Length = int | Literal["full"]
@@ -18,9 +18,9 @@ MIN_LENGTH = 16
 QUESTION_TOKENS = 128
 OVERLAP = 128
 SPAN_TOKENS = 30
-GENERATED_TOKENS = 16
-CHAT_TOKENS = 32  # chat models often answer in a sentence
-MAX_GENERATED_TOKENS = 64  # what the decoder's cache holds
+GENERATED_TOKENS = 64
+CHAT_TOKENS = 128  # chat models often answer in sentences
+MAX_GENERATED_TOKENS = 64  # what an encoder-decoder's cache holds
 MAX_TOP_K = 100
 
 
@@ -36,13 +36,15 @@ class Settings(msgspec.Struct, frozen=True):
     no_answer_threshold: float | None = None  # of the scoring. None leaves it to the set.
     top_k: int | None = None
     language: str | None = None  # of the scoring. Only a run's results have it.
+    stop: tuple[str, ...] | None = None  # texts at which a generated answer ends
+    whole_reply: bool = False  # of a chat model, without its thought. Else a decoder-only model gives its first line.
 
     @property
     def identity(self) -> dict[str, object]:
         """What shapes answers. Newer settings count only where they are set, so that stored work keeps its own."""
         values = msgspec.structs.asdict(self)
         del values["no_answer_threshold"], values["language"]
-        return {name: value for name, value in values.items() if value is not None or name != "top_k"}
+        return {name: value for name, value in values.items() if value or name not in ("top_k", "stop", "whole_reply")}
 
 
 def parse_length(value: object) -> Length:
@@ -77,13 +79,15 @@ class AnswerOptions(Options):
 
     length: Length | None = option(
         None,
-        "Tokens in one model input. Repeat for several. Default: 512, and full for a decoder-only model.",
+        "Tokens in one model input. Repeat for several. Default: 512 for a span reader, and else full.",
         "N|full",
         parse=parse_length,
         repeat=True,
     )
     max_answer_tokens: int | None = option(
-        None, "The longest answer. Default: 30 for a span, 16 for T5 and BART, 32 for a decoder-only model.", "N"
+        None,
+        "The longest answer. Default: 30 for a span, 64 for generated text (16 for a preset), 128 for a chat model.",
+        "N",
     )
     overlap: int | None = option(None, "Tokens that two windows share. Default: 128.", "N")
     span_score: SpanScore | None = option(None, "How windows compete: by summed logits (default), or by probability.")
@@ -93,6 +97,9 @@ class AnswerOptions(Options):
     )
     no_answer_threshold: float | None = threshold_option("0 for a span reader on a set with unanswerable questions")
     top_k: int | None = option(None, "Keep a span reader's N best answers: the best, and its alternatives.", "N")
+    stop: tuple[str, ...] = option(
+        (), "End a generated answer before this text. Repeat for several.", "TEXT", parse=parse_texts, repeat=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +111,8 @@ class AnswerOptions(Options):
             raise InputError(f"{flag('overlap', self.overlap)} would skip text. Give 0 or more.")
         if self.top_k is not None and not 1 <= self.top_k <= MAX_TOP_K:
             raise InputError(f"{flag('top-k', self.top_k)} is out of range. Give a number from 1 to {MAX_TOP_K}.")
+        if "" in self.stop:
+            raise InputError(f"{flag('stop')} is empty, which allows no answer. Give some text, or leave it out.")
         check_threshold(self.no_answer_threshold)
         if self.template is not None:
             Template.parse(self.template)

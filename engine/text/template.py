@@ -14,6 +14,9 @@ PROMPT_TEMPLATE = (
     "Extract the answer to the question from the text. Reply with the shortest exact phrase from the text.\n\n"
     "Text: {context}\n\nQuestion: {question}\nShort answer:"
 )
+ABSTAINING_TEMPLATE = PROMPT_TEMPLATE.replace(
+    "\n\n", ' If the text does not answer the question, reply "unanswerable".\n\n', 1
+)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """A reader's tokenizer, set so that text stays text: nothing in it becomes a control token."""
 
+import copy
 import json
 import re
 import unicodedata
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from tokenizers import AddedToken, Encoding
 
 from ..artifacts.folder import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
 from .chat import CHAT_KEY, ChatFrame
+from .stopping import StopRule
 
 _NO_SEGMENT_IDS = ("DistilBert", "MPNet", "TokenizersBackend")  # classes that compute them and leave them out
 
@@ -63,6 +65,7 @@ class Tokenizer:
         self._bare_token = self._plain.token_to_id("▁")
         self.unknown: int | None = spec["model"].get("unk_id")  # what a Unigram model has for any other character
         self._written: dict[str, str] = {}
+        self.stop_rule = self._stop_rule((), whole_reply=False)
 
     @classmethod
     def of(cls, loaded: Any) -> "Tokenizer":
@@ -94,11 +97,15 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return self._plain.decode([token for token in ids if token not in self._control]).strip()
 
-    def first_line(self, ids: Sequence[int]) -> tuple[str, bool]:
-        """The text up to the first line break that follows some, and whether there is such a break."""
-        text = self._plain.decode([token for token in ids if token not in self._control])
-        line, ending, _ = text.lstrip().partition("\n")
-        return line.rstrip(), bool(ending)
+    def stopping(self, texts: Sequence[str], whole_reply: bool = False) -> "Tokenizer":
+        """The same, with another rule for where an answer ends."""
+        other = copy.copy(self)
+        other.stop_rule = self._stop_rule(texts, whole_reply)
+        return other
+
+    def _stop_rule(self, texts: Sequence[str], whole_reply: bool) -> StopRule:
+        control = {number: token["content"] for number, token in self._control.items()}
+        return StopRule(partial(self._plain.decode, skip_special_tokens=False), control, texts, whole_reply)
 
     @cached_property
     def prompts(self) -> "PromptEncoder":

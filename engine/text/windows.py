@@ -49,7 +49,7 @@ class WindowCutter:
     """Reads all of a context, through windows that overlap, and each passage on its own."""
 
     def __init__(self, tokenizer: Tokenizer, settings: Settings) -> None:
-        self.tokenizer = tokenizer
+        self.tokenizer = tokenizer.stopping(settings.stop) if settings.stop else tokenizer
         self.settings = settings
         self._layout = Layout(Template.parse(settings.template), tokenizer)
         self._overlap = settings.overlap or 0

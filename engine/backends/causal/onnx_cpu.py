@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...text.settings import MAX_GENERATED_TOKENS
 from ...types import Tokens
 from ...utils import hardware
 from ..search import best_tokens
@@ -19,7 +18,7 @@ class CpuModelRunner:
         self._session = session
         caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
         fits = hardware.free_memory() // 2 // (4 * sum(caches.values()))
-        capacity = min(fits, length + MAX_GENERATED_TOKENS + _WORKING_SLOTS)
+        capacity = min(fits, length + _WORKING_SLOTS)
         self._caches = {name: np.empty((capacity, channels), np.float32) for name, channels in caches.items()}
         self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS)
 

@@ -13,7 +13,7 @@ import numpy as np
 from ...types import CONTEXT_END, CONTEXT_START, Batch, Tokens
 from ...utils.errors import RunError, flag
 from ..protocol import Ends, Forced, Limits, Step, require_finite
-from .cache import NO_SLOTS, Block, PrefixCache
+from .cache import BLOCK_TOKENS, NO_SLOTS, Block, PrefixCache
 
 UNPADDED = Limits(1, lambda length: length, lambda width: sys.maxsize, None, widths=sys.maxsize, shares_prefixes=True)
 
@@ -49,6 +49,7 @@ class _Row:
     cap: int
     forced: Sequence[int]
     steps: list[Step] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)  # those of `steps`
     slots: np.ndarray = field(default_factory=lambda: NO_SLOTS)  # of the prompt and the answer
     position: int = 0
 
@@ -70,7 +71,8 @@ class _Row:
         self.position += len(self.waiting)
         for step, drafted in zip(steps, [*self.draft, None], strict=True):
             self.steps.append(step)
-            if len(self.steps) == self.cap or ends([token for token, *_ in self.steps]):
+            self.tokens.append(step[0])
+            if len(self.steps) == self.cap or ends(self.tokens):
                 return True
             if step[0] != drafted:
                 break
@@ -109,7 +111,8 @@ class Scheduler:
                 )
             blocks = self._cache.blocks_of(prompt.ids, prompt.bounds[0, [CONTEXT_START, CONTEXT_END]].tolist())
             own = prompt.ids[sum(len(block.ids) for block in blocks) :].tolist()
-            draft = batch.drafts[number][: cap - 1] if batch.drafts else ()
+            most = min(cap - 1, BLOCK_TOKENS)  # each drafted token needs a whole row of logits
+            draft = batch.drafts[number][:most] if batch.drafts else ()
             rows.append(_Row(blocks, own, draft, cap, forced[number] if forced else ()))
         return rows
 

@@ -45,10 +45,12 @@ def cutter(folder, **options):
 
 @pytest.mark.parametrize("name", tiny.CHAT_FAMILIES)
 def test_every_cpu_backend_and_precision_gives_transformers_greedy_answers(reader, checkpoint, name):
-    expected = PlainChatReader(str(checkpoint(name)), PROMPT_TEMPLATE).answer(QUESTIONS, 1)
+    theirs = PlainChatReader(str(checkpoint(name)), PROMPT_TEMPLATE)
+    cap = theirs.cap = theirs.cap if name == "llama" else 32  # random weights seldom end a reply
+    expected = theirs.answer(QUESTIONS, 1)
     assert len(set(expected)) > 3
     for options in ({"precision": "fp32"}, {"precision": "int16"}, {"backend": "torch"}):
-        assert texts(qaeval.Reader.load(reader(name).path, **options)) == expected
+        assert texts(qaeval.Reader.load(reader(name).path, max_answer_tokens=cap, **options)) == expected
 
 
 def test_int8_settles_its_close_calls(reader):
@@ -77,7 +79,7 @@ def test_a_context_is_computed_once_wherever_its_questions_stand(reader, tmp_pat
     blocks = [(len(chunk.past), chunk.ids.tobytes()) for chunk in fed if not chunk.choices and len(chunk.ids) > 20]
     assert len(blocks) == len(set(blocks)) < len(questions)
     assert run.records["id"].to_pylist() == [question.id for question in questions]
-    assert (run.results["length"], run.results["effective_length"], run.results["kind"]) == ("full", 2016, "d_gen")
+    assert (run.results["length"], run.results["effective_length"], run.results["kind"]) == ("full", 1920, "d_gen")
 
 
 class Hashing:
@@ -161,12 +163,6 @@ def test_a_thought_that_the_template_opens_is_closed_and_the_end_of_a_turn_is_fo
     frame = chat_frame(theirs, "a model")
     assert (frame.before, frame.after) == ("<s>", "</s><s><think>\n</think>\n\n")
     assert Tokenizer(theirs.backend_tokenizer.to_str(), chat=frame).prompts.turn_end == [theirs.eos_token_id]
-
-
-def test_an_answer_ends_at_the_first_line_break_after_some_text(reader):
-    tokenizer = stored_tokenizer(reader("llama").path)
-    lines = [tokenizer.first_line(tokenizer.ids([text])[0]) for text in ("\n\n Paris", "\nParis \nor Lyon", " \n")]
-    assert lines == [("Paris", False), ("Paris", True), ("", False)]
 
 
 @pytest.mark.parametrize(
