@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import platform
+import sys
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +18,7 @@ INSTRUCTION_SETS = {"amx": "AMX", "avx512_vnni": "AVX-512 with VNNI", "avx512": 
 VARIABLE = "QAEVAL_KERNELS"
 
 _FOLDER = Path(__file__).parents[2] / "kernels"
-_INSTALL = "Install qaeval again, on x86-64 with a C compiler"
+_INSTALL = "Install qaeval again, with a C compiler"
 
 
 class Kernels(NamedTuple):
@@ -49,6 +51,8 @@ def require_kernels(precision: str) -> Kernels:
 
 @cache
 def _find(folder: Path, names: tuple[str, ...]) -> Kernels | str:
+    if sys.platform == "win32" or platform.machine().lower() not in ("x86_64", "amd64"):
+        return f"qaeval has no kernels for {platform.system()} on {platform.machine()}"
     problem = f"qaeval's kernels were not compiled. {_INSTALL}"
     for name in names:
         for path in folder.glob(f"lib{name}.*so"):

@@ -31,11 +31,24 @@ class RelativePositions:
 
 @dataclass(frozen=True)
 class RotaryPositions:
-    """Turns channel n of each head of the queries and keys together with channel n + size / 2."""
+    """Turns channel n of each head of the queries and keys together with channel n + size / 2.
+
+    With `still_pairs`, that holds for a head's first channels alone, and the others stay as they are.
+    """
 
     frequencies: tuple[float, ...]  # the angle of each pair, for one position
     positions: int
     gain: float = 1.0
+    still_pairs: int = 0
+
+
+@dataclass(frozen=True)
+class QueryGrowth:
+    """Each query is multiplied by 1 + rate * log(1 + position // period)."""
+
+    rate: float
+    period: int
+    positions: int
 
 
 @dataclass(frozen=True)
@@ -80,9 +93,13 @@ class Stack:
     layers: int
     attention: Attention
     names: dict[str, str]
-    rotary: tuple[RotaryPositions, ...] = ()  # of each layer
+    rotary: tuple[RotaryPositions | None, ...] = ()  # of each layer
     windows: tuple[int | None, ...] = ()  # of each layer: the greatest distance at which a key is seen
     first_norm: bool = True  # the first layer has its self_norm
+    query_growth: QueryGrowth | None = None
+
+    def rotary_of(self, layer: int) -> RotaryPositions | None:
+        return self.rotary[layer] if self.rotary else None
 
     def window(self, layer: int) -> int | None:
         return self.windows[layer] if self.windows else None
@@ -95,6 +112,7 @@ class Architecture:
     norm: Norm
     encoder: Stack  # what reads the input, which in a decoder-only model also writes the answer
     decoder: Stack | None = None
+    decoder_only: bool = False
     learned_positions: LearnedPositions | None = None
     relative_positions: RelativePositions | None = None
     disentangled_positions: DisentangledPositions | None = None

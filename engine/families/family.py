@@ -11,6 +11,8 @@ _GENERATING = ("ForConditionalGeneration", "ForCausalLM", "LMHeadModel")
 _UNLIMITED = 8192  # the length of a language model that has no limit of its own
 # Model types with no file of their own, whose positions start after the padding token's number.
 _AFTER_PAD = ("camembert", "data2vec-text", "longformer", "mpnet", "xlm-roberta-xl")
+_ACTIVATION_FORMS = {"relu": "relu", "gelu": "gelu", "gelu_python": "gelu", "silu": "silu", "swish": "silu"}
+_ACTIVATION_FORMS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
 
 
 def architecture_name(config: Config) -> str:
@@ -30,12 +32,23 @@ def listed(tokens: int | list[int] | None) -> tuple[int, ...]:
 class UnsupportedError(InputError):
     """qaeval cannot write a graph of this model, which transformers can still run."""
 
+    option = ""  # the one of its config that is the cause, with its value
+
 
 def refuse(option: str, value: object) -> NoReturn:
-    raise UnsupportedError(
+    error = UnsupportedError(
         f"qaeval's graphs do not implement {option} = {value!r}, which this model's config sets. Run it with "
         f"{flag('backend', 'torch')}."
     )
+    error.option = f"{option} = {value!r}"
+    raise error
+
+
+def activation_form(name: str) -> str:
+    """Which function an activation of transformers is."""
+    if name not in _ACTIVATION_FORMS:
+        refuse("the activation", name)
+    return _ACTIVATION_FORMS[name]
 
 
 class Family:
@@ -57,6 +70,18 @@ class Family:
     def builds(self, kind: str) -> bool:
         """Whether qaeval builds the graphs of this kind of reader itself."""
         return type(self).architecture is not Family.architecture and kind != "d_gen"
+
+    def graph_problem(self, kind: str, config: Config, max_length: int) -> str | None:
+        """Why qaeval has no graphs of the reader with this stored config, if it has none."""
+        if not self.builds(kind):
+            return f"qaeval has no graph of this {self.name} model"
+        if kind == "d_gen" and max_length > self.max_length(config):
+            return f"qaeval's graphs of this model end at {self.max_length(config):,} tokens, before the reader does"
+        try:
+            activation_form(self.architecture(config).activation)
+        except UnsupportedError as error:
+            return f"qaeval's graphs do not implement {error.option}"
+        return None
 
     @property
     def preset_family(self) -> str:

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .architecture import RotaryPositions
+from .architecture import Attention, QueryGrowth, RotaryPositions
 from .family import refuse
 
 Parameters = dict[str, Any]  # as transformers 5 has them under `rope_parameters`
 
 _COMMON = {"rope_type", "type", "rope_theta", "original_max_position_embeddings"}
+_UNREAD = {"attn_factor", "max_position_embeddings"}  # checkpoints have them, and transformers passes over them
 _KEYS = {
     "default": set(),
     "linear": {"factor"},
     "dynamic": {"factor"},  # it changes nothing within max_position_embeddings, which no input passes
     "llama3": {"factor", "low_freq_factor", "high_freq_factor"},
     "yarn": {"factor", "attention_factor", "beta_fast", "beta_slow", "truncate"},
+    "longrope": {"factor", "attention_factor", "short_factor", "long_factor"},
 }
 
 
@@ -29,22 +31,35 @@ def rotary_positions(parameters: Parameters, head_size: int, positions: int) -> 
     if form not in _KEYS:
         refuse("rope_type", form)
     for key, value in parameters.items():
-        if key not in _COMMON | _KEYS[form] and value is not None and (key, value) != ("partial_rotary_factor", 1):
+        if (
+            key not in _COMMON | _UNREAD | _KEYS[form]
+            and value is not None
+            and (key, value) != ("partial_rotary_factor", 1)
+        ):
             refuse(key, value)
     # In fp32 and in transformers' order: at a late position, the last bit of a frequency shows.
     exponents = np.arange(0, head_size, 2, dtype=np.float32) / np.float32(head_size)
-    plain = 1 / (parameters["rope_theta"] ** exponents.astype(np.float64)).astype(np.float32)
+    periods = (parameters["rope_theta"] ** exponents.astype(np.float64)).astype(np.float32)
+    plain = 1 / periods
     trained = parameters.get("original_max_position_embeddings") or positions
     factor = parameters.get("factor") or positions / trained
+    if form == "longrope":  # only as far as its short factors apply
+        gain = parameters.get("attention_factor") or math.sqrt(1 + math.log(max(factor, 1)) / math.log(trained))
+        short = 1 / (np.array(parameters["short_factor"], np.float32) * periods)
+        return RotaryPositions(tuple(short.tolist()), min(positions, trained), gain)
     slowed, gain = np.full(len(plain), float(form == "linear")), 1.0  # how far each is divided by `factor`
     if form == "llama3":
         turns, low, high = trained * plain / math.tau, parameters["low_freq_factor"], parameters["high_freq_factor"]
         slowed = np.clip((high - turns) / (high - low), 0, 1)
     elif form == "yarn":
         slowed = _yarn_ramp(parameters, len(plain), trained)
-        gain = parameters.get("attention_factor") or 1 + 0.1 * math.log(max(factor, 1))
+        gain = parameters.get("attention_factor") or yarn_gain(factor)
     frequencies = (plain * (1 - slowed + slowed / factor)).astype(np.float32)
     return RotaryPositions(tuple(frequencies.tolist()), positions, gain)
+
+
+def yarn_gain(factor: float, strength: float = 1.0) -> float:
+    return 1 + 0.1 * strength * math.log(max(factor, 1))
 
 
 def _yarn_ramp(parameters: Parameters, pairs: int, trained: int) -> np.ndarray:
@@ -58,7 +73,30 @@ def _yarn_ramp(parameters: Parameters, pairs: int, trained: int) -> np.ndarray:
 
 
 def rotary_table(rotary: RotaryPositions) -> np.ndarray:
-    """[positions, head size]: the cosine of each pair's angle, and then the sines."""
+    """[positions, head size]: the cosine of each pair's angle, and then the sines.
+
+    It is for heads whose channels are in `paired_order`.
+    """
     angles = np.outer(np.arange(rotary.positions, dtype=np.float32), np.array(rotary.frequencies, np.float32))
     wide = angles.astype(np.float64)
-    return (rotary.gain * np.concatenate((np.cos(wide), np.sin(wide)), axis=1)).astype(np.float32)
+    still = np.zeros((rotary.positions, rotary.still_pairs))
+    parts = rotary.gain * np.cos(wide), 1 + still, rotary.gain * np.sin(wide), still
+    return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def paired_order(rotary: RotaryPositions, attention: Attention) -> np.ndarray:
+    """An order of the joined queries', keys' and values' channels in which each pair is half a head apart.
+
+    The order of a head's channels does not change its scores, so a part of a head needs no operator of its own.
+    """
+    turned, still = len(rotary.frequencies), rotary.still_pairs
+    order = np.arange(sum(attention.widths)).reshape(-1, attention.head_size)
+    heads = order[: attention.heads + attention.kv_heads]
+    low, high, first_still, last_still = np.split(heads, np.cumsum([turned, turned, still]), axis=1)
+    heads[:] = np.concatenate((low, first_still, high, last_still), axis=1)
+    return order.ravel()
+
+
+def growth_table(growth: QueryGrowth) -> np.ndarray:
+    """[positions, 1]: the factor of each query."""
+    return (1 + growth.rate * np.log1p(np.arange(growth.positions)[:, None] // growth.period)).astype(np.float32)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...engine.families.architecture import Architecture, Stack
+from ...engine.families.family import activation_form
 from .builder import GraphBuilder, Value
-from .network import Attend, Network, activation_form
+from .network import Attend, Network
 from .weights import Weights
 
 _ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu")  # as kernels/kernels.h numbers them
@@ -49,28 +50,30 @@ class FusedNetwork(Network):
         super().__init__(graph, weights, model, stack)
         self.linears = linears
 
+    @property
+    def writes_products(self) -> bool:
+        return True
+
     def affine(self, x: Value, matrix: np.ndarray, bias: np.ndarray | None, dtype: DTypeLike) -> Value:
         return self.linears.dense(self.g, x, matrix, bias, Epilogue())
 
-    def norm(self, x: Value, role: str, layer: int = 0) -> Value:
+    def _stream_norm(self, x: Value, role: str, layer: int) -> Value:
         return self.g.op("qaeval.Norm", x, *self.norm_weights(role, layer), epsilon=float(self.model.norm.epsilon))
 
     def joined_heads(self, x: Value, layer: int, positions: Value) -> Value:
         """`query_key_value`, side by side."""
-        joined, (queries, keys, _) = (
-            self.linear(x, layer, "self_query", "self_key", "self_value"),
-            self.attention.widths,
-        )
-        if "query_norm" in self.stack.names:
-            joined = self.g.op("Concat", *self._normed_heads(joined, layer), axis=-1)
-        if not self.stack.rotary:
-            return joined
-        return self.g.op("qaeval.Rotary", joined, self.angles(layer, positions), columns=queries + keys)
+        joined, angles = self._heads(x, layer), self.angles(layer, positions)
+        if "query_norm" in self.stack.names or self.stack.query_growth:
+            joined = self.g.op("Concat", *self._scaled_heads(joined, layer, positions), axis=-1)
+        return self.g.op("qaeval.Rotary", joined, angles, columns=sum(self.attention.widths[:2])) if angles else joined
 
     def _sublayer(self, x: Value, layer: int, norm: str, body: Attend, body_type: DTypeLike, out: str) -> Value:
         y = body(self._before(x, norm, layer), layer)
         product = self.linears.sparse if self.model.sparse_activations and out == "down" else self.linears.dense
-        x = product(self.g, y, *self.joined([self.name(out, layer)]), Epilogue(residual=x))
+        operands = self.g, y, *self.joined([self.name(out, layer)])
+        if f"{out}_norm" in self.stack.names:
+            return self.g.op("Add", x, self.norm(product(*operands, Epilogue()), f"{out}_norm", layer))
+        x = product(*operands, Epilogue(residual=x))
         return x if self.model.norm.first else self.norm(x, norm, layer)
 
     def _expand(self, x: Value, layer: int) -> Value:

@@ -4,23 +4,24 @@ They follow the traits that a family declares in its `Architecture`. Attention i
 """
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine.families.architecture import Architecture, RotaryPositions, Stack
-from ...engine.families.family import refuse
+from ...engine.families.architecture import Architecture, Stack
+from ...engine.families.family import activation_form
 from ...engine.families.position_bias import bias_table, masked, window_table
-from ...engine.families.rotary import rotary_table
+from ...engine.families.rotary import growth_table, paired_order, rotary_table
 from ...engine.types import FIRST_SEGMENT
 from .builder import GraphBuilder, Value
 from .sparse import sparse_product
+from .vocabulary import Vocabulary
 from .weights import Weights
 
 Attend = Callable[[Value, int], Value]  # states and the layer's number in; the heads' joined outputs out
+Trait = TypeVar("Trait")
 
-_ACTIVATION_FORMS = {"relu": "relu", "gelu": "gelu", "gelu_python": "gelu", "silu": "silu", "swish": "silu"}
-_ACTIVATION_FORMS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
 _TO_THE_END = 2**31 - 1
 
 
@@ -61,7 +62,13 @@ class Network:
         self.dtype = np.dtype(dtype)
         self.stream = np.dtype(np.float32) if model.fp32_residual else self.dtype
         self._wide = self.stream if self.dtype == np.float16 else self.dtype
-        self._angles: dict[RotaryPositions, Value] = {}
+        self._by_position: dict[object, Value] = {}
+        self._vocabulary = Vocabulary(graph, weights, model, self.dtype)
+
+    @property
+    def writes_products(self) -> bool:
+        """Whether the large products have a form of their own, from which no embedding can be read."""
+        return self._products is not None
 
     def name(self, role: str, layer: int = 0) -> str:
         return self.stack.names[role].format(layer)
@@ -85,13 +92,21 @@ class Network:
 
     def query_key_value(self, x: Value, layer: int, positions: Value | None = None) -> Sequence[Value]:
         """Rotary layers need `positions`, as [length] or [rows, length]."""
-        query, key, value = self._normed_heads(self.linear(x, layer, "self_query", "self_key", "self_value"), layer)
-        if self.stack.rotary:
-            angles = self.angles(layer, positions)
+        query, key, value = self._scaled_heads(self._heads(x, layer), layer, positions)
+        if angles := self.angles(layer, positions):
             query, key = self._rotated(query, angles), self._rotated(key, angles)
         return query, key, value
 
-    def _normed_heads(self, joined: Value, layer: int) -> Sequence[Value]:
+    def _heads(self, x: Value, layer: int) -> Value:
+        """The queries, keys and values, side by side."""
+        roles = (role for role in ("self_query", "self_key", "self_value") if role in self.stack.names)
+        matrix, bias = self.joined([self.name(role, layer) for role in roles])
+        if (rotary := self.stack.rotary_of(layer)) and rotary.still_pairs:
+            order = paired_order(rotary, self.attention)
+            matrix, bias = matrix[:, order], None if bias is None else bias[order]
+        return self.affine(x, matrix, bias, self.dtype)
+
+    def _scaled_heads(self, joined: Value, layer: int, positions: Value | None) -> Sequence[Value]:
         g, attention = self.g, self.attention
         same = attention.heads == attention.kv_heads
         parts = list(g.split(joined, 3) if same else g.many(3, "Split", joined, g.constant(attention.widths), axis=-1))
@@ -99,14 +114,23 @@ class Network:
             if role in self.stack.names:
                 heads = self.convert(g.reshape(parts[number], 0, 0, -1, attention.head_size), self.dtype, self.stream)
                 parts[number] = g.reshape(self.norm(heads, role, layer), 0, 0, attention.widths[number])
+        if growth := self.stack.query_growth:
+            factors = self._at_positions(growth, growth_table, positions)
+            grown = g.op("Mul", self.convert(parts[0], self.dtype, np.float32), factors)
+            parts[0] = self.convert(grown, np.float32, self.dtype)
         return parts
 
-    def angles(self, layer: int, positions: Value | None) -> Value:
-        """The rows of `rotary_table` at `positions`, which are the same for every layer of a graph."""
+    def angles(self, layer: int, positions: Value | None) -> Value | None:
+        """The rows of `rotary_table` at `positions`, if the layer is rotary."""
+        rotary = self.stack.rotary_of(layer)
+        return self._at_positions(rotary, rotary_table, positions) if rotary else None
+
+    def _at_positions(self, trait: Trait, table: Callable[[Trait], np.ndarray], positions: Value | None) -> Value:
+        """`positions` are the same for every layer of a graph, so each table is written and read once."""
         assert positions
-        if (rotary := self.stack.rotary[layer]) not in self._angles:
-            self._angles[rotary] = self.g.op("Gather", self.g.constant(rotary_table(rotary), np.float32), positions)
-        return self._angles[rotary]
+        if trait not in self._by_position:
+            self._by_position[trait] = self.g.op("Gather", self.g.constant(table(trait), np.float32), positions)
+        return self._by_position[trait]
 
     def _rotated(self, x: Value, angles: Value) -> Value:
         g = self.g
@@ -130,9 +154,11 @@ class Network:
 
     def norm(self, x: Value, role: str, layer: int = 0) -> Value:
         """From the stream's type to `dtype`."""
+        return self.convert(self._stream_norm(x, role, layer), self.stream, self.dtype)
+
+    def _stream_norm(self, x: Value, role: str, layer: int) -> Value:
         operator = "RMSNormalization" if self.model.norm.form == "rms" else "LayerNormalization"
-        x = self.g.op(operator, x, *self.norm_weights(role, layer), axis=-1, epsilon=float(self.model.norm.epsilon))
-        return self.convert(x, self.stream, self.dtype)
+        return self.g.op(operator, x, *self.norm_weights(role, layer), axis=-1, epsilon=float(self.model.norm.epsilon))
 
     def _before(self, x: Value, role: str, layer: int) -> Value:
         """A sublayer's input."""
@@ -142,6 +168,8 @@ class Network:
 
     def embed(self, ids: Value, positions: Value, bounds: Value | None = None) -> Value:
         g, model = self.g, self.model
+        if model.decoder_only:
+            return self._vocabulary.embed(self.name("words"), ids, shared=not self.writes_products)
         words = self._tied(self.name("words")) * np.float32(model.embedding_scale)
         x = g.op("Gather", g.constant(words, self.stream), ids)
         learned = model.learned_positions
@@ -211,6 +239,8 @@ class Network:
         else:
             y = self.affine(*operands, self._wide)
         y = self.convert(y, self._wide, self.stream)
+        if f"{out}_norm" in self.stack.names:
+            y = self._stream_norm(y, f"{out}_norm", layer)
         return self.g.op("Add", x, y) if self.model.norm.first else self._add_and_norm(x, y, norm, layer)
 
     def _add_and_norm(self, x: Value, y: Value, role: str, layer: int) -> Value:
@@ -244,14 +274,17 @@ class Network:
         return self.g.affine(self.convert(x, self.dtype, np.float32), *self.joined([self.model.span_head]), np.float32)
 
     def token_logits(self, x: Value) -> Value:
-        """[rows, length, vocabulary] in fp32."""
-        matrix = self._tied("lm_head").T * np.float32(self.model.output_scale)
+        """[rows, length, vocabulary] in fp32. A decoder-only model has no length axis, unless `writes_products`."""
+        if self.model.decoder_only and not self.writes_products:
+            return soft_capped(self.g, self._vocabulary.logits(x), self.model.logit_cap)
+        matrix, scale = self._tied("lm_head").T, np.float32(self.model.output_scale)
+        matrix = matrix if scale == 1 else matrix * scale
         bias = self.weights["final_logits_bias"][0] if "final_logits_bias" in self.weights else None
         logits = self.affine(self.convert(x, self.dtype, np.float32), matrix, bias, np.float32)
         return soft_capped(self.g, logits, self.model.logit_cap)
 
     def _tied(self, module: str) -> np.ndarray:
-        return self.weights[f"{module if f'{module}.weight' in self.weights else self.model.shared_embedding}.weight"]
+        return self.weights[self._vocabulary.stored_name(module)]
 
     def bias_table(self, causal: bool, window: int | None = None) -> np.ndarray | None:
         if window is not None:
@@ -291,10 +324,3 @@ def soft_capped(g: GraphBuilder, x: Value, cap: float) -> Value:
         return x
     limit = g.constant(cap, np.float32)
     return g.op("Mul", g.op("Tanh", g.op("Div", x, limit)), limit)
-
-
-def activation_form(name: str) -> str:
-    """Which function an activation of transformers is."""
-    if name not in _ACTIVATION_FORMS:
-        refuse("the activation", name)
-    return _ACTIVATION_FORMS[name]

@@ -33,6 +33,28 @@ def stock_self_attention(net: Network, positions: Value, causal: bool) -> Attend
     return attend
 
 
+def stock_paged_attention(net: Network, x: Value, layer: int, chunks: Chunks, cache: Value) -> tuple[Value, Value]:
+    """A loop over the chunks, so that each is rounded as it would be alone."""
+    g, zero, one = net.g, net.g.constant([0]), net.g.constant([1])
+    query, *new = net.query_key_value(x, layer, chunks.positions)
+    joined, starts = g.op("Concat", *new, axis=-1), g.cast(chunks.starts, np.int64)
+
+    def attend(body: GraphBuilder, number: Value) -> Value:
+        (token, slot), (token_end, slot_end) = (
+            body.split(body.op("Gather", starts, n), 2) for n in (number, body.op("Add", number, g.constant(1)))
+        )
+        past = body.op("Gather", cache, body.op("Slice", chunks.slots, slot, slot_end, zero))
+        queries, own = (body.op("Slice", tokens, token, token_end, one) for tokens in (query, joined))
+        memory = body.op("Concat", body.unsqueeze(past, 0), own, axis=1)
+        keys = body.positions(memory, 1)
+        at = body.op("Slice", keys, body.op("Sub", slot_end, slot), body.op("Shape", keys), zero)
+        behind = body.unsqueeze(body.op("Sub", body.unsqueeze(at, 1), keys), 0)
+        return body.op("Squeeze", causal_attention(body, net, layer, queries, memory, behind), zero)
+
+    count = g.op("Sub", g.op("Gather", g.op("Shape", starts), g.constant(0)), g.constant(1))
+    return g.unsqueeze(g.stacked(count, net.attention.widths[0], attend), 0), joined
+
+
 def stock_bytes_per_square(model: Architecture, score_copies: int) -> int:
     """The scores and the position bias of each head, and the bias's indices."""
     return 4 * model.encoder.attention.heads * score_copies + 24
@@ -46,7 +68,7 @@ class CpuGraphs(CpuGraphsBase[Network]):
         card: Card,
         model: Architecture,
         weights: Weights,
-        products: Callable[[str], MatMulBuilder] = lambda name: MatMulBuilder(),
+        products: Callable[[str], MatMulBuilder | None] = lambda name: None,
     ) -> None:
         super().__init__(card, model, weights)
         self._products = products
@@ -62,25 +84,7 @@ class CpuGraphs(CpuGraphsBase[Network]):
         return stock_self_attention(net, positions, causal)
 
     def _paged_attention(self, net: Network, x: Value, layer: int, chunks: Chunks, cache: Value) -> tuple[Value, Value]:
-        """A loop over the chunks, so that each is rounded as it would be alone."""
-        g, zero, one = net.g, net.g.constant([0]), net.g.constant([1])
-        query, *new = net.query_key_value(x, layer, chunks.positions)
-        joined, starts = g.op("Concat", *new, axis=-1), g.cast(chunks.starts, np.int64)
-
-        def attend(body: GraphBuilder, number: Value) -> Value:
-            (token, slot), (token_end, slot_end) = (
-                body.split(body.op("Gather", starts, n), 2) for n in (number, body.op("Add", number, g.constant(1)))
-            )
-            past = body.op("Gather", cache, body.op("Slice", chunks.slots, slot, slot_end, zero))
-            queries, own = (body.op("Slice", tokens, token, token_end, one) for tokens in (query, joined))
-            memory = body.op("Concat", body.unsqueeze(past, 0), own, axis=1)
-            keys = body.positions(memory, 1)
-            at = body.op("Slice", keys, body.op("Sub", slot_end, slot), body.op("Shape", keys), zero)
-            behind = body.unsqueeze(body.op("Sub", body.unsqueeze(at, 1), keys), 0)
-            return body.op("Squeeze", causal_attention(body, net, layer, queries, memory, behind), zero)
-
-        count = g.op("Sub", g.op("Gather", g.op("Shape", starts), g.constant(0)), g.constant(1))
-        return g.unsqueeze(g.stacked(count, net.attention.widths[0], attend), 0), joined
+        return stock_paged_attention(net, x, layer, chunks, cache)
 
     def _cross_attention(self, net: Network, memory: Value) -> Attend:
         def attend(x: Value, layer: int) -> Value:

@@ -133,7 +133,11 @@ class CpuGraphsBase(ABC, Generic[Net]):
 
         states = net.layers(net.embed(ids, chunks.positions), attend)
         states = g.op("Gather", states, g.input("chosen", np.int32, ["chosen"]), axis=1)
-        g.output("logits", net.token_logits(states), np.float32, [1, "chosen", "vocabulary"])
+        if net.writes_products:
+            logits = net.token_logits(states)
+        else:
+            logits = g.unsqueeze(net.token_logits(g.reshape(states, -1, self._model.hidden)), 0)
+        g.output("logits", logits, np.float32, [1, "chosen", "vocabulary"])
         for layer, value in enumerate(new):
             g.output(f"new_{layer}", value, np.float32, [1, "tokens", channels])
         return g

@@ -13,7 +13,7 @@ from ..layers.builder import GraphBuilder, Value
 from ..layers.fused import FusedNetwork, Linears
 from ..layers.network import Attend
 from ..layers.weights import Weights
-from .cpu import stock_bytes_per_square, stock_self_attention
+from .cpu import stock_bytes_per_square, stock_paged_attention, stock_self_attention
 from .cpu_base import AttendCached, Chunks, CpuGraphsBase, Slots
 
 
@@ -47,6 +47,8 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
     def _paged_attention(
         self, net: FusedNetwork, x: Value, layer: int, chunks: Chunks, cache: Value
     ) -> tuple[Value, Value]:
+        if net.attention.score_cap:  # the kernel has none
+            return stock_paged_attention(net, x, layer, chunks, cache)
         g, attention, window = net.g, net.attention, net.stack.window(layer)
         joined, widths = net.joined_heads(x, layer, chunks.positions), attention.widths
         sizes = {"heads": attention.heads, "groups": attention.kv_heads, "window": 0 if window is None else window + 1}

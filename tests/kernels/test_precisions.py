@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -115,6 +116,14 @@ def test_without_kernels_run_says_why_and_takes_fp32(qaeval, reader, tmp_path, m
     assert cause in line and done.json["precision"] == "fp32"
     assert cause in qaeval(*run, "--precision", "int16", code=2).err
     assert cause in qaeval("doctor").out
+
+
+@pytest.mark.parametrize(("system", "machine"), [("win32", "AMD64"), ("darwin", "arm64"), ("linux", "aarch64")])
+def test_a_platform_that_has_no_kernels_is_not_told_to_compile_them(tmp_path, monkeypatch, system, machine):
+    monkeypatch.setattr(kernels, "_FOLDER", tmp_path)
+    monkeypatch.setattr(kernels, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(kernels, "platform", SimpleNamespace(machine=lambda: machine, system=lambda: system))
+    assert kernels.find_kernels() == f"qaeval has no kernels for {system} on {machine}"
 
 
 def test_an_unknown_instruction_set_is_refused(qaeval, monkeypatch):

@@ -27,6 +27,17 @@ EVERY_SHAPE = [
     *("preset:bart_e_ext", "bart-span", "bart-gen"),
 ]
 NEWER_SHAPES = ["deberta-v3", "deberta-v2", "modernbert", "llama", "mistral", "qwen2", "qwen3"]
+MORE_CHAT_SHAPES = [
+    "gemma2",
+    "gemma3",
+    "gemma3-images",
+    "phi3",
+    "phi4",
+    "smollm3",
+    "ministral",
+    "ministral3",
+    "mistral3",
+]
 
 
 def slow_except(cases, *quick):

@@ -62,6 +62,8 @@ def _unigram(texts, special, single, pair):
 
 
 CHAT_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+# Each is tested in tests/engine/families/test_chat_families.py. Only transformers 5 has Ministral 3.
+MORE_CHAT_FAMILIES = ("gemma2", "gemma3_text", "gemma3", "phi3", "smollm3", "ministral", "ministral3", "mistral3")
 _TURNS = (
     "<s>system\nBe brief.</s>\n{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}<s>assistant\n"
     "{% if enable_thinking is defined and not enable_thinking %}No thoughts.\n{% endif %}"
@@ -86,7 +88,7 @@ def _chat_tokenizer(texts, family):
 def tokenizer_for(family):
     texts = list(dict.fromkeys(text for q in sample_questions() for text in (q.text, q.context)))
     texts.append("question: context: " * 20)
-    if family in CHAT_FAMILIES:
+    if family in CHAT_FAMILIES + MORE_CHAT_FAMILIES:
         return _chat_tokenizer(texts, family)
     if family in ("roberta", "bart", "mpnet", "modernbert", "gpt2", "mamba", "marian"):
         tokenizer, pad = _byte_level(texts)
@@ -125,6 +127,35 @@ _LLAMA = _BERT | {
 }
 _LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 _YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
+_ALTERNATING = {"sliding_window": 40, "layer_types": ["sliding_attention", "full_attention"]}
+_GEMMA = _LLAMA | _ALTERNATING | {"head_dim": 16, "query_pre_attn_scalar": 10, "initializer_range": 0.3}
+_GEMMA2 = _GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 12.0, "attn_implementation": "eager"}
+_GEMMA3 = _GEMMA | {
+    "rope_theta": 5e4,
+    "rope_local_base_freq": 300,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+_PHI = _LLAMA | {"pad_token_id": 1, "sliding_window": 70}
+_LONG_ROPE = {"type": "longrope", "short_factor": [1.0, 1.5, 2.5], "long_factor": [1.0, 9.0, 29.0]}
+_PHI4 = _PHI | {"partial_rotary_factor": 0.75, "rope_scaling": _LONG_ROPE, "tie_word_embeddings": True}
+_PHI4 |= {"max_position_embeddings": 65536, "original_max_position_embeddings": 2048, "sliding_window": 262144}
+_SMOL = _LLAMA | {"no_rope_layers": [1, 0], "use_sliding_window": True, "sliding_window": 40, "pad_token_id": 1}
+_GROWING = _YARN | {"original_max_position_embeddings": 64, "factor": 32.0, "rope_theta": 1e5, "mscale": 1.0}
+_GROWING |= {"mscale_all_dim": 0.5, "llama_4_scaling_beta": 0.3}
+_MINISTRAL3 = _LLAMA | {"head_dim": 16, "rope_parameters": _GROWING}
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+_VISION |= {"image_size": 28, "patch_size": 14}
+
+
+def _with_images(text_type, text):
+    text = text | {"model_type": text_type, "vocab_size": VOCABULARY}
+    return {"text_config": text, "initializer_range": text["initializer_range"], "eos_token_id": 2}
+
+
+_GEMMA3_IMAGES = _with_images("gemma3_text", _GEMMA3) | {"vision_config": _VISION, "mm_tokens_per_image": 4}
+_MISTRAL3 = _with_images("ministral3", _MINISTRAL3) | {
+    "vision_config": _VISION | {"model_type": "pixtral", "head_dim": 8}
+}
 
 # name: (model_type, config values, generative)
 MODELS = {
@@ -151,6 +182,15 @@ MODELS = {
     "mistral": ("mistral", _LLAMA | {"sliding_window": 40, "num_key_value_heads": 1}, True),
     "qwen2": ("qwen2", _LLAMA | {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}, True),
     "qwen3": ("qwen3", _LLAMA | {"head_dim": 16, "rope_scaling": _YARN, "tie_word_embeddings": True}, True),
+    "gemma2": ("gemma2", _GEMMA2, True),
+    "gemma3": ("gemma3_text", _GEMMA3, True),
+    "gemma3-images": ("gemma3", _GEMMA3_IMAGES, True),
+    "phi3": ("phi3", _PHI, True),
+    "phi4": ("phi3", _PHI4, True),
+    "smollm3": ("smollm3", _SMOL, True),
+    "ministral": ("ministral", _LLAMA | _ALTERNATING | {"head_dim": 16}, True),
+    "ministral3": ("ministral3", _MINISTRAL3, True),
+    "mistral3": ("mistral3", _MISTRAL3, True),
 }
 
 
@@ -159,13 +199,16 @@ def build(name, seed=0, **overrides):
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, **copy.deepcopy(values | overrides))
     auto = transformers.AutoModelForSeq2SeqLM if generative else transformers.AutoModelForQuestionAnswering
-    auto = transformers.AutoModelForCausalLM if family in CHAT_FAMILIES else auto
+    auto = transformers.AutoModelForCausalLM if family in CHAT_FAMILIES + MORE_CHAT_FAMILIES else auto
+    auto = transformers.AutoModelForImageTextToText if "text_config" in values else auto
     model = auto.from_config(config).eval()
     if name == "flan-gen":
         model.lm_head.weight = torch.nn.Parameter(0.3 * torch.randn_like(model.lm_head.weight))
     with torch.no_grad():
         if family == "t5":  # as it starts, a random T5 only repeats the token that it was given
             model.shared.weight *= 0.3
+        if family.startswith("gemma"):  # so does a Gemma, whose embeddings are scaled up
+            model.get_input_embeddings().weight *= 0.3
         for tensor in model.state_dict().values():
             if tensor.is_floating_point() and (tensor.ndim == 1 or len(tensor) == 1):
                 tensor += 0.2 * torch.randn_like(tensor)  # biases of 0 and scales of 1 would hide mistakes

@@ -1,0 +1,57 @@
+"""Phi-3 and Phi-4: Llama with joined matrices, and rotary positions that may cover only part of a head."""
+
+from dataclasses import replace
+
+from .architecture import Architecture, Config, RotaryPositions, parts_of
+from .llama import LAYER, Llama, same_windows
+from .rotary import Parameters, rope_type, rotary_positions
+
+_TRAINED, _PART = "original_max_position_embeddings", "partial_rotary_factor"
+
+
+class Phi3(Llama):
+    default_positions = 4096
+    default_end_token = 32000
+    own_torch_layers = False
+
+    def max_length(self, config: Config) -> int:
+        """With LongRoPE, every position gets other angles once a sequence outgrows the length of the first training.
+        No key that was cached or shared would hold any more, so the reader ends there."""
+        longest = super().max_length(config)
+        return longest if rope_type(self.rope_parameters(config)) == "default" else min(longest, _trained(config))
+
+    def rope_parameters(self, config: Config) -> Parameters:
+        parameters = super().rope_parameters(config)
+        if rope_type(parameters) not in ("longrope", "su", "yarn"):  # the last two are its earlier names
+            return parameters
+        return parameters | {"rope_type": "longrope", _TRAINED: _trained(config)}
+
+    def portable_config(self, config: Config) -> Config:
+        """transformers 4 takes only three keys in `rope_scaling`, and looks for the others beside it."""
+        if not config.get("rope_parameters"):
+            return config
+        config = super().portable_config(config) | {_PART: self.rope_parameters(config).get(_PART, 1.0)}
+        if scaling := config["rope_scaling"]:
+            kept = {key: value for key, value in scaling.items() if key not in ("rope_type", _TRAINED, _PART)}
+            config["rope_scaling"] = kept | {"type": rope_type(scaling)}
+        return config
+
+    def windows(self, config: Config) -> tuple[int | None, ...]:
+        """Most set a window that is wider than any input."""
+        return same_windows(config) if (config["sliding_window"] or 0) < self.max_length(config) else ()
+
+    def rotary(self, config: Config, head_size: int) -> tuple[RotaryPositions | None, ...]:
+        parameters = self.rope_parameters(config)
+        turned = int(head_size * parameters.pop(_PART, 1))
+        rotary = rotary_positions(parameters, turned, super().max_length(config))
+        return (replace(rotary, still_pairs=(head_size - turned) // 2),) * config["num_hidden_layers"]
+
+    def architecture(self, config: Config) -> Architecture:
+        model = super().architecture(config)
+        names = {role: name for role, name in model.encoder.names.items() if role not in ("self_key", "self_value")}
+        names |= {"self_query": LAYER + "self_attn.qkv_proj"} | parts_of(LAYER + "mlp.gate_up_proj", "gate", "up")
+        return replace(model, encoder=replace(model.encoder, names=names))
+
+
+def _trained(config: Config) -> int:
+    return config.get(_TRAINED, Phi3.default_positions)
