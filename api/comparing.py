@@ -4,23 +4,33 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..engine.analysis.compare import Comparison, compare_runs
 from ..engine.analysis.slices import SliceOptions
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import FinishedRun
+from ..engine.scoring.metrics import Metric, MetricOptions
 from ..engine.utils.errors import InputError
 from ..engine.utils.spelling import public
+from .judging import VerdictOptions, judged_runs
 from .run import Run, RunLike, open_run, open_runs
 
 
-@public(SliceOptions)
-def compare(first: RunLike, second: RunLike, *, slice: str | Sequence[str] | None = None) -> Comparison:
+@dataclass(frozen=True)
+class CompareOptions(VerdictOptions, SliceOptions, MetricOptions):
+    pass
+
+
+@public(CompareOptions)
+def compare(first: RunLike, second: RunLike, **options: Any) -> Comparison:
     """Whether the second run differs from the first by more than chance. A run is a `Run`, a folder or "latest".
 
     `slice` names extra columns of the data, and adds a row for each of their values.
     """
-    return compare_runs(open_run(first), open_run(second), SliceOptions.parse({"slice": slice}).slice)
+    chosen, runs = CompareOptions.parse(options), [open_run(first), open_run(second)]
+    one, other = judged_runs(runs, chosen.verdicts())
+    return compare_runs(one, other, chosen.slice, chosen.metric)
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,13 +44,13 @@ class Report(Displayed):
         return [*self.recommendation, *self.notes, *[self._ranking] * bool(self._ranking.rows), f"Report: {self.path}"]
 
 
-@public(SliceOptions)
+@public(CompareOptions)
 def report(
     runs: RunLike | Iterable[RunLike],
     out: str | Path = "report.html",
     *,
     tables: str | Path | None = None,
-    slice: str | Sequence[str] | None = None,
+    **options: Any,
 ) -> Report:
     """Write one HTML file that recommends a reader, and shows where each fails.
 
@@ -51,14 +61,22 @@ def report(
     if not given:
         raise InputError("There is no run to report on. Give at least one.")
     folder = None if tables is None else Path(tables).expanduser()
-    columns = SliceOptions.parse({"slice": slice}).slice
-    return write_runs_report(open_runs(given), Path(out).expanduser(), folder, columns=columns)
+    chosen, opened = CompareOptions.parse(options), open_runs(given)
+    verdicts = chosen.verdicts()
+    return write_runs_report(
+        judged_runs(opened, verdicts), Path(out).expanduser(), folder, (), chosen.slice, chosen.metric
+    )
 
 
 def write_runs_report(
-    runs: Sequence[FinishedRun], out: Path, tables: Path | None, notes: Sequence[str] = (), columns: Sequence[str] = ()
+    runs: Sequence[FinishedRun],
+    out: Path,
+    tables: Path | None,
+    notes: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    metric: Metric = "correct",
 ) -> Report:
     from ..engine.analysis.report.page import write_report
 
-    decision, ranking = write_report(runs, out, tables, notes, columns)
+    decision, ranking = write_report(runs, out, tables, notes, columns, metric)
     return Report(out, decision.sentences, ranking.notes, ranking.table().without_empty_columns())

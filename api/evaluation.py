@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 from .. import engine
@@ -10,14 +11,22 @@ from ..engine.answering.function import AnswerFunction
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
 from ..engine.runs.loop import run_evaluation
+from ..engine.scoring.verdicts import Verdicts
 from ..engine.text.settings import Length
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import as_text
 from ..engine.utils.spelling import public
 from ..engine.utils.workspace import Workspace, require_name
+from .judging import VerdictOptions, require_labelled
 from .planning import Cluster, RunOptions, plan_reader
 from .readers import Model, find_reader, from_checkpoint
 from .run import Run, conclude
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(VerdictOptions, RunOptions):
+    pass
+
 
 ReaderLike = str | os.PathLike[str] | engine.Reader | AnswerFunction
 
@@ -28,7 +37,7 @@ def evaluate(reader: list[ReaderLike], data: Any = None, **options: Any) -> list
 def evaluate(reader: ReaderLike, data: Any = None, *, length: list[Length], **options: Any) -> list[Run]: ...
 @overload
 def evaluate(reader: ReaderLike, data: Any = None, *, length: Length = ..., **options: Any) -> Run: ...
-@public(RunOptions, checkpoint="reader")
+@public(EvaluateOptions, checkpoint="reader")
 def evaluate(
     reader: ReaderLike | Sequence[ReaderLike], data: Any = None, *, name: str | None = None, **options: Any
 ) -> Run | list[Run]:
@@ -47,7 +56,7 @@ def evaluate(
         if not readers or (name is not None and len(readers) > 1):
             raise InputError("Give at least one reader, and a name only with one.")
         name = None if name is None else require_name("name", as_text(name))
-        lengths = RunOptions.for_each_length(options | {"data": given_data(data)})
+        lengths = EvaluateOptions.for_each_length(options | {"data": given_data(data)})
         found: list[Any] = [
             find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
         ]
@@ -61,7 +70,7 @@ def run_command(
 ) -> None:
     """`qaeval run`, which is told of each run as it ends."""
     with Workspace().attempt("run") as attempt:
-        lengths, runs = RunOptions.for_each_length(options), []
+        lengths, runs = EvaluateOptions.for_each_length(options), []
         for run in run_readers(command_readers(names, checkpoints), lengths):
             done(run)
             runs.append(run._finished)
@@ -103,5 +112,13 @@ def run_readers(
                 f"Two of {', '.join(labels)} share a name, and so a folder in {flag('out')}. Run them apart."
             )
         data = load(first.request)
+        verdicts = first.verdicts() if isinstance(first, VerdictOptions) else Verdicts()
+        require_labelled((query.id for source in data.sets for query in source.queries()), verdicts)
         for label, task in zip(labels, [task for plan in planned for task in plan.evaluations(data)], strict=True):
-            yield Run(run_evaluation(task, first.out and first.out / (label if len(labels) > 1 else ""), first.fresh))
+            yield Run(
+                run_evaluation(
+                    replace(task, verdicts=verdicts),
+                    first.out and first.out / (label if len(labels) > 1 else ""),
+                    first.fresh,
+                )
+            )

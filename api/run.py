@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -38,6 +38,11 @@ class Run(Displayed):
         return self._finished.path
 
     @property
+    def correct(self) -> float | None:
+        """The share of answers that a person would call right, averaged as `f1` is."""
+        return _mean(entry.correct for entry in self.sets.values())
+
+    @property
     def f1(self) -> float | None:
         """The macro average of its sets, from 0 to 100. None where no question has a gold answer."""
         return _mean(entry.f1 for entry in self.sets.values())
@@ -67,7 +72,7 @@ class Run(Displayed):
 
         run = self._current()
         records = list(run.records())
-        return records_table(records, CauseFinder(run.context_texts(records), run.results.language).causes(records))
+        return records_table(records, CauseFinder(run.context_texts(records)).causes(records))
 
     def to_pandas(self) -> Any:
         """`records` as a DataFrame."""
@@ -101,10 +106,27 @@ def open_run(given: RunLike) -> FinishedRun:
     return given._current() if isinstance(given, Run) else FinishedRun.open(run_path(given))
 
 
+def runs_of(given: RunLike) -> list[FinishedRun]:
+    """It may also be a folder of runs, and `latest` stands for all that the last command made."""
+    if isinstance(given, Run):
+        return [given._current()]
+    if isinstance(given, str) and given == "latest" and len(folders := Workspace().latest_runs()) > 1:
+        log.info("latest are the runs in %s.", ", ".join(map(str, folders)))
+        return list(map(FinishedRun.open, folders))
+    return runs_in(run_path(given))
+
+
 def open_runs(given: Iterable[RunLike]) -> list[FinishedRun]:
-    """Each may also be a folder of runs. One that is named twice counts once."""
-    runs = (run for each in given for run in ([each._current()] if isinstance(each, Run) else runs_in(run_path(each))))
-    return list({run.place: run for run in runs}.values())
+    """One that is named twice counts once."""
+    return list({run.place: run for each in given for run in runs_of(each)}.values())
+
+
+def only_run(given: RunLike, fits: Callable[[list[FinishedRun]], list[FinishedRun]] = list) -> FinishedRun:
+    """Where it stands for several runs, `fits` must leave one."""
+    runs = runs_of(given)
+    if len(runs) > 1 and len(found := fits(runs)) != 1:
+        raise InputError(f"{given} stands for several runs. Give one of {', '.join(str(run.path) for run in runs)}.")
+    return found[0] if len(runs) > 1 else runs[0]
 
 
 @public()
@@ -115,7 +137,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 
 def conclude(attempt: Attempt, runs: Sequence[FinishedRun], warn: bool = True) -> None:
     """A run that lacks an official set is given to the caller, but is no `latest`."""
-    attempt.folder = runs[-1].path
+    attempt.folder, attempt.others = runs[-1].path, [run.path for run in runs[:-1]]
     if missing := runs[-1].results.missing_sets:
         attempt.failure = explain(missing)
         if warn:  # a command fails with this message instead

@@ -1,15 +1,26 @@
 """`threshold`: where a reader should abstain."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from ..engine.analysis.threshold import Threshold, ThresholdOptions, choose_threshold
 from ..engine.utils.spelling import public
-from .run import RunLike, open_run
+from .judging import VerdictOptions, judged_runs
+from .run import RunLike, only_run
 
 
-@public(ThresholdOptions)
-def threshold(run: RunLike, *, min_precision: float | None = None) -> Threshold:
-    """The no-answer threshold that answers the most questions at `min_precision`, or else that gives the best F1.
+@dataclass(frozen=True)
+class JudgedThresholdOptions(VerdictOptions, ThresholdOptions):
+    pass
 
-    The result also has the F1, precision and coverage to expect on new questions, each from 0 to 100.
+
+@public(JudgedThresholdOptions)
+def threshold(run: RunLike, **options: Any) -> Threshold:
+    """The no-answer threshold that answers the most questions and keeps `min_precision` with 95% confidence.
+
+    Without `min_precision`, it is the one with the best score. The result also has the score, precision and coverage
+    to expect on new questions, each from 0 to 100.
     """
-    options = ThresholdOptions.parse({"min_precision": min_precision})
-    return choose_threshold(open_run(run), options.min_precision)
+    chosen, finished = JudgedThresholdOptions.parse(options), only_run(run)
+    verdicts = chosen.verdicts()
+    return choose_threshold(judged_runs([finished], verdicts)[0], chosen, verdicts)

@@ -3,12 +3,12 @@
 from typing import Any
 
 from ... import api
-from ...engine.analysis.slices import SliceOptions
+from ...api.comparing import CompareOptions
 from ..options import Json, RunArgument, takes
 from ..output import show_json
 
 
-@takes(SliceOptions)
+@takes(CompareOptions)
 def compare(first: RunArgument, second: RunArgument, json: Json = False, **options: Any) -> None:
     """Say whether the second run differs from the first by more than chance."""
     comparison = api.compare(first, second, **options)

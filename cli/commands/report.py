@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 from ... import api
-from ...engine.analysis.slices import SliceOptions
+from ...api.comparing import CompareOptions
 from ..options import takes
 
 
-@takes(SliceOptions)
+@takes(CompareOptions)
 def report(
     runs: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="Run folders, folders of them, or the word latest.")

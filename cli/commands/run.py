@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...api.evaluation import run_command
-from ...api.planning import RunOptions
+from ...api.evaluation import EvaluateOptions, run_command
 from ...api.run import Run
 from ...engine.data.fetch import require_all
 from ...engine.utils.progress import log
@@ -13,7 +12,7 @@ from ..options import Json, takes
 from ..output import show_json
 
 
-@takes(RunOptions)
+@takes(EvaluateOptions)
 def run(
     reader: Annotated[
         list[str] | None,
@@ -31,7 +30,7 @@ def run(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Evaluate readers: EM, F1, speed and latency for each set."""
+    """Evaluate readers: share correct, EM, F1, speed and latency for each set."""
     results: list[dict[str, Any]] = []
 
     def show_run(finished: Run) -> None:

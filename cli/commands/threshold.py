@@ -3,12 +3,12 @@
 from typing import Any
 
 from ... import api
-from ...engine.analysis.threshold import ThresholdOptions
+from ...api.thresholds import JudgedThresholdOptions
 from ..options import Json, RunArgument, takes
 from ..output import show_json
 
 
-@takes(ThresholdOptions)
+@takes(JudgedThresholdOptions)
 def threshold(run: RunArgument, json: Json = False, **options: Any) -> None:
     """Choose where a reader abstains, and say how many answers are then given and how good they are."""
     chosen = api.threshold(run, **options)

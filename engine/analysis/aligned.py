@@ -12,13 +12,18 @@ import numpy as np
 from ..data.catalog import set_order
 from ..data.formats.columns import plain_name
 from ..runs.finished import FinishedRun
+from ..runs.judged import require_marks, too_few_unseen
 from ..runs.results import Results, SetResult, ratio
+from ..scoring.metrics import METRICS, Metric
 from ..scoring.records import Record
 from ..utils.errors import InputError
 from ..utils.storage import fingerprint
-from .differences import renamed_sets, require_one_language, scoring_facts
+from .differences import renamed_sets, require_one_judge, require_one_language, scoring_facts
 from .slices import slices_of
 
+_ABSENT: dict[str, object] = {"cut": False, "seen": False, "predictions": None, "starts": -1} | {
+    str(m): np.nan for m in METRICS
+}
 Rows = dict[str, np.ndarray]  # some of the aligned questions, by set
 
 
@@ -30,12 +35,17 @@ class RunScores:
     sets: dict[str, SetResult]  # the run's, under the names that the first run has for them
     label: str
     rows: np.ndarray  # unlike the others, for each of its own records: which of the aligned questions it is
-    f1: np.ndarray  # NaN where the run has no score
+    score: np.ndarray  # by the metric that decides; NaN where the run has none
+    correct: np.ndarray
+    f1: np.ndarray
     em: np.ndarray
+    contains: np.ndarray
+    seen: np.ndarray  # its reader was trained on the question
     cut: np.ndarray  # the context was cut short, or read through several windows
     predictions: np.ndarray
     starts: np.ndarray  # of a span in its context; -1 for none
     timed: dict[str, SetResult]  # the sets of which every distinct input has been timed
+    spoiled: dict[str, int]  # by set, the scored questions that some run's reader was trained on
 
     @property
     def results(self) -> Results | None:
@@ -45,25 +55,34 @@ class RunScores:
     def rate(self, rows: Rows) -> float | None:
         """Questions per second, if it was timed on just these, as it must be for a fair comparison."""
         sets = [self.timed.get(name) for name in rows]
-        if not all(entry and entry.scored == len(held) for entry, held in zip(sets, rows.values(), strict=True)):
+        if not all(
+            entry and entry.scored == len(held) + self.spoiled.get(name, 0)
+            for (name, held), entry in zip(rows.items(), sets, strict=True)
+        ):
             return None
         return ratio(sum(entry.timed for entry in sets if entry), sum(entry.seconds for entry in sets if entry))
 
 
 class AlignedRuns:
-    def __init__(self, runs: Sequence[FinishedRun]) -> None:
+    def __init__(self, runs: Sequence[FinishedRun], metric: Metric = "correct") -> None:
+        self.metric = metric
+        require_one_judge({str(run.path): run.results.judge for run in runs})
         require_one_language({str(run.path): run.results.language for run in runs})
         self.questions: list[Record] = []  # each as the first run that has it recorded it
         self._by_set: dict[str, dict[object, int]] = {}  # each question's number, by all of its data
         self.notes: list[str] = []
+        self._spoiled: dict[str, int] = {}
         self._changed_extra: set[str] = set()
         sets, columns = zip(*map(self._read, runs), strict=True)
         self.sets = {name: np.array([*self._by_set[name].values()]) for name in sorted(self._by_set, key=set_order)}
         self.members = [self._member(*entry) for entry in zip(runs, sets, labels(runs), columns, strict=True)]
+        seen = np.logical_or.reduce([member.seen & ~np.isnan(member.f1) for member in self.members])
+        self._spoiled |= {name: int(seen[rows].sum()) for name, rows in self.sets.items()}
 
     def _read(self, run: FinishedRun) -> tuple[dict[str, SetResult], dict[str, np.ndarray]]:
         """Its sets under the names that earlier runs have for them, and its columns."""
         records, rows, own = list(run.records()), [], defaultdict(list)
+        require_marks(run, records)
         keys = [(r.id, r.context, r.question.strip(), frozenset(r.answers), r.unanswerable) for r in records]
         for record, key in zip(records, keys, strict=True):
             own[record.set].append(key)
@@ -85,8 +104,8 @@ class AlignedRuns:
         sets = {renamed.get(name, name): entry for name, entry in run.results.sets.items()}
         return sets, {
             "rows": np.array(rows, int),
-            "f1": np.array([r.f1 for r in records], float),
-            "em": np.array([r.em for r in records], np.float32),
+            **{metric: np.array([getattr(r, metric) for r in records], float) for metric in METRICS},
+            "seen": np.array([r.seen for r in records], bool),
             "cut": np.array([r.truncated or (r.windows or 0) > 1 for r in records], bool),
             "predictions": np.array([r.prediction and sys.intern(r.prediction) for r in records], object),
             "starts": np.array(
@@ -98,7 +117,7 @@ class AlignedRuns:
         self, run: FinishedRun, sets: dict[str, SetResult], label: str, read: dict[str, np.ndarray]
     ) -> RunScores:
         arrays = {}
-        for name, absent in {"f1": np.nan, "em": np.nan, "cut": False, "predictions": None, "starts": -1}.items():
+        for name, absent in _ABSENT.items():
             arrays[name] = np.full(len(self.questions), absent, read[name].dtype)
             arrays[name][read["rows"]] = read[name]
         timed, present = {}, np.zeros(len(self.questions), bool)
@@ -108,16 +127,34 @@ class AlignedRuns:
             inputs = {(self.questions[n].question.strip(), self.questions[n].context) for n in held}
             if entry.timed >= max(len(inputs), 1):
                 timed[name] = entry
-        return RunScores(run, sets, label, read["rows"], timed=timed, **arrays)
+        return RunScores(
+            run, sets, label, read["rows"], arrays[self.metric], timed=timed, spoiled=self._spoiled, **arrays
+        )
 
     @cached_property
     def context_keys(self) -> np.ndarray:
         return np.array([question.context for question in self.questions], "S")
 
     def common(self, members: Sequence[RunScores]) -> Rows:
-        """The questions that all of `members` have a score for."""
+        """The questions that all of `members` have a score for, less those that any of them was trained on.
+
+        Where that leaves too few, it is none.
+        """
         scored = np.logical_and.reduce([~np.isnan(member.f1) for member in members])
-        return {name: rows[scored[rows]] for name, rows in self.sets.items() if scored[rows].any()}
+        left = scored & ~np.logical_or.reduce([member.seen for member in members])
+        if too_few_unseen(int(left.sum()), int(scored.sum())):
+            return {}
+        return {name: rows[left[rows]] for name, rows in self.sets.items() if left[rows].any()}
+
+    def trained_on(self, members: Sequence[RunScores]) -> str | None:
+        """A sentence on the questions that `common` leaves out as training questions, if there are any."""
+        scored = np.logical_and.reduce([~np.isnan(member.f1) for member in members])
+        if not (trained := [member for member in members if (member.seen & scored).any()]):
+            return None
+        seen = int((scored & np.logical_or.reduce([member.seen for member in trained])).sum())
+        names = " or ".join(member.label for member in trained)
+        start = f"{names} was trained on {seen:,} of the {scored.sum():,} questions"
+        return f"{start}, so those are left out." if self.common(members) else f"{start}, which leaves too few."
 
     def slices(self, column: str, rows: Rows) -> dict[str, np.ndarray]:
         """`rows` by their value in an extra column, whatever their set."""

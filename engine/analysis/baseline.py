@@ -1,11 +1,13 @@
 """What `check` compares of a run: ids, hashes and scores, with none of the data's text."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
 
 from ..runs.finished import FinishedRun
+from ..runs.judged import unseen
 from ..utils.errors import InputError
 from ..utils.storage import Document, atomic_write, fingerprint, read_document, to_json
 from .differences import Fact, run_facts
@@ -16,13 +18,28 @@ _ENTRY = re.compile(rb'\[\n\s+("\w+"),\n\s+(\S+),\n\s+(\S+)\n\s+\]')  # a string
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     data: str  # hash of the question, its context and its gold answers
     answer: str | None  # hash of the prediction; null where a prediction file had none
-    f1: float | None  # null where there is no gold answer
+    f1: float | None  # null where there is no gold answer, or the reader was trained on the question
 
 
-class SetBaseline(msgspec.Struct, frozen=True):
+class SetBaseline(msgspec.Struct):
     computed: int  # with `seconds`, the timed work; 0 unless the run computed all of its answers itself
     seconds: float
     questions: dict[str, Entry]
+    verdicts: str | None = None  # a character for each question: 1 correct, 0 wrong, - not scored
+
+    def correct(self) -> dict[str, float]:
+        """By id. Releases before 0.3 stored none."""
+        if self.verdicts is not None and len(self.verdicts) != len(self.questions):
+            raise InputError("The baseline's verdicts are not one for each of its questions. Save it again.")
+        return {
+            key: 100.0 * int(mark)
+            for key, mark in zip(self.questions, self.verdicts or "", strict=False)
+            if mark in "01"
+        }
+
+
+def answer_hash(prediction: str) -> str:
+    return fingerprint(prediction)[:10]
 
 
 class Baseline(Document, frozen=True, kw_only=True):
@@ -32,18 +49,24 @@ class Baseline(Document, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, run: FinishedRun) -> "Baseline":
-        results = run.results
+        results, records = run.results, list(run.records())
+        counted = {(record.set, record.id) for record in unseen(run, records)}
+        marks = defaultdict[str, list[str]](list)
         sets = {
             name: SetBaseline(0, 0.0, {}) if entry.stored else SetBaseline(entry.computed, entry.seconds, {})
             for name, entry in results.sets.items()
         }
-        for record in run.records():
+        for record in records:
+            counts = (record.set, record.id) in counted
+            marks[record.set].append("01"[bool(record.correct)] if counts else "-")
             gold = "unanswerable" if record.unanswerable else sorted(set(record.answers))
             sets[record.set].questions[record.id] = Entry(
                 fingerprint(record.question.strip(), record.context, gold)[:10],
-                None if record.prediction is None else fingerprint(record.prediction)[:10],
-                None if record.f1 is None else round(record.f1, 6),
+                None if record.prediction is None else answer_hash(record.prediction),
+                round(record.f1 or 0.0, 6) if counts else None,
             )
+        for name, entry in sets.items():
+            entry.verdicts = "".join(marks[name])
         return cls(facts=run_facts(results), hardware=results.hardware, sets=sets)
 
     @classmethod
@@ -64,6 +87,6 @@ class Baseline(Document, frozen=True, kw_only=True):
             try:
                 self.read(path)
             except InputError as error:
-                raise InputError(f"{path} exists, and is no baseline. Remove it, or give another file.") from error
+                raise InputError(f"{path} exists, and is no baseline. Give another file.") from error
         with atomic_write(path) as file:
             file.write(_ENTRY.sub(rb"[\1, \2, \3]", to_json(self)))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal
 
+from ..scoring.metrics import Metric
 from ..scoring.official import normalise
 from ..scoring.records import Record
 
@@ -18,6 +19,8 @@ Cause = Literal[
     "abstained",
     "answered_unanswerable",
     "no_prediction",
+    "yes_or_no",
+    "lost_characters",
 ]
 CAUSES: dict[Cause, str] = {
     "cut_off": "The answer was cut off",
@@ -29,43 +32,57 @@ CAUSES: dict[Cause, str] = {
     "abstained": "Abstained wrongly",
     "answered_unanswerable": "Answered what has no answer",
     "no_prediction": "No prediction",
+    "yes_or_no": "Wrong yes or no",
+    "lost_characters": "Characters that the model cannot write: try --restore-text",
 }
 # Thai, Lao, kana and Chinese characters. With no spaces to mark words, each counts as one.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+_MAY_LACK = re.compile(r"[^ -~]|[{}<^~`\\]")
 
 
 class CauseFinder:
     """`contexts` holds the texts by key."""
 
-    def __init__(self, contexts: Mapping[str, str], language: str | None) -> None:
-        self._contexts, self._language = contexts, language
-        self._plain_context = lru_cache(1 << 14)(lambda key, end: f" {self._plain(contexts[key][:end])} ")
+    def __init__(self, contexts: Mapping[str, str]) -> None:
+        self._contexts = contexts
+        self._plain_context = lru_cache(1 << 14)(lambda key, end, code: f" {_plain(contexts[key][:end], code)} ")
 
-    def causes(self, records: Iterable[Record]) -> list[Cause | None]:
-        """None for an exact match, and for a question with no gold answer."""
-        return [self._cause(record) if record.em == 0 else None for record in records]
-
-    def _plain(self, text: str) -> str:
-        return " ".join(normalise(text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text), self._language))
+    def causes(self, records: Iterable[Record], metric: Metric = "em") -> list[Cause | None]:
+        """None where there is no error, or no gold answer. By F1, an error is whatever is no exact match."""
+        right = "em" if metric == "f1" else metric
+        return [self._cause(record) if getattr(record, right) == 0 else None for record in records]
 
     def _cause(self, record: Record) -> Cause:
         if record.prediction is None:
             return "no_prediction"
         if record.unanswerable:
             return "answered_unanswerable"
+        if all(answer.strip(" .").lower() in ("yes", "no", "true", "false") for answer in record.answers):
+            return "yes_or_no" if record.prediction.strip() else "abstained"
+        if (
+            record.start is None
+            and record.tokens
+            and any(_lost_characters(record.prediction, a) for a in record.answers)
+        ):
+            return "lost_characters"
         if record.answer_in_context is False:
             return "no_passage"
-        said, golds = self._plain(record.prediction), [self._plain(answer) for answer in dict.fromkeys(record.answers)]
+        said, golds = (
+            _plain(record.prediction, record.language),
+            [_plain(answer, record.language) for answer in dict.fromkeys(record.answers)],
+        )
         if said and (cause := self._boundary(record, said, golds)):
             return cause
-        context = self._plain_context(record.context, None)
+        context = self._plain_context(record.context, None, record.language)
         if not any(gold in context for gold in golds):
             return "no_passage"
         if record.truncated:
             if record.cut_at is None and not record.f1:  # an earlier release did not record the place
                 return "cut_off"
             whole = [f" {gold} " for gold in golds if f" {gold} " in context]
-            if not any(gold in self._plain_context(record.context, record.cut_at) for gold in whole or golds):
+            if not any(
+                gold in self._plain_context(record.context, record.cut_at, record.language) for gold in whole or golds
+            ):
                 return "cut_off"
         if not record.prediction.strip():
             return "abstained"
@@ -81,7 +98,9 @@ class CauseFinder:
         places = list(_places(context, record.answers)) if record.start is not None and record.passage is None else []
         if places and record.start is not None and record.end is not None:
             met = [
-                self._plain(context[start:end]) for start, end in places if start < record.end and record.start < end
+                _plain(context[start:end], record.language)
+                for start, end in places
+                if start < record.end and record.start < end
             ]
         else:
             met = [gold for gold in golds if _overlap(words, gold.split())]
@@ -91,6 +110,18 @@ class CauseFinder:
             met, key=lambda gold: (len(set(gold.split()) & set(words)) / (len(gold.split()) + len(words)), gold)
         )
         return "too_long" if len(said) > len(closest) else "too_short"
+
+
+def _plain(text: str, language: str | None) -> str:
+    return " ".join(normalise(text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text), language))
+
+
+def _lost_characters(written: str, gold: str) -> bool:
+    """Whether it is the gold answer, less some of the characters that T5's vocabulary may lack."""
+    written, gold = ("".join(text.split()) for text in (written, gold))
+    left = iter(gold)
+    same_rest = _MAY_LACK.sub("", written) == _MAY_LACK.sub("", gold)
+    return 0 < len(written) < len(gold) and same_rest and all(character in left for character in written)
 
 
 def _places(context: str, answers: Iterable[str]) -> Iterator[tuple[int, int]]:

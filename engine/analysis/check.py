@@ -4,20 +4,26 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import msgspec
 
 from ..runs.finished import FinishedRun
+from ..scoring.labels import Labels
+from ..scoring.metrics import METRICS, Metric
 from ..scoring.records import Record
 from ..utils.errors import InputError, flag
 from ..utils.options import option
-from .baseline import Baseline, Entry, SetBaseline
-from .differences import Differences, differing, renamed_sets, require_one_language
+from .baseline import Baseline, Entry, SetBaseline, answer_hash
+from .differences import Differences, differing, renamed_sets, require_one_judge, require_one_language
 from .slices import SliceOptions, slices_of
 
-MAX_F1_DROP = 0.5
+MAX_DROP = 0.5
+_BY_DEFAULT = f"With neither limit on a drop, both are {MAX_DROP}."
+_GATED: tuple[Metric, ...] = ("correct", "f1")
 _MOST_GONE = 0.1  # of the baseline's questions, with --common-questions
 _WORST = 10
 _SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
@@ -27,8 +33,10 @@ Members = dict[str, list[tuple[str, str]]]  # each slice's questions, as set and
 
 @dataclass(frozen=True)
 class Gate(SliceOptions):
-    max_f1_drop: float = option(MAX_F1_DROP, "F1 points that a set or a slice may lose.", "X")
+    max_f1_drop: float | None = option(None, f"F1 points that a set or a slice may lose. {_BY_DEFAULT}", "X")
+    max_correct_drop: float | None = option(None, f"Points of the share correct that it may lose. {_BY_DEFAULT}", "X")
     min_f1: float | None = option(None, "The least F1 of each set and slice. It needs no baseline. Default: any.", "X")
+    min_correct: float | None = option(None, "The least share correct, in the same way. Default: any.", "PERCENT")
     max_changed: float | None = option(None, "The share of a set's answers that may change. Default: any.", "PERCENT")
     max_slowdown: float | None = option(
         None, "How many times the baseline's time the run may take, as in 1.2. Default: any.", "RATIO"
@@ -39,18 +47,22 @@ class Gate(SliceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.max_f1_drop <= 100:
-            raise InputError(f"{flag('max-f1-drop', self.max_f1_drop)} is out of range. Give F1 points, from 0 to 100.")
-        if self.min_f1 is not None and not 0 <= self.min_f1 <= 100:
-            raise InputError(f"{flag('min-f1', self.min_f1)} is out of range. Give F1 points, from 0 to 100.")
-        if self.max_changed is not None and not 0 <= self.max_changed <= 100:
-            raise InputError(
-                f"{flag('max-changed', self.max_changed)} is out of range. Give a percentage, from 0 to 100."
-            )
+        for name in ("max_f1_drop", "max_correct_drop", "min_f1", "min_correct", "max_changed"):
+            if (limit := getattr(self, name)) is not None and not 0 <= limit <= 100:
+                raise InputError(f"{flag(name.replace('_', '-'), limit)} is out of range. Give a number from 0 to 100.")
         if self.max_slowdown is not None and not 1 <= self.max_slowdown < math.inf:
             raise InputError(
                 f"{flag('max-slowdown', self.max_slowdown)} is no slowdown. Give 1.2 to allow 20% more time."
             )
+
+    @property
+    def drops(self) -> dict[Metric, float]:
+        given = {metric: limit for metric in _GATED if (limit := getattr(self, f"max_{metric}_drop")) is not None}
+        return given or dict.fromkeys(_GATED, MAX_DROP)
+
+    @property
+    def floors(self) -> dict[Metric, float]:
+        return {metric: limit for metric in _GATED if (limit := getattr(self, f"min_{metric}")) is not None}
 
 
 @dataclass(frozen=True)
@@ -70,17 +82,25 @@ class SetComparison:
     missing: list[str]  # ids that only the baseline has
     added: list[str]
     altered: list[str]  # the same id with other data
+    verdicts: dict[str, tuple[float, float]]  # before and after, of those pairs that have both
 
     @classmethod
-    def of(cls, name: str, old: Baseline, new: Baseline) -> "SetComparison":
+    def of(cls, name: str, old: Baseline, new: Baseline, labels: Labels) -> "SetComparison":
         before, after = (side.sets[name].questions if name in side.sets else {} for side in (old, new))
         shared = {key: (entry, after[key]) for key, entry in before.items() if key in after}
+        pairs = {key: (a, b) for key, (a, b) in shared.items() if a.data == b.data}
+        was, now = (side.sets[name].correct() if name in side.sets else {} for side in (old, new))
+        for key in pairs.keys() & was.keys() & now.keys():
+            (a, b), given = pairs[key], labels.of_question(name, key, new.sets)
+            marked = (100.0 * label.correct for label in given if answer_hash(label.prediction) == a.answer)
+            was[key] = now[key] if a.answer == b.answer else next(marked, was[key])  # one answer has one verdict
         return cls(
             name,
-            {key: (a, b) for key, (a, b) in shared.items() if a.data == b.data},
+            pairs,
             [key for key in before if key not in after],
             [key for key in after if key not in before],
             [key for key, (a, b) in shared.items() if a.data != b.data],
+            {key: (was[key], now[key]) for key in pairs if key in was and key in now},
         )
 
     @property
@@ -95,6 +115,11 @@ class SetComparison:
     def f1(self) -> tuple[float, float] | None:
         """Before and after."""
         scores = [(a.f1, b.f1) for a, b in self.pairs.values() if a.f1 is not None and b.f1 is not None]
+        return (fmean(a for a, _ in scores), fmean(b for _, b in scores)) if scores else None
+
+    @property
+    def correct(self) -> tuple[float, float] | None:
+        scores = self.verdicts.values()
         return (fmean(a for a, _ in scores), fmean(b for _, b in scores)) if scores else None
 
 
@@ -120,7 +145,7 @@ class Verdict:
         return [finding for finding in self.findings if not finding.passed]
 
 
-def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) -> Verdict:
+def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate, labels: Labels) -> Verdict:
     """Raises `InputError` where there is nothing to compare, or speeds cannot be."""
     old, new = baseline if isinstance(baseline, Baseline) else Baseline.of(baseline), Baseline.of(run)
     if old.untrained:
@@ -128,10 +153,15 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
             f"The baseline's reader {old.facts['reader']} is untrained, so it guards nothing. Train it first."
         )
     require_one_language({"the baseline": old.facts.get("language"), "the run": new.facts.get("language")})
+    if any(held.verdicts is None for held in old.sets.values()):
+        if gate.max_correct_drop is not None:
+            raise InputError(f"The baseline has no verdicts for {flag('max-correct-drop')} to hold. Save it again.")
+    elif "correct" in gate.drops:
+        require_one_judge({"the baseline": old.facts.get("judge"), "the run": new.facts.get("judge")})
     renamed = renamed_sets(*({name: _questions(held) for name, held in side.sets.items()} for side in (old, new)))
     new_names = {was: now for now, was in renamed.items()}
     old = msgspec.structs.replace(old, sets={new_names.get(name, name): held for name, held in old.sets.items()})
-    sets = [SetComparison.of(name, old, new) for name in old.sets | new.sets]
+    sets = [SetComparison.of(name, old, new, labels) for name in old.sets | new.sets]
     if not any(entry.pairs or entry.altered for entry in sets):
         raise InputError(
             f"Nothing to compare: the run ({', '.join(new.sets)}) and the baseline ({', '.join(old.sets)}) share no "
@@ -139,14 +169,18 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
         )
     findings = [finding for entry in sets for finding in _findings(entry, gate)]
     findings += [_common(sets)] if gate.common_questions else []
-    members, pairs = _slice_members(run, gate), {entry.name: entry.pairs for entry in sets}
+    members, by_name = _slice_members(run, gate), {entry.name: entry for entry in sets}
+
+    def sliced(held: list[tuple[str, str]], field: str) -> dict[str, Any]:
+        return {f"{s}/{key}": own[key] for s, key in held if key in (own := getattr(by_name[s], field))}
+
     slices = [
-        SetComparison(name, {f"{s}/{key}": pairs[s][key] for s, key in held if key in pairs[s]}, [], [], [])
+        SetComparison(name, sliced(held, "pairs"), [], [], [], sliced(held, "verdicts"))
         for name, held in members.items()
     ]
-    findings += [finding for entry in slices for finding in _f1_drop(entry, gate)]
+    findings += [finding for entry in slices for finding in _drops(entry, gate)]
     findings += _floors(new, members, gate)
-    limits = gate.max_changed, gate.max_slowdown, gate.min_f1
+    limits = gate.max_changed, gate.max_slowdown, *gate.floors.values()
     unscored = not any(entry.f1 for entry in sets) and all(limit is None for limit in limits)
     if unscored and all(finding.passed for finding in findings):
         raise InputError(
@@ -157,13 +191,21 @@ def check_run(run: FinishedRun, baseline: FinishedRun | Baseline, gate: Gate) ->
     notes = [
         f"The set {now} holds questions of the baseline's {was}, so they are paired." for now, was in renamed.items()
     ]
+    notes += _left_out(run)
     differences = differing(old.facts | old.hardware, new.facts | new.hardware)
     return Verdict(run.path, notes, findings, sets, differences, _worst(sets, run, baseline, new_names), slices)
 
 
 def check_floor(run: FinishedRun, gate: Gate) -> Verdict:
     """With no baseline."""
-    return Verdict(run.path, [], list(_floors(Baseline.of(run), _slice_members(run, gate), gate)), [], {}, [], [])
+    return Verdict(
+        run.path, _left_out(run), list(_floors(Baseline.of(run), _slice_members(run, gate), gate)), [], {}, [], []
+    )
+
+
+def _left_out(run: FinishedRun) -> list[str]:
+    seen = sum(entry.seen_in_training for entry in run.results.sets.values())
+    return [f"The scores leave out {seen:,} questions that the reader was trained on."] * bool(seen)
 
 
 def _slice_members(run: FinishedRun, gate: Gate) -> Members:
@@ -178,24 +220,33 @@ def _floors(run: Baseline, slices: Members, gate: Gate) -> Iterator[Finding]:
     """What a run has to meet by itself, on all of its questions."""
     if run.untrained:
         yield Finding("run", "trained", False, f"{run.facts['reader']} is untrained. Train it first.")
-    if gate.min_f1 is None:
-        return
     sets = {name: [(name, key) for key in held.questions] for name, held in run.sets.items()}
-    for name, members in (sets | slices).items():
-        if scores := [f1 for s, key in members if (f1 := run.sets[s].questions[key].f1) is not None]:
-            message = f"F1 is {fmean(scores):.2f}, and must be at least {gate.min_f1:g}."
-            yield Finding(name, "min-f1", round(fmean(scores), 5) >= gate.min_f1, message)
+    by_metric = {
+        "correct": {(name, key): right for name, held in run.sets.items() for key, right in held.correct().items()},
+        "f1": {
+            (name, key): e.f1
+            for name, held in run.sets.items()
+            for key, e in held.questions.items()
+            if e.f1 is not None
+        },
+    }
+    for (metric, floor), (name, members) in product(gate.floors.items(), (sets | slices).items()):
+        if scores := [by_metric[metric][key] for key in members if key in by_metric[metric]]:
+            message = f"{METRICS[metric]} is {fmean(scores):.2f}, and must be at least {floor:g}."
+            yield Finding(name, f"min-{metric}", round(fmean(scores), 5) >= floor, message)
         elif name in sets:
             raise InputError(
-                f"{flag('min-f1')} cannot judge {name}, which has no gold answers. Add them, or leave it out."
+                f"{flag('min-' + metric)} cannot judge {name}, which has no gold answers, or only questions that "
+                "trained the reader. Add some, or leave it out."
             )
 
 
-def _f1_drop(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
-    if scores := entry.f1:
-        before, after = scores
-        message = f"F1 went from {before:.2f} to {after:.2f}, and may fall by {gate.max_f1_drop:g}."
-        yield Finding(entry.name, "f1", round(before - after, 6) <= gate.max_f1_drop, message)
+def _drops(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
+    for metric, limit in gate.drops.items():
+        if scores := getattr(entry, metric):
+            before, after = scores
+            message = f"{METRICS[metric]} went from {before:.2f} to {after:.2f}, and may fall by {limit:g}."
+            yield Finding(entry.name, metric, round(before - after, 6) <= limit, message)
 
 
 def _questions(held: SetBaseline) -> Iterator[tuple[str, str]]:
@@ -217,7 +268,7 @@ def _findings(entry: SetComparison, gate: Gate) -> Iterator[Finding]:
         yield Finding(entry.name, "data", False, f"{message} Restore the data, or save a new baseline.")
     elif entry.pairs:
         yield Finding(entry.name, "data", True, "the same data.")
-    yield from _f1_drop(entry, gate)
+    yield from _drops(entry, gate)
     if gate.max_changed is not None and entry.pairs:
         changed, count = len(entry.changed), len(entry.pairs)
         share = 100 * changed / count

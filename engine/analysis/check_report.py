@@ -13,11 +13,27 @@ def tables(verdict: Verdict) -> Iterator[Table]:
     if verdict.differences:
         yield differences_table(verdict.differences, "Baseline", "Run")
     rows = [
-        [s.name, len(s.pairs), len(s.missing + s.added + s.altered), *(s.f1 or (None, None)), len(s.changed)]
+        [
+            s.name,
+            len(s.pairs),
+            len(s.missing + s.added + s.altered),
+            *(s.correct or (None, None)),
+            *(s.f1 or (None, None)),
+            len(s.changed),
+        ]
         for s in verdict.sets + verdict.slices
     ]
     if rows:
-        header = ["Set or slice" if verdict.slices else "Set", "Compared", "Left out", "Baseline F1", "F1", "Changed"]
+        header = [
+            "Set or slice" if verdict.slices else "Set",
+            "Compared",
+            "Left out",
+            "Baseline correct",
+            "Correct",
+            "Baseline F1",
+            "F1",
+            "Changed",
+        ]
         yield Table(header, rows, totals=len(verdict.slices))
     if verdict.worst:
         rows = [
@@ -30,7 +46,9 @@ def tables(verdict: Verdict) -> Iterator[Table]:
 def summary(verdict: Verdict) -> list[str]:
     """Which run it is, the failures, the floors and the speed, then the outcome."""
     shown = [
-        finding for finding in verdict.findings if not finding.passed or finding.rule in ("speed", "min-f1", "common")
+        finding
+        for finding in verdict.findings
+        if not finding.passed or finding.rule in ("speed", "min-f1", "min-correct", "common")
     ]
     lines = [printable(f"{'ok' if f.passed else 'FAILED'} {f.subject}, {f.rule}: {f.message}") for f in shown]
     failed, total = len(verdict.failures), len(verdict.findings)
@@ -77,6 +95,11 @@ def junit_error(message: str) -> bytes:
     )
     ElementTree.SubElement(case, "error", message=printable(message)).text = printable(message)
     return _xml(root)
+
+
+def is_report(start: bytes) -> bool:
+    """By a file's first bytes."""
+    return start.startswith(b"## qaeval check") or b'<testsuites name="qaeval check"' in start
 
 
 def _xml(root: ElementTree.Element) -> bytes:

@@ -1,12 +1,14 @@
 """Whether one run differs from another by more than chance, on the questions that both have."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.finished import FinishedRun
+from ..scoring.metrics import METRICS, Metric
 from ..utils.errors import InputError
 from ..utils.storage import Document
 from .aligned import AlignedRuns, Rows, RunScores
@@ -30,17 +32,20 @@ class Contrast(msgspec.Struct, frozen=True):
     sets: int
     questions: int
     contexts: int
+    correct: Difference
     f1: Difference
     em: Difference
-    wins: int  # questions on which the second run has the higher F1
+    contains: Difference
+    wins: int  # questions on which the second run scores higher, by the metric that decides
     losses: int
     speed_ratio: float | None  # the second run's rate over the first's
-    more_contexts: int | None = None  # about how many would settle an F1 difference that is not significant
+    more_contexts: int | None = None  # about how many would settle a difference that is not significant
 
 
 class Comparison(Displayed, Document, frozen=True, kw_only=True):
     first: str
     second: str
+    metric: Metric
     sets: dict[str, Contrast]
     averages: dict[str, Contrast]
     notes: list[str]
@@ -53,30 +58,36 @@ class Comparison(Displayed, Document, frozen=True, kw_only=True):
         return [f"First: {self.first}", f"Second: {self.second}", *differences, *_tables(self), method, *self.notes]
 
 
-def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Sequence[str] = ()) -> Comparison:
-    aligned = AlignedRuns([first_run, second_run])
+def compare_runs(
+    first_run: FinishedRun, second_run: FinishedRun, columns: Sequence[str] = (), metric: Metric = "correct"
+) -> Comparison:
+    aligned, deciding = AlignedRuns([first_run, second_run], metric), list(METRICS).index(metric)
     first, second = aligned.members
     rows = aligned.common(aligned.members)
+    if not rows and (trained := aligned.trained_on(aligned.members)):
+        raise InputError(f"Nothing to compare: {trained} Run both on other questions.")
     if not rows:
         raise InputError(
             f"Nothing to compare: {first_run.path} ({', '.join(first_run.results.sets)}) and {second_run.path} "
             f"({', '.join(second_run.results.sets)}) share no question with a gold answer. Run both on the same data."
         )
-    values = np.column_stack([second.f1 - first.f1, second.em - first.em, first.f1, first.em])
+    firsts, seconds = (np.column_stack([getattr(member, name) for name in METRICS]) for member in (first, second))
+    values = np.hstack([seconds - firsts, firsts])
     estimates = {name: estimate_means(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
     def contrasts(parts: dict[str, tuple[Rows, Estimate]], timed: bool = True) -> dict[str, Contrast]:
         """Of parts that are tested together."""
         tested = [estimate for _, estimate in parts.values()]
-        f1, em = (_differences(tested, column) for column in (0, 1))
+        by_metric = [_differences(tested, column) for column in range(len(METRICS))]
         found = {}
         for n, (key, (held, estimate)) in enumerate(parts.items()):
-            gains = values[np.concatenate(list(held.values())), 0]
+            gains = values[np.concatenate(list(held.values())), deciding]
             before, after = (first.rate(held), second.rate(held)) if timed else (None, None)
             counts = len(held), len(gains), estimate.contexts
             outcomes = int((gains > 0).sum()), int((gains < 0).sum()), after / before if before and after else None
-            more = None if f1[n].significant else estimate.more_contexts(0, len(parts))
-            found[key] = Contrast(*counts, f1[n], em[n], *outcomes, more)
+            more = None if by_metric[deciding][n].significant else estimate.more_contexts(deciding, len(parts))
+            fields: Any = *counts, *(differences[n] for differences in by_metric), *outcomes, more
+            found[key] = Contrast(*fields)
         return found
 
     def average(names: list[str]) -> tuple[Rows, Estimate]:
@@ -95,16 +106,19 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Seque
         column: contrasts({value: pooled(held) for value, held in aligned.slices(column, rows).items()}, timed=False)
         for column in columns
     }
-    notes = aligned.notes + caveats(aligned.members, rows)
+    notes = aligned.notes + caveats(aligned, aligned.members, rows)
     if alone := [name for name, entry in sets.items() if entry.f1.interval is None]:
         in_average = " In an average, its questions count as independent." * (len(rows) > 1)
         notes.append(f"No interval for {', '.join(alone)}: it takes at least two contexts.{in_average}")
     averages = contrasts({key: average(names) for key, names in groups.items()}) if len(rows) > 1 else {}
     if more := [*sets.values(), *averages.values()][-1].more_contexts:
-        notes.append(f"If the difference in F1 is as it seems, about {more:,} more contexts would settle it.")
+        notes.append(
+            f"If the difference in {METRICS[metric]} is as it seems, about {more:,} more contexts would settle it."
+        )
     return Comparison(
         first=first.label,
         second=second.label,
+        metric=metric,
         sets=sets,
         averages=averages,
         slices=slices,
@@ -114,33 +128,38 @@ def compare_runs(first_run: FinishedRun, second_run: FinishedRun, columns: Seque
 
 
 def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
-    """The first run's own mean is two columns after the difference."""
+    """The first run's own mean comes after all the differences."""
     found = []
     for estimate, p in zip(estimates, holm([e.p_value(column) for e in estimates]), strict=True):
-        change, before = float(estimate.mean[column]), float(estimate.mean[column + 2])
+        change, before = float(estimate.mean[column]), float(estimate.mean[column + len(METRICS)])
         significant = None if p is None else p < 1 - LEVEL
         found.append(Difference(before, before + change, change, estimate.interval(column), p, significant))
     return found
 
 
-def caveats(members: Sequence[RunScores], rows: Rows) -> list[str]:
+def caveats(aligned: AlignedRuns, members: Sequence[RunScores], rows: Rows) -> list[str]:
     """What a reader of a comparison on `rows` has to know."""
-    notes, count = [], sum(map(len, rows.values()))
+    notes = list(filter(None, [aligned.trained_on(members)]))
+    count = sum(map(len, rows.values())) + sum(members[0].spoiled.values())
     for member in members:
         sets, results = member.sets, member.results
-        if extra := sum(entry.scored for entry in sets.values()) - count:
+        if (extra := sum(entry.scored for entry in sets.values()) - count) > 0:
             notes.append(
                 f"Left out: {extra:,} questions of {member.label} that another run lacks or has other data for."
             )
         if missing := sum(entry.missing for name, entry in sets.items() if name in rows):
             notes.append(f"{member.label} has no prediction for {missing:,} questions, which score 0.")
+        if unjudged := sum(entry.unjudged for entry in sets.values()):
+            notes.append(f"The judge gave no verdict on {unjudged:,} answers of {member.label}, which keep the rules'.")
         if not member.run.results.hardware:
             notes.append(f"{member.label} was predicted elsewhere, so it has no speed.")
             continue
         if results and results.untrained:
             notes.append(f"{member.label} is untrained, so only its speed means anything.")
-        if seen := sum(sets[name].seen_in_training + sets[name].seen_in_dev for name in rows):
-            notes.append(f"{member.label} saw {seen:,} of these questions in training, so its score is too high.")
+        if seen := sum(sets[name].seen_in_dev for name in rows):
+            notes.append(
+                f"{seen:,} of these questions chose the checkpoint of {member.label}, which favours it a little."
+            )
         if untimed := [name for name, held in rows.items() if not member.rate({name: held})]:
             notes.append(
                 f"{member.label} has no speed for {', '.join(untimed)}: it ran other questions too, or in several "
@@ -171,14 +190,17 @@ def _tables(comparison: Comparison) -> list[Table]:
         significant = {None: None, True: "yes", False: "cannot tell"}[d.significant]
         return [d.first, d.second, f"{d.difference:+z.2f}", interval, p, significant]
 
+    shown: list[Metric] = list(dict.fromkeys([comparison.metric, "correct", "f1", "em"]))
     shared = ["First", "Second", "Change", f"{LEVEL:.0%} interval", "Holm p", "Significant"]
     counts = [
         [name, c.questions, c.contexts, c.wins, c.losses, c.speed_ratio, c.more_contexts]
         for name, c in contrasts.items()
     ]
     return [
-        Table(["F1", *shared], [[name, *cells(c.f1)] for name, c in contrasts.items()]),
-        Table(["EM", *shared], [[name, *cells(c.em)] for name, c in contrasts.items()]),
+        *(
+            Table([METRICS[m], *shared], [[name, *cells(getattr(c, m))] for name, c in contrasts.items()])
+            for m in shown
+        ),
         Table(
             [
                 "Second against first",
@@ -187,7 +209,7 @@ def _tables(comparison: Comparison) -> list[Table]:
                 "Wins",
                 "Losses",
                 "Speed ratio",
-                "More contexts to settle F1",
+                f"More contexts to settle {METRICS[comparison.metric]}",
             ],
             counts,
         ),

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import msgspec
 
 from ..runs.results import Results
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .tables import Table, short_cell
 
 Fact = str | int | float | bool | None
@@ -28,7 +28,12 @@ def run_facts(results: Results) -> dict[str, Fact]:
 def scoring_facts(results: Results) -> dict[str, Fact]:
     """Only those that are not at their default."""
     squad2 = ", ".join(name for name, entry in results.sets.items() if entry.no_answer)
-    facts: dict[str, Fact] = {"language": results.language, "passages": results.passages, "squad2_sets": squad2 or None}
+    facts: dict[str, Fact] = {
+        "language": results.language,
+        "passages": results.passages,
+        "squad2_sets": squad2 or None,
+        "judge": results.judge,
+    }
     if not results.settings:  # whose settings have it
         facts["no_answer_threshold"] = next(iter(results.sets.values())).no_answer_threshold
     return {name: value for name, value in facts.items() if value is not None}
@@ -43,6 +48,14 @@ def require_one_language(languages: Mapping[str, Fact]) -> None:
             f"These are scored by different rules: {', and '.join(listed)}. Score all with the same language. qaeval "
             "score takes a run's predictions as they are."
         )
+
+
+def require_one_judge(judges: Mapping[str, Fact]) -> None:
+    """By the name of each run or baseline."""
+    if len(set(judges.values())) > 1:
+        names = {judge: name for name, judge in reversed(list(judges.items()))}
+        listed = ", and ".join(f"{name} by {judge or 'the rules alone'}" for judge, name in names.items())
+        raise InputError(f"These have different judges: {listed}. Give one {flag('judge')} for all of them.")
 
 
 def differing(before: Mapping[str, Fact], after: Mapping[str, Fact]) -> Differences:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..runs.results import Results, SetResult
+from ..runs.results import Average, Results, SetResult
 from .tables import Cell, Table
 
 _COUNTS = {
@@ -19,7 +19,7 @@ FURTHER_FIGURES = ("Answer in context", "Answerable", "Their EM", "Their F1", "U
 
 def further_figures(entry: SetResult) -> list[Cell]:
     """Those that only some sets have, under `FURTHER_FIGURES`."""
-    has_answer = msgspec.structs.astuple(entry.has_answer) if entry.has_answer else [None] * 3
+    has_answer = msgspec.structs.astuple(entry.has_answer)[:3] if entry.has_answer else [None] * 3
     no_answer = [entry.no_answer.questions, entry.no_answer.f1] if entry.no_answer else [None] * 2
     return [entry.answer_in_context, *has_answer, *no_answer, entry.best_f1]
 
@@ -51,17 +51,19 @@ def _speed_cells(entry: SetResult) -> list[str]:
 
 
 def _tables(results: Results, digits: int, speeds: dict[str, list[str]]) -> Iterator[Table]:
+    def scores(entry: SetResult | Average) -> list[str]:
+        return [_number(score, digits) for score in (entry.correct, entry.em, entry.f1)]
+
     more = ["Q/s", "p50 ms", "p95 ms", "p99 ms", "Batch"] if speeds else []
     rows: list[list[Cell]] = [
-        [name + " *" * s.partial, s.questions, _number(s.em, digits), _number(s.f1, digits), *speeds.get(name, ())]
-        for name, s in results.sets.items()
+        [name + " *" * s.partial, s.questions, *scores(s), *speeds.get(name, ())] for name, s in results.sets.items()
     ]
     averages: list[list[Cell]] = [
-        [f"{label} average", f"{a.sets} of 6 sets", _number(a.em, digits), _number(a.f1, digits), *[""] * len(more)]
+        [f"{label} average", f"{a.sets} of 6 sets", *scores(a), *[""] * len(more)]
         for label, a in (("In-domain", results.averages.in_domain), ("Out-of-domain", results.averages.out_of_domain))
         if a.sets
     ]
-    yield Table(["Set", "Questions", "EM", "F1", *more], rows + averages, totals=len(averages))
+    yield Table(["Set", "Questions", "Correct", "EM", "F1", *more], rows + averages, totals=len(averages))
     figures = {name: further_figures(entry) for name, entry in results.sets.items()}
     further: list[list[Cell]] = [
         [name, *(_number(cell, digits) if isinstance(cell, float) else cell for cell in cells)]
@@ -86,6 +88,16 @@ def _set_notes(results: Results) -> Iterator[str]:
         yield "* Part of the set: not comparable with published scores."
     if shares := [f"{name} {s.contains:.2f}%" for name, s in results.sets.items() if s.contains is not None]:
         yield f"The prediction contains a gold answer: {', '.join(shares)}."
+    judged, unjudged, labelled = (
+        sum(getattr(s, n) for s in results.sets.values()) for n in ("judged", "unjudged", "labelled")
+    )
+    if results.judge:
+        yield (
+            f"The judge {results.judge} gave {judged:,} verdicts."
+            + f" It gave none on {unjudged:,} answers, which keep the rules'." * bool(unjudged)
+        )
+    if labelled:
+        yield f"People gave {labelled:,} verdicts."
     if results.language:
         yield f"Scored by the rule for the language {results.language}."
     if results.passages:
@@ -108,9 +120,10 @@ def _set_notes(results: Results) -> Iterator[str]:
 
 def _seen_notes(results: Results) -> Iterator[str]:
     for name, entry in results.sets.items():
-        for count, use in ((entry.seen_in_training, "train"), (entry.seen_in_dev, "choose the checkpoint of")):
-            if count:
-                yield f"! {name}: {count:,} questions were used to {use} this reader, so its scores are too high."
+        if count := entry.seen_in_training:
+            yield f"! {name}: {count:,} questions were used to train this reader. Reports and checks leave them out."
+        if count := entry.seen_in_dev:
+            yield f"! {name}: {count:,} questions were used to choose the checkpoint of this reader, which they favour."
 
 
 def _runtime_notes(results: Results) -> Iterator[str]:

@@ -3,23 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..runs.finished import FinishedRun
-from ..scoring.abstention import Curve, Outcome
-from ..scoring.official import ScoringRule
+from ..runs.judged import unseen
+from ..scoring.abstention import Curve
+from ..scoring.metrics import METRICS, Metric, MetricOptions
+from ..scoring.records import Record, rescored
+from ..scoring.verdicts import Verdicts
 from ..utils.errors import InputError, flag
-from ..utils.options import Options, option
+from ..utils.options import option
 from ..utils.storage import Document
+from .precision import CONFIDENCE, PrecisionBounds
 from .tables import Displayed, Table
 
 _FOLDS = 10
-_SHORTFALL = 2  # points of precision
 
 
 @dataclass(frozen=True)
-class ThresholdOptions(Options):
+class ThresholdOptions(MetricOptions):
     min_precision: float | None = option(
-        None, "The least mean F1 of the answers given, from 0 to 100. Default: none, for the best F1.", "P"
+        None, "The least mean score of the answers given, from 0 to 100. Default: none, for the best score.", "P"
     )
 
     def __post_init__(self) -> None:
@@ -34,8 +38,10 @@ class Threshold(Displayed, Document, frozen=True, kw_only=True):
     """The threshold is chosen on all questions. The figures are cross-validated over contexts, from 0 to 100."""
 
     threshold: float
+    metric: Metric
+    score: float  # by that metric, over all questions
     f1: float
-    precision: float | None  # the mean F1 of the answers given; null where there is none
+    precision: float | None  # the mean score of the answers given; null where there is none
     coverage: float  # the share of the questions that are answered
     min_precision: float | None
     questions: int
@@ -43,66 +49,118 @@ class Threshold(Displayed, Document, frozen=True, kw_only=True):
     notes: list[str]
 
     def _blocks(self) -> list[str | Table]:
-        goal = "the best F1" if self.min_precision is None else f"a precision of {self.min_precision:g}"
+        name = METRICS[self.metric]
+        goal = f"the best score by {self.metric}"
+        if self.min_precision is not None:
+            goal = f"a precision of at least {self.min_precision:g}, with {CONFIDENCE:.0%} confidence"
+        figures = {name: self.score, "F1": self.f1, "Precision": self.precision, "Coverage": self.coverage}
         return [
-            f"For {goal}, give --no-answer-threshold={self.threshold!r}",
-            Table(
-                ["To expect", "F1", "Precision", "Coverage"],
-                [["On new questions", self.f1, self.precision, self.coverage]],
-            ),
-            "Precision is the mean F1 of the answers given, and coverage the share of the questions answered.",
+            f"For {goal}, give --no-answer-threshold={self.threshold!r} to qaeval run or export.",
+            Table(["To expect", *figures], [["On new questions", *figures.values()]]),
+            f"Precision is {name} among the answers given, and coverage the share of the questions answered.",
             f"They are cross-validated over {self.contexts:,} contexts, with {self.questions:,} questions.",
             *self.notes,
         ]
 
 
-def choose_threshold(run: FinishedRun, min_precision: float | None) -> Threshold:
+@dataclass(frozen=True)
+class Outcomes:
+    """What each scored question would get with its best answer, and with none."""
+
+    no_answer_scores: np.ndarray  # infinite where no threshold would give an answer
+    answered: list[Record]
+    abstained: list[Record]
+    contexts: np.ndarray  # each one's as a number. The numbers follow the contexts' hashes.
+
+    @classmethod
+    def of(cls, run: FinishedRun, records: list[Record], verdicts: Verdicts | None = None) -> "Outcomes":
+        """`records` are scored ones of `run`, and `verdicts` those that it was judged by."""
+        texts, sets = run.context_texts(records), run.results.sets
+        can_answer = [r.no_answer_score is not None and bool(r.best_answer) for r in records]
+
+        def saying(text_of: str | None) -> list[Record]:
+            said = [getattr(r, text_of) if text_of else "" for r in records]
+            changed = [n for n, r in enumerate(records) if can_answer[n] and said[n] != r.prediction]
+            anew = [
+                rescored(replace(r, prediction=said[n]), texts[r.context], bool(sets[r.set].no_answer))
+                for n, r in ((n, records[n]) for n in changed)
+            ]
+            found = dict(zip(changed, verdicts.applied(anew, run.path) if verdicts else anew, strict=True))
+            return [found.get(number, record) for number, record in enumerate(records)]
+
+        scores = [r.no_answer_score if can else np.inf for r, can in zip(records, can_answer, strict=True)]
+        contexts = np.unique([record.context for record in records], return_inverse=True)[1]
+        return cls(np.array(scores, float), saying("best_answer"), saying(None), contexts)
+
+    def by(self, metric: Metric) -> np.ndarray:
+        """As `Curve.of` takes them."""
+        scores = ([getattr(record, metric) for record in side] for side in (self.answered, self.abstained))
+        return np.column_stack([self.no_answer_scores, *scores])
+
+
+def choose_threshold(run: FinishedRun, options: ThresholdOptions, verdicts: Verdicts) -> Threshold:
     """All sets are pooled."""
-    outcomes, contexts = _outcomes(run)
-    count, whole = int(contexts.max()) + 1, Curve.of(outcomes)
+    records = list(run.records())
+    scored, floor = unseen(run, records), options.min_precision
+    _require_scores(run, scored, verdicts if options.metric == "correct" else None)
+    outcomes = Outcomes.of(run, scored, verdicts)
+    table, contexts, count = outcomes.by(options.metric), outcomes.contexts, int(outcomes.contexts.max()) + 1
     if count < 2:
         raise InputError(f"The questions of {run.path} are on one context, so nothing can be held out. Run on more.")
-    if min_precision is not None and not whole.widest(min_precision):
-        raise InputError(
-            f"No threshold gives {run.path} a precision of {min_precision:g}: the highest is "
-            f"{np.nanmax(whole.precision):.2f}. Lower {flag('min-precision')}."
-        )
+    if floor and not (bounds := PrecisionBounds.of(table, contexts)).widest(floor):
+        raise InputError(_unreachable(run, bounds, floor, len(scored)))
 
-    def chosen(curve: Curve) -> float:
-        return float(curve.thresholds[curve.best() if min_precision is None else curve.widest(min_precision)])
+    def chosen(rows: np.ndarray) -> float:
+        curve = Curve.of(table[rows])
+        if not floor:
+            return float(curve.thresholds[curve.best() if floor is None else -1])
+        own = PrecisionBounds.of(table[rows], contexts[rows])
+        return float(curve.thresholds[own.widest(floor, len(rows) / rows.sum()) or own.surest()])
 
-    folds = contexts % _FOLDS
-    given: np.ndarray = np.zeros(len(outcomes), bool)
-    scores, answered, abstained = outcomes.T
+    folds, given = contexts % _FOLDS, np.zeros(len(table), bool)
     for fold in range(min(count, _FOLDS)):
-        given[folds == fold] = scores[folds == fold] <= chosen(Curve.of(outcomes[folds != fold]))
-    precision, notes = float(answered[given].mean()) if given.any() else None, []
-    if min_precision and (precision or 0) < min_precision - _SHORTFALL:
-        notes.append("Held-out questions fall short of that precision. Ask for a higher one, or run on more questions.")
+        given[folds == fold] = table[folds == fold, 0] <= chosen(folds != fold)
+    score, f1 = (float(np.where(given, *outcomes.by(metric).T[1:]).mean()) for metric in (options.metric, "f1"))
+    seen = sum(record.seen and record.f1 is not None for record in records)
     return Threshold(
-        threshold=chosen(whole),
-        f1=float((answered[given].sum() + abstained[~given].sum()) / len(given)),
-        precision=precision,
+        threshold=chosen(np.ones(len(table), bool)),
+        metric=options.metric,
+        score=score,
+        f1=f1,
+        precision=float(table[given, 1].mean()) if given.any() else None,
         coverage=100 * float(given.mean()),
-        min_precision=min_precision,
-        questions=len(outcomes),
+        min_precision=floor,
+        questions=len(table),
         contexts=count,
-        notes=notes,
+        notes=[f"Left out: {seen:,} questions that the reader was trained on."] * bool(seen),
     )
 
 
-def _outcomes(run: FinishedRun) -> tuple[np.ndarray, np.ndarray]:
-    """Of the scored questions, and each one's context as a number. The numbers follow the contexts' hashes."""
-    rules = {name: ScoringRule(run.results.language, bool(entry.no_answer)) for name, entry in run.results.sets.items()}
-    scored = [record for record in run.records() if record.f1 is not None]
+def _require_scores(run: FinishedRun, scored: list[Record], verdicts: Verdicts | None) -> None:
     if not scored:
         raise InputError(f"The questions of {run.path} have no gold answers, so no threshold can be judged. Add them.")
     if any(record.prediction and record.no_answer_score is None for record in scored):
         raise InputError(
-            f"{run.path} has answers with no no-answer score. Make the run with qaeval run --fresh, or with qaeval "
-            "score --no-answer-scores FILE."
+            f"{run.path} has answers with no no-answer score. Make the run anew with qaeval run, or with qaeval score "
+            "--no-answer-scores FILE."
         )
-    outcomes = np.array([Outcome.of(record, rules[record.set]) for record in scored])
-    if not np.isfinite(outcomes[:, 0]).any():
+    if not any(record.best_answer for record in scored):
         raise InputError(f"Every answer of {run.path} is empty, so no threshold would change it. Check the reader.")
-    return outcomes, np.unique([record.context for record in scored], return_inverse=True)[1]
+    withheld = any(record.best_answer and record.answers and not record.prediction for record in scored)
+    if verdicts is not None and run.results.judge and withheld and not verdicts.judge:
+        raise InputError(
+            f"The judge of {run.path} has not seen the answers that its threshold withheld. Give {flag('judge')} again."
+        )
+
+
+def _unreachable(run: FinishedRun, bounds: PrecisionBounds, floor: float, questions: int) -> str:
+    lower = f"lower {flag('min-precision')}"
+    if sure := int(bounds.highest()):
+        lower += f" to {sure}"
+    if not (growth := bounds.growth(floor)):
+        return f"No threshold gives {run.path} a precision of over {floor:g} on ten answers or more, so {lower}."
+    more = int(float(f"{max(1, questions * (growth - 1)):.2g}"))
+    return (
+        f"The {questions:,} questions of {run.path} are too few to show a precision of {floor:g} with {CONFIDENCE:.0%} "
+        f"confidence. Run on about {more:,} more, or {lower}."
+    )

@@ -19,6 +19,10 @@ AnswerFunction = Callable[[list[tuple[str, str]]], Iterable[str]]
 FUNCTION_BATCH_SIZE = 32
 
 
+def function_label(function: object) -> str:
+    return safe_name(getattr(function, "__name__", type(function).__name__).strip("<>"))
+
+
 class FunctionAnswerer(Answerer):
     """Nothing shows whether a function has changed, so its answers are stored only under a `version`.
 
@@ -26,7 +30,7 @@ class FunctionAnswerer(Answerer):
     """
 
     def __init__(self, function: AnswerFunction, name: str | None, version: str | None, batch_size: int | None) -> None:
-        label = name or safe_name(getattr(function, "__name__", type(function).__name__).strip("<>"))
+        label = name or function_label(function)
         if version is not None and not (name or getattr(function, "__name__", "").isidentifier()):
             raise InputError(
                 f"{flag('reader-version')} vouches for a function by its name, and this one has none. Give "
@@ -55,11 +59,11 @@ class FunctionAnswerer(Answerer):
 
     def _call(self, batch: list[Query]) -> list[str]:
         name, where = self.profile.name, f"the batch of {len(batch)} that starts at question {batch[0].id}"
-        kept = "The answers so far are kept in the run folder. " + (
-            "The same call goes on from there."
-            if self.profile.identity
-            else f"Under a {flag('reader-version')}, a call goes on where it stopped."
-        )
+        kept = "The answers so far are kept in the store, and the same call goes on from there."
+        if not self.profile.identity:
+            kept = (
+                f"The answers so far are kept in the run folder. Only a call with a {flag('reader-version')} goes on."
+            )
         try:
             given: Any = self._function([(query.text, query.read_context) for query in batch])
             answers = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else None

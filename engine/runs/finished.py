@@ -12,10 +12,11 @@ import msgspec
 
 from ..scoring.records import Record
 from ..utils.errors import InputError
-from ..utils.storage import read_document
+from ..utils.storage import atomic_write, read_document, write_document
 from .job import JOB_FILE, stored_job
-from .migrations import upgraded
+from .migrations import lacks_verdicts, with_timed, with_verdicts
 from .results import Results
+from .tally import with_scores_of
 
 RESULTS_FILE, RECORDS_FILE, CONTEXTS_FILE = "results.json", "records.jsonl", "contexts.jsonl"
 NEXT = ".next"  # in a run folder: the run that is to replace it, until that has finished
@@ -34,6 +35,7 @@ class FinishedRun:
     def __init__(self, path: Path, results: Results) -> None:
         self.path, self.results = path, results
         self.kept: dict[str, bytes] = {}  # its files, once this process has replaced them
+        self._records: list[Record] | None = None  # where they are not those of its file
         self._open.add(self)
 
     @classmethod
@@ -45,7 +47,23 @@ class FinishedRun:
             raise InputError(f"{path} is not a run folder. Give the one that qaeval run printed, or the word latest.")
         if not (path / RESULTS_FILE).exists():
             raise InputError(f"The run in {path} is not finished. Its command resumes it.")
-        return cls(path, upgraded(read_document(path / RESULTS_FILE, Results, fix=_REPAIR)))
+        run = cls(path, with_timed(read_document(path / RESULTS_FILE, Results, fix=_REPAIR)))
+        if not lacks_verdicts(run.results):
+            return run
+        records = list(run.records())
+        return run.with_records(with_verdicts(records, run.context_texts(records), run.results))
+
+    def with_records(self, records: list[Record]) -> "FinishedRun":
+        """The same run with other verdicts, in memory."""
+        run = FinishedRun(self.path, with_scores_of(self.results, records))
+        run.kept, run._records = self.kept, records
+        return run
+
+    def save(self) -> None:
+        """Its verdicts. The results go last, and so are refused beside other records."""
+        with atomic_write(self.path / RECORDS_FILE) as file:
+            file.write(msgspec.json.Encoder().encode_lines(self.records()))
+        write_document(self.path / RESULTS_FILE, self.results)
 
     @classmethod
     def keep_readable(cls, path: Path) -> None:
@@ -58,7 +76,7 @@ class FinishedRun:
     @property
     def place(self) -> object:
         """The same for two objects of one run."""
-        return self if self.kept else self.path.resolve()
+        return id(self.kept) if self.kept else self.path.resolve()
 
     def is_current(self) -> bool:
         """Another process may have put another run in its folder, whose records must not pass for this one's."""
@@ -67,27 +85,32 @@ class FinishedRun:
             return results.fingerprints, [(entry.em, entry.f1) for entry in results.sets.values()]
 
         try:
-            return bool(self.kept) or marks(self.open(self.path).results) == marks(self.results)
+            return bool(self.kept) or marks(read_document(self.path / RESULTS_FILE, Results)) == marks(self.results)
         except InputError:
             return False
 
     def records(self) -> Iterator[Record]:
         """Read to their end, they are exactly the questions that the results count, with the scores that they have."""
-        path, sums = self.path / RECORDS_FILE, defaultdict[str, float](float)
+        if self._records is not None:
+            yield from self._records
+            return
+        path, sums, right = self.path / RECORDS_FILE, defaultdict[str, float](float), defaultdict[str, float](float)
         ids = {name: set[str]() for name in self.results.sets}
         for record in self._lines(RECORDS_FILE, Record):
             if record.set not in ids or record.id in ids[record.set]:
                 raise InputError(f"{path} does not hold each question once: {record.id} is one too many. {_REPAIR}")
             ids[record.set].add(record.id)
             sums[record.set] += record.f1 or 0.0
+            right[record.set] += record.correct or 0.0
             yield record
         for name, entry in self.results.sets.items():
             if len(ids[name]) != entry.questions:
                 raise InputError(f"{path} does not hold each question of {RESULTS_FILE}. {_REPAIR}")
-            if not math.isclose(sums[name], (entry.f1 or 0.0) * entry.scored, rel_tol=1e-9, abs_tol=1e-6):
-                raise InputError(
-                    f"The F1 of {name} in {self.path / RESULTS_FILE} is not that of {path.name}. {_REPAIR}"
-                )
+            for what, total, mean in (("F1", sums[name], entry.f1), ("share correct", right[name], entry.correct)):
+                if not math.isclose(total, (mean or 0.0) * entry.scored, rel_tol=1e-9, abs_tol=1e-6):
+                    raise InputError(
+                        f"The {what} of {name} in {self.path / RESULTS_FILE} is not that of {path.name}. {_REPAIR}"
+                    )
 
     def contexts(self) -> Iterator[Context]:
         return self._lines(CONTEXTS_FILE, Context)

@@ -1,7 +1,7 @@
 """Writes a run folder: which job it holds, its records as they come, and its predictions and results at the end."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -38,8 +38,7 @@ class RunFolder:
         begun = any((path / name).exists() for name in (RESULTS_FILE, RECORDS_FILE))
         if self.stored and begun and not fresh and (other := job.differences(self.stored, former_settings)):
             raise InputError(
-                f"{path} holds another job, which differs in {', '.join(other)}. Give another {flag('out')}, or "
-                f"{flag('fresh')} to replace it."
+                f"{path} holds another job, which differs in {', '.join(other)}. Give another {flag('out')}."
             )
         own = _files(self.stored) if self.stored else []
         for name in (name for name in _files(job) if name not in own and (path / name).exists()):
@@ -50,6 +49,13 @@ class RunFolder:
         self._target = path / NEXT if (path / RESULTS_FILE).exists() else path
         self._contexts: set[str] = set()
         self._predicted: set[str] = set()  # the sets that have a prediction
+
+    def require_apart(self, inputs: Iterable[Path]) -> None:
+        own = {(self.path / name).resolve() for name in (JOB_FILE, *_files(self.stored or self._job))}
+        for path in (path for path in inputs if path.resolve() in own):
+            raise InputError(
+                f"{path} is an input, and a run in {self.path} would replace it. Give another {flag('out')}."
+            )
 
     def begin(self) -> None:
         shutil.rmtree(self.path / NEXT, ignore_errors=True)

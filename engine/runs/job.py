@@ -11,7 +11,7 @@ from ..utils.errors import flag
 from ..utils.storage import Document, fingerprint, read_document
 
 JOB_FILE = "job.json"
-RUN_AGAIN = f"Restore it, or run again with {flag('fresh')}."
+_RESTORE = f"Restore it, or give another {flag('out')}."
 RESCORED = "scored again"
 OF_THE_READER = ("weights", "re-check", "settings", "function", "predictions", "passages")  # others may be updated
 _RUNTIME = ("backend", "device", "precision", "recheck")
@@ -54,4 +54,4 @@ class Job(Document, frozen=True, kw_only=True):
 
 
 def stored_job(path: Path) -> Job | None:
-    return read_document(path / JOB_FILE, Job, fix=RUN_AGAIN) if (path / JOB_FILE).is_file() else None
+    return read_document(path / JOB_FILE, Job, fix=_RESTORE) if (path / JOB_FILE).is_file() else None

@@ -3,13 +3,14 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ..answering.asking import Asker, Lookup
 from ..answering.protocol import Answerer, Task
@@ -17,6 +18,7 @@ from ..answering.store import AnswerStore
 from ..data.question import Question
 from ..data.sets import Data, QuestionSet
 from ..scoring.records import Record, SetScorer
+from ..scoring.verdicts import Verdicts
 from ..utils.progress import log, progress_bar
 from ..utils.storage import fingerprint
 from ..utils.workspace import Workspace
@@ -24,6 +26,7 @@ from .earlier import Earlier
 from .finished import FinishedRun
 from .folder import RunFolder, claim
 from .job import Job
+from .judged import judged
 from .results import Results, SetResult, macro_averages, ratio
 from .tally import Tally
 from .timing import Timing, comparable
@@ -37,12 +40,16 @@ class Evaluation:
     data: Data
     threshold: float | None = None  # of the no-answer score. None leaves it to the reader and the set.
     earlier: Earlier | None = None  # answers to score again, in place of those of the run's own folder
+    verdicts: Verdicts = field(default_factory=Verdicts)
+    inputs: Sequence[Path] = ()  # files that it reads, other than the data
 
     @cached_property
     def job(self) -> Job:
         scoring = self.data.fingerprints | (
             {} if self.threshold is None else {"threshold": fingerprint(self.threshold)}
         )
+        scoring |= {"judge": fingerprint(self.verdicts.judge.name)} if self.verdicts.judge else {}
+        scoring |= {"labels": fingerprint(self.verdicts.labels.all)} if self.verdicts.labels else {}
         return Job.of(self.answerer.profile, scoring, tuple(source.name for source in self.data.sets))
 
     def scorer(self, source: QuestionSet) -> SetScorer:
@@ -75,12 +82,17 @@ class SetRun:
     def records(self, advance: Callable[[float], None]) -> Iterator[tuple[Sequence[Question], Sequence[Record]]]:
         source, keys, timed = self.source, iter(self._lookup.keys), set[int]()
         questions, contexts = source.questions(), source.context_keys()
+        trained, done = self._asker.profile.seen, 0
+        seen = np.isin(source.inputs, trained.trained if trained else np.empty(0, np.uint64))
         task = Task(source.name, self.scorer.threshold, advance)
         coming = self._asker.replies(self._lookup, lambda at: source.part(at).queries(), task, source.parse_seconds)
         with closing(coming):
             for ready in coming:
                 asked = list(islice(questions, len(ready)))
-                records = self.scorer.records(asked, list(islice(contexts, len(ready))), [g.reply for g in ready])
+                replies, done = [given.reply for given in ready], done + len(ready)
+                records = self.scorer.records(
+                    asked, list(islice(contexts, len(ready))), replies, seen[done - len(ready) : done]
+                )
                 distinct = {key: given for given, key in zip(ready, keys, strict=False) if key not in timed}
                 timed.update(distinct)
                 self.timing.add(distinct.values())
@@ -104,6 +116,7 @@ def run_evaluation(task: Evaluation, out: Path | None, fresh: bool) -> FinishedR
     scorers = {source.name: task.scorer(source) for source in task.data.sets}
     with claim(path, own=not out), Asker(task.answerer, AnswerStore(workspace.answers), fresh) as asker:
         folder = RunFolder(path, task.job, fresh, profile.former_settings)
+        folder.require_apart([*task.inputs, *filter(None, (source.source.table.path for source in task.data.sets))])
 
         @cache
         def earlier() -> Earlier:
@@ -125,7 +138,11 @@ def run_evaluation(task: Evaluation, out: Path | None, fresh: bool) -> FinishedR
                 bar.label(f"{profile.name} on {run.source.name}")
                 for questions, records in run.records(bar.advance):
                     folder.add(questions, records)
-        return folder.finish(_results(task, runs, asker))
+        finished = folder.finish(_results(task, runs, asker))
+        if task.verdicts:  # the answers are safe by now, and the judge's time and memory are not the reader's
+            asker.close()
+            (finished := judged(finished, task.verdicts)).save()
+        return finished
 
 
 def _results(task: Evaluation, runs: Sequence[SetRun], asker: Asker) -> Results:

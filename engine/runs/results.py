@@ -19,6 +19,7 @@ class PartScores(msgspec.Struct, frozen=True):
     questions: int
     em: float | None
     f1: float | None
+    correct: float | None = None
 
 
 class Latency(msgspec.Struct, frozen=True):
@@ -48,6 +49,10 @@ class SetResult(Speed, frozen=True, kw_only=True):
     official: bool
     partial: bool
     fingerprint: str
+    correct: float | None = None  # percent of the answers that a person would call right
+    judged: int = 0  # verdicts that the judge gave
+    unjudged: int = 0  # answers to which it gave none, and which keep the rules'
+    labelled: int = 0  # verdicts that people gave
     contains: float | None = None  # percent of the predictions that hold a gold answer
     answer_in_context: float | None = None  # percent of the questions whose passages hold one
     has_answer: PartScores | None = None  # these two only of a set that is scored by SQuAD 2.0's rule
@@ -74,6 +79,7 @@ class Average(msgspec.Struct, frozen=True):
     sets: int
     em: float | None
     f1: float | None
+    correct: float | None = None
 
 
 class Averages(msgspec.Struct, frozen=True):
@@ -89,6 +95,7 @@ class Results(Document, frozen=True, kw_only=True):
     missing_sets: dict[str, str]  # official sets that could not be had, and why
     language: str | None = None  # whose rule scored it; null for MRQA's
     passages: int | None = None  # how many of each question's were read; null for all
+    judge: str | None = None
     reader_version: str | None = None  # under which the user vouches for a function
     # Of answers that qaeval has timed:
     questions_per_s: float | None = None

@@ -7,11 +7,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..scoring.abstention import Curve, Outcome
-from ..scoring.official import METRICS
-from ..scoring.records import Record, SetScorer
-from .results import PartScores, ratio
+from ..scoring.metrics import METRICS
+from ..scoring.records import NO_VERDICT, Record, SetScorer
+from .results import PartScores, Results, macro_averages, ratio
 
 # A count of a set's results, and the field of a record that it counts.
 _FLAGS = {"truncated": "truncated", "questions_cut": "question_cut", "hit_cap": "hit_cap", "rechecked": "rechecked"}
@@ -34,15 +35,15 @@ class Tally:
             windowed=sum(map(bool, windows)),
             blank_contexts=windows.count(0),
         )
-        scored, rule = [record for record in records if record.f1 is not None], self._scorer.rule
+        scored = [record for record in records if record.f1 is not None]
         self._in_context.update(record.answer_in_context for record in scored)
         for unanswerable in (False, True):
             part = [record for record in scored if record.unanswerable == unanswerable]
             self._scored[unanswerable] += len(part)
             for metric in METRICS:  # one by one, so that a sum does not depend on how the records came
                 self._sums[unanswerable, metric] = sum(map(attrgetter(metric), part), self._sums[unanswerable, metric])
-        for record in scored if rule.squad2 else ():
-            self._outcomes.extend(Outcome.of(record, rule))
+        for record in scored if self._scorer.source.has_unanswerable else ():
+            self._outcomes.extend(Outcome.of(record))
             self._has_scores |= record.no_answer_score is not None
 
     def figures(self) -> dict[str, Any]:
@@ -57,9 +58,35 @@ class Tally:
         if self._has_scores:
             curve = Curve.of(np.reshape(self._outcomes, (-1, 3)))
             best = curve.best()
-            figures |= {"best_f1": float(curve.f1[best]), "best_f1_threshold": float(curve.thresholds[best])}
+            figures |= {"best_f1": float(curve.score[best]), "best_f1_threshold": float(curve.thresholds[best])}
         return figures | {"no_answer_threshold": self._scorer.threshold}
 
     def _part(self, unanswerable: bool) -> PartScores:
         count = self._scored[unanswerable]
         return PartScores(count, *(ratio(self._sums[unanswerable, m], count) for m in PartScores.__struct_fields__[1:]))
+
+
+def with_scores_of(results: Results, records: Sequence[Record]) -> Results:
+    """After the records' verdicts have changed."""
+    scored, sets = defaultdict[str, list[Record]](list), dict(results.sets)
+    for record in (record for record in records if record.f1 is not None):
+        scored[record.set].append(record)
+
+    def mean(own: Sequence[Record], metric: str = "correct") -> float | None:
+        return ratio(sum(map(attrgetter(metric), own)), len(own))
+
+    for name, own in scored.items():
+        sources = Counter(record.judged_by for record in own)
+        sets[name] = replace(
+            sets[name],
+            correct=mean(own),
+            contains=mean(own, "contains"),
+            judged=sources["judge"],
+            unjudged=sum(record.reason == NO_VERDICT for record in own),
+            labelled=sources["label"],
+        )
+        for field, unanswerable in (("has_answer", False), ("no_answer", True)):
+            if part := getattr(sets[name], field):
+                correct = mean([record for record in own if record.unanswerable == unanswerable])
+                sets[name] = replace(sets[name], **{field: replace(part, correct=correct)})
+    return replace(results, sets=sets, averages=macro_averages(sets))

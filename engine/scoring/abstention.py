@@ -10,19 +10,21 @@ from .records import Record
 
 
 class Outcome(NamedTuple):
-    """One scored question. Many are held as the rows of an array."""
+    """One scored question of a set with unanswerable ones. Many are held as the rows of an array."""
 
     score: float  # its no-answer score. It is infinite where no threshold would give an answer.
-    answered: float  # its F1 with its best answer
+    answered: float  # its score with its best answer
     abstained: float  # and with none
 
     @classmethod
-    def of(cls, record: Record, rule: ScoringRule) -> "Outcome":
+    def of(cls, record: Record) -> "Outcome":
         assert record.f1 is not None
         if record.no_answer_score is None or not record.best_answer:
             return cls(math.inf, record.f1, record.f1)
         answered, abstained = (
-            record.f1 if text == record.prediction else rule.score(text, record.answers).f1
+            record.f1
+            if text == record.prediction
+            else ScoringRule(record.language, True).score(text, record.answers).f1
             for text in (record.best_answer, "")
         )
         return cls(record.no_answer_score, answered, abstained)
@@ -32,8 +34,8 @@ class Curve(NamedTuple):
     """An entry for each threshold that makes a difference, from one that answers nothing upwards."""
 
     thresholds: np.ndarray
-    f1: np.ndarray
-    precision: np.ndarray  # the mean F1 of the answers given; NaN where there is none
+    score: np.ndarray
+    precision: np.ndarray  # the mean score of the answers given; NaN where there is none
     coverage: np.ndarray  # the percentage of the questions that are answered
 
     @classmethod
@@ -52,9 +54,5 @@ class Curve(NamedTuple):
         return cls(np.concatenate(([lowest], thresholds)), f1, precision, 100 * given / len(outcomes))
 
     def best(self) -> int:
-        """The lowest threshold with the highest F1."""
-        return int(self.f1.round(9).argmax())
-
-    def widest(self, min_precision: float) -> int:
-        """The highest threshold with that precision, or else the one that answers nothing."""
-        return int(np.flatnonzero(self.precision.round(9) >= min_precision).max(initial=0))
+        """The lowest threshold with the highest score."""
+        return int(self.score.round(9).argmax())

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all, versioned JSON documents, and content hashes."""
 
+import errno
 import hashlib
 import os
 import re
@@ -53,6 +54,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RunError(f"Cannot write {path}: {error.strerror}. Make room, and repeat the command.") from error
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import InputError, flag, message_parts, message_text
+from .errors import InputError, RunError, flag, message_parts, message_text
 from .progress import log
 from .storage import Document, read_document, safe_name, write_document
 
@@ -18,6 +18,7 @@ class Pointer(Document, frozen=True, kw_only=True):
     folder: str
     time: float  # in seconds since 1970
     failure: str | None = None  # of the latest run, which then names no folder
+    others: tuple[str, ...] = ()  # the earlier runs of the latest command
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Attempt:
     """How a command that makes runs has ended: with its last run, or with a reason why `latest` must be refused."""
 
     folder: Path | None = None
+    others: Sequence[Path] = ()
     failure: str | None = None
 
 
@@ -100,11 +102,11 @@ class Workspace:
         try:
             yield attempt
         except Exception as error:
-            with suppress(OSError):  # on a full disk, it stays refused without the reason
+            with suppress(OSError, RunError):  # on a full disk, it stays refused without the reason
                 self.refuse_latest(f"{command} failed: {error}")
             raise
         if attempt.folder and not attempt.failure:
-            self._point(self._latest, attempt.folder, time.time())
+            self._point(self._latest, attempt.folder, time.time(), attempt.others)
         else:
             self.refuse_latest(f"{command} failed: {attempt.failure}")
 
@@ -117,8 +119,13 @@ class Workspace:
 
     def run_folder(self, name: str) -> Path:
         """The path `name`, or for `latest` the newest run."""
-        if name != "latest":
-            return Path(name).expanduser()
+        folder = self.latest_runs()[-1] if name == "latest" else Path(name).expanduser()
+        if name == "latest":
+            log.info("latest is the run in %s.", folder)
+        return folder
+
+    def latest_runs(self) -> list[Path]:
+        """All that the last command made."""
         if not self._latest.exists():
             raise InputError(f"The workspace {self.home} holds no run, so there is no latest. Run qaeval run first.")
         pointer = read_document(self._latest, Pointer)
@@ -127,8 +134,7 @@ class Workspace:
                 f"There is no latest run, since the last {pointer.failure.rstrip('.')}. Repeat it, or give "
                 "an earlier run's folder."
             )
-        log.info("latest is the run in %s.", self.home / pointer.folder)
-        return self.home / pointer.folder
+        return [self.home / folder for folder in (*pointer.others, pointer.folder)]
 
     @property
     def _latest(self) -> Path:
@@ -140,10 +146,10 @@ class Workspace:
             for path in sorted((self.home / group).glob("*.json"))
         }
 
-    def _point(self, pointer: Path, folder: Path, when: float) -> None:
-        folder, home = folder.resolve(), self.home.resolve()
-        stored = folder.relative_to(home) if folder.is_relative_to(home) else folder
-        write_document(pointer, Pointer(folder=str(stored), time=when))
+    def _point(self, pointer: Path, folder: Path, when: float, others: Sequence[Path] = ()) -> None:
+        home, paths = self.home.resolve(), (path.resolve() for path in (folder, *others))
+        first, *rest = (str(path.relative_to(home) if path.is_relative_to(home) else path) for path in paths)
+        write_document(pointer, Pointer(folder=first, time=when, others=tuple(rest)))
 
 
 def require_name(option: str, name: str) -> str:

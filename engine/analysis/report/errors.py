@@ -7,7 +7,7 @@ import numpy as np
 
 from ...runs.finished import FinishedRun
 from ...scoring.abstention import Curve, Outcome
-from ...scoring.official import ScoringRule, normalise
+from ...scoring.official import normalise
 from ...scoring.records import Record
 from ..aligned import AlignedRuns, RunScores
 from ..causes import CAUSES, Cause, CauseFinder
@@ -25,11 +25,11 @@ class RunErrors:
 
 
 def read_errors(aligned: AlignedRuns) -> list[RunErrors]:
-    finder, found = CauseFinder(aligned.contexts, aligned.members[0].run.results.language), []
+    finder, found = CauseFinder(aligned.contexts), []
     for member in aligned.members:
         run = member.run
         records, causes = list(run.records()), list[Cause | None]([None] * len(aligned.questions))
-        for row, cause in zip(member.rows.tolist(), finder.causes(records), strict=True):
+        for row, cause in zip(member.rows.tolist(), finder.causes(records, aligned.metric), strict=True):
             causes[row] = cause
         by_passage = {held: [r.f1 or 0.0 for r in records if r.answer_in_context is held] for held in (True, False)}
         found.append(RunErrors(member, causes, _curve(run, records), by_passage))
@@ -37,8 +37,8 @@ def read_errors(aligned: AlignedRuns) -> list[RunErrors]:
 
 
 def _curve(run: FinishedRun, records: list[Record]) -> Curve | None:
-    rule, sets = ScoringRule(run.results.language, True), run.results.sets
-    scored = [Outcome.of(r, rule) for r in records if r.f1 is not None and sets[r.set].best_f1 is not None]
+    sets = run.results.sets
+    scored = [Outcome.of(r) for r in records if r.f1 is not None and sets[r.set].best_f1 is not None]
     return Curve.of(np.array(scored)) if any(np.isfinite(outcome.score) for outcome in scored) else None
 
 

@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from ...runs.finished import FinishedRun
+from ...scoring.metrics import Metric
 from ...utils.errors import InputError, flag
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
@@ -31,13 +32,14 @@ def write_report(
     tables: Path | None = None,
     notes: Sequence[str] = (),
     columns: Sequence[str] = (),
+    metric: Metric = "correct",
 ) -> tuple[Decision, Ranking]:
     """Write the HTML file `out`, and each table in every form into the folder `tables`."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{flag('out', out)} is not an HTML file. Give a name such as report.html.")
     if tables and tables.exists() and not tables.is_dir():
         raise InputError(f"{flag('tables', tables)} is a file. Give a folder.")
-    aligned = AlignedRuns(runs)
+    aligned = AlignedRuns(runs, metric)
     sliced = [diagnoses.column_table(aligned, column) for column in columns]
     ranking, errors, agreed = rank_runs(aligned), read_errors(aligned), agreed_rows(aligned)
     slices = {f"{c} = {value}": rows for c in columns for value, rows in aligned.slices(c, aligned.sets).items()}

@@ -111,13 +111,13 @@ def threshold_plots(errors: list[RunErrors], colours: Colours) -> Iterator[Plot]
     if not curves:
         return
     captions = {
-        "f1": "F1 as the threshold rises. Each dot is the best threshold for these questions.",
+        "score": "F1 as the threshold rises. Each dot is the best threshold for these questions.",
         "precision": "Precision, the mean F1 of the answers given, as the threshold rises.",
     }
     for figure, caption in captions.items():
         lines = {}
         for label, curve in curves.items():
-            kept = np.unique([*np.linspace(1, len(curve.f1) - 1, _CURVE_POINTS).astype(int), max(curve.best(), 1)])
+            kept = np.unique([*np.linspace(1, len(curve.score) - 1, _CURVE_POINTS).astype(int), max(curve.best(), 1)])
             lines[label] = {int(n): (float(curve.coverage[n]), float(getattr(curve, figure)[n])) for n in kept}
         ticks = _f1_ticks([value for line in lines.values() for _, value in line.values()])
         chart = Chart("Questions answered (%)", range(0, 101, 20), ticks)

@@ -66,7 +66,7 @@ def rank_runs(aligned: AlignedRuns) -> Ranking:
         notes.append(
             f"If the lead over {ranked[1][1].label} is as it seems, about {more:,} more contexts would settle it."
         )
-    return Ranking(ranked_runs, rows, notes + caveats(members, rows))
+    return Ranking(ranked_runs, rows, notes + caveats(aligned, members, rows))
 
 
 def _speed(member: RunScores, rows: Rows) -> tuple[float | None, tuple[float, float] | None]:

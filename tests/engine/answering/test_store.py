@@ -126,7 +126,7 @@ def test_a_function_is_reused_only_under_its_version():
 def test_no_speed_passes_the_gate_on_reused_answers(bert, tmp_path):
     first, reused = (qaeval.evaluate(bert, ROWS, out=tmp_path / name) for name in ("first", "reused"))
     for pair in ((reused, first), (first, reused)):
-        with pytest.raises(qaeval.InputError, match="fresh=True"):
+        with pytest.raises(qaeval.InputError, match="--fresh"):
             qaeval.check(*pair, max_slowdown=1000)
     assert qaeval.check(qaeval.evaluate(bert, ROWS, fresh=True), first, max_slowdown=1000).passed
 
