@@ -122,8 +122,8 @@ def open_runs(given: Iterable[RunLike]) -> list[FinishedRun]:
 
 
 def only_run(given: RunLike, fits: Callable[[list[FinishedRun]], list[FinishedRun]] = list) -> FinishedRun:
-    """Where it stands for several runs, `fits` must leave one."""
-    runs = runs_of(given)
+    """Where `latest` stands for several runs, `fits` must leave one."""
+    runs = runs_of(given) if isinstance(given, str) and given == "latest" else [open_run(given)]
     if len(runs) > 1 and len(found := fits(runs)) != 1:
         raise InputError(f"{given} stands for several runs. Give one of {', '.join(str(run.path) for run in runs)}.")
     return found[0] if len(runs) > 1 else runs[0]

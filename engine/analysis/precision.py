@@ -43,11 +43,14 @@ class PrecisionBounds:
         answers = ends + 1.0
         precision = np.cumsum(right)[ends] / answers
         spread = answers * precision * (1 - precision)
-        effect = np.divide(rr - 2 * precision * nr + precision**2 * nn, spread, np.ones(len(ends)), where=spread > 1e-9)
+        # The variance of independent answers, and of these, against that of as many that are all right or wrong.
+        # One more wrong answer is counted in each, so that a few slight errors do not pass for the only kind.
+        alone = (np.cumsum(right**2)[ends] - answers * precision**2 + 1) / (spread + 1)
+        together = (rr - 2 * precision * nr + precision**2 * nn + 1) / (spread + 1)
         # Few errors say little of how they cluster, so the clustering of all answers sets a floor.
         company = nn / answers - 1
-        likeness = 1.0 if not len(ends) or spread[-1] <= 1e-9 else (effect[-1] - 1) / max(company[-1], 1e-9)
-        effect = np.maximum(np.maximum(effect, 1), 1 + company * np.clip(likeness, 0, 1))
+        likeness = (together[-1] / alone[-1] - 1) / max(company[-1], 1e-9) if len(ends) and spread[-1] > 1e-9 else 1.0
+        effect = np.maximum(together, alone * (1 + company * np.clip(likeness, 0, 1)))
         few_contexts = (ndtri(1 - _RISK) / stdtrit(np.maximum(count - 1, 1), 1 - _RISK)) ** 2
         few_answers = (ndtri(1 - _RISK) / stdtrit(np.maximum(answers - 1, 1), 1 - _RISK)) ** 2
         return cls(answers, precision, answers / effect * few_contexts / few_answers)

@@ -155,7 +155,7 @@ def _require_scores(run: FinishedRun, scored: list[Record], verdicts: Verdicts |
 
 def _unreachable(run: FinishedRun, bounds: PrecisionBounds, floor: float, questions: int) -> str:
     lower = f"lower {flag('min-precision')}"
-    if sure := int(bounds.highest()):
+    if (sure := int(bounds.highest())) > 1:
         lower += f" to {sure}"
     if not (growth := bounds.growth(floor)):
         return f"No threshold gives {run.path} a precision of over {floor:g} on ten answers or more, so {lower}."

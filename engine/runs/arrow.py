@@ -1,7 +1,7 @@
 """Records as an Arrow table."""
 
 from collections.abc import Sequence
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 import pyarrow
@@ -34,6 +34,7 @@ def records_table(records: Sequence[Record], causes: Sequence[str | None]) -> py
 
     def arrow_type(kind: Any) -> Any:
         inner = (*get_args(kind), kind)[0]
+        inner = str if get_origin(inner) is Literal else inner
         plain = _TYPES[inner] if inner in _TYPES else pyarrow.struct(fields(inner))
         return pyarrow.list_(plain) if get_origin(kind) is tuple else plain
 

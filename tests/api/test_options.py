@@ -9,7 +9,7 @@ import typer
 import qaeval
 from qaeval import InputError
 from qaeval.api.checking import CheckOptions
-from qaeval.api.planning import RunOptions
+from qaeval.api.evaluation import EvaluateOptions
 from qaeval.api.scoring import ScoreOptions
 from qaeval.cli.app import app
 from qaeval.train.options import TrainOptions
@@ -17,7 +17,7 @@ from qaeval.train.options import TrainOptions
 
 @pytest.mark.parametrize(
     ("function", "options"),
-    [("evaluate", RunOptions), ("score", ScoreOptions), ("check", CheckOptions), ("train_reader", TrainOptions)],
+    [("evaluate", EvaluateOptions), ("score", ScoreOptions), ("check", CheckOptions), ("train_reader", TrainOptions)],
 )
 def test_a_function_takes_its_commands_options(function, options):
     command = typer.main.get_command(app).commands[{"evaluate": "run", "train_reader": "train"}.get(function, function)]

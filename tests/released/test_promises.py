@@ -115,7 +115,7 @@ def test_a_new_run_passes_the_releases_baseline(again):
 
 @pytest.mark.parametrize("release", [FIRST])
 def test_a_threshold_is_not_guessed_from_records_with_no_scores(again):
-    assert "qaeval run --fresh" in again("threshold done", code=2).err
+    assert "Make the run anew" in again("threshold done", code=2).err
 
 
 def test_graphs_for_a_gpu_give_the_stored_results(again, release):

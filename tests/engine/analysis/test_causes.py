@@ -39,7 +39,7 @@ CONTEXT = "The old north bridge opened in 1901. The south bridge of Denver's por
 def test_the_rules(gold, said, details, cause):
     fields = {"set": "s", "id": "q", "question": "?", "context": "key", "em": 0.0, "f1": 0.0}
     record = Record(answers=(gold,) * bool(gold), prediction=said, **fields, **details)
-    assert CauseFinder({"key": CONTEXT}, None).causes([record]) == [cause]
+    assert CauseFinder({"key": CONTEXT}).causes([record]) == [cause]
 
 
 @pytest.mark.parametrize("language", [None, "zh"])

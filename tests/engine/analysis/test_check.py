@@ -182,7 +182,7 @@ def test_reports_keep_users_text_as_text(scored, check, tmp_path):
     assert odd in out
     assert "\x1b" not in out
     suite = ElementTree.parse(tmp_path / "j.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    assert (suite.get("tests"), suite.get("failures")) == ("4", "2")
     assert odd in suite.find("testcase[@classname='Mine'][@name='f1']/failure").text
     tokens = MarkdownIt().enable("table").parse((tmp_path / "m.md").read_text())
     pieces = [piece for token in tokens for piece in token.children or ()]
@@ -194,7 +194,7 @@ def test_what_is_no_finished_run_or_baseline_is_named(scored, qaeval, tmp_path):
     def refused(*arguments):
         return qaeval("check", *arguments, code=2).err
 
-    assert "no latest" in refused("latest", "--baseline", tmp_path)
+    assert "no latest" in refused("latest", "--min-f1", 1)
     run, notes = scored(), tmp_path / "notes.json"
     notes.write_text('{"mine": 1}')
     assert "Give either" in refused(run)
@@ -238,7 +238,7 @@ def test_a_renamed_set_is_paired_by_its_questions(scored, check):
 )
 def test_an_error_replaces_the_reports_of_an_earlier_pass(scored, qaeval, tmp_path, words, message):
     run, reports = scored(), ("--junit", tmp_path / "j.xml", f"--markdown={tmp_path / 'm.md'}")
-    qaeval("check", run, "--baseline", run, *reports)
+    qaeval("check", run, "--baseline", scored(), *reports)
     assert "Passed" in (tmp_path / "m.md").read_text()
     qaeval("check", *words, *reports, code=2)
     suite, markdown = ElementTree.parse(tmp_path / "j.xml").find("testsuite"), (tmp_path / "m.md").read_text()
