@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 CONFIDENCE = 0.95
-# Of one threshold's bound. It is under 5% since many thresholds are tried, and the widest that passes is taken.
-_RISK = 0.03
+# Many thresholds are tried, and the widest that passes is taken, so each one's bound runs a risk of under 5%. Those
+# that answer few questions differ most from each other, and so get less of it.
+_RISK, _FULL_RISK_FROM = 0.04, 250  # answers
 _LEAST_ANSWERS = 10  # from which a need for more questions is estimated
 _MOST_GROWTH = 1000
 
@@ -43,14 +44,11 @@ class PrecisionBounds:
         answers = ends + 1.0
         precision = np.cumsum(right)[ends] / answers
         spread = answers * precision * (1 - precision)
-        # The variance of independent answers, and of these, against that of as many that are all right or wrong.
-        # One more wrong answer is counted in each, so that a few slight errors do not pass for the only kind.
-        alone = (np.cumsum(right**2)[ends] - answers * precision**2 + 1) / (spread + 1)
-        together = (rr - 2 * precision * nr + precision**2 * nn + 1) / (spread + 1)
+        effect = np.divide(rr - 2 * precision * nr + precision**2 * nn, spread, np.ones(len(ends)), where=spread > 1e-9)
         # Few errors say little of how they cluster, so the clustering of all answers sets a floor.
         company = nn / answers - 1
-        likeness = (together[-1] / alone[-1] - 1) / max(company[-1], 1e-9) if len(ends) and spread[-1] > 1e-9 else 1.0
-        effect = np.maximum(together, alone * (1 + company * np.clip(likeness, 0, 1)))
+        likeness = 1.0 if not len(ends) or spread[-1] <= 1e-9 else (effect[-1] - 1) / max(company[-1], 1e-9)
+        effect = np.maximum(np.maximum(effect, 1), 1 + company * np.clip(likeness, 0, 1))
         few_contexts = (ndtri(1 - _RISK) / stdtrit(np.maximum(count - 1, 1), 1 - _RISK)) ** 2
         few_answers = (ndtri(1 - _RISK) / stdtrit(np.maximum(answers - 1, 1), 1 - _RISK)) ** 2
         return cls(answers, precision, answers / effect * few_contexts / few_answers)
@@ -59,8 +57,9 @@ class PrecisionBounds:
         """From 0 to 100, as if there were `growth` times as many questions."""
         from scipy.special import betaincinv
 
+        risk = _RISK * np.minimum(1, np.sqrt(self.answers * growth / _FULL_RISK_FROM))
         right = np.maximum(self.precision * self.worth * growth, 1e-9)
-        return 100 * betaincinv(right, self.worth * growth - right + 1, _RISK)
+        return 100 * betaincinv(right, self.worth * growth - right + 1, risk)
 
     def widest(self, floor: float, growth: float = 1.0) -> int:
         """The highest threshold that keeps that precision, or else 0."""

@@ -12,7 +12,7 @@ import numpy as np
 from ..answering.asking import Asker
 from ..answering.function import AnswerFunction
 from ..answering.protocol import Answerer, Reply, Task
-from ..answering.store import AnswerStore
+from ..answering.store import AnswerStore, Given
 from ..data.query import Query, hash64
 from ..text.replies import final_answer
 from ..utils.errors import RunError, flag
@@ -49,21 +49,20 @@ class Judge:
         """Two runs are compared only where their judges have one `name`."""
         self._answerer, self.name, self._obeys_text = answerer, name, obeys_text
         self._profile = answerer.profile
-        self._given: dict[str, bool | None] = {}  # in this call, to any of its runs
+        self._given: dict[int, Given] = {}  # in this call, to any of its runs
 
     def verdicts(self, records: Sequence[Record], run: Path) -> list[bool | None]:
         """None where it gave none. A judge that nobody vouches for has its verdicts stored for this `run` alone."""
         cases = [_case(record) if self._can_read(record) else "" for record in records]
-        if wanted := [case for case in dict.fromkeys(cases) if case and case not in self._given]:
-            replies = self._ask(wanted, run)
-            self._given |= zip(wanted, map(_verdict, replies), strict=True)
-            if len(wanted) >= 10 and 2 * sum(self._given[case] is None for case in wanted) > len(wanted):
-                said = next(reply.text for reply in replies if _verdict(reply) is None)
-                raise RunError(
-                    f"Most replies of the judge {self.name} are neither yes nor no, such as {(said or '')[:80]!r}. "
-                    f"Give another {flag('judge')}."
-                )
-        return [self._given.get(case) for case in cases]
+        wanted = [case for case in dict.fromkeys(cases) if case]
+        verdicts = dict(zip(wanted, map(_verdict, replies := self._ask(wanted, run)), strict=True))
+        if len(wanted) >= 10 and 2 * list(verdicts.values()).count(None) > len(wanted):
+            said = next(reply.text for reply in replies if _verdict(reply) is None)
+            raise RunError(
+                f"Most replies of the judge {self.name} are neither yes nor no, such as {(said or '')[:80]!r}. "
+                f"Give another {flag('judge')}."
+            )
+        return [verdicts.get(case) for case in cases]
 
     def _can_read(self, record: Record) -> bool:
         """A model never sees an answer that speaks to it, or one that is too long to be read whole."""
@@ -77,9 +76,11 @@ class Judge:
         keys = np.array([hash64((INSTRUCTIONS, case)) for case in cases], np.uint64).view(np.int64).tolist()
         with Asker(self._answerer, AnswerStore(Workspace().answers)) as asker:
             lookup = asker.look_up(keys, None)
+            asker.keep(lookup, {k: self._given[k] for k in keys if k in self._given and k not in lookup.known}, {})
             with progress_bar(f"{self.name} judges", sum(queries[place].size for place in lookup.wanted)) as bar:
                 coming = asker.replies(lookup, lambda places: (queries[n] for n in places), Task("", None, bar.advance))
-                return [given.reply for given in chain.from_iterable(coming)]
+                self._given |= zip(keys, chain.from_iterable(coming), strict=True)
+        return [self._given[key].reply for key in keys]
 
 
 def as_answers(function: JudgeFunction) -> AnswerFunction:

@@ -45,9 +45,9 @@ def test_answers_on_one_context_are_worth_no_more_than_their_variance_shows(rows
 
 
 def test_independent_answers_get_the_bound_of_clopper_and_pearson():
-    outcomes = np.array([(0, 100 * (n < 45), 0) for n in range(50)], float)
-    expected = binomtest(45, 50).proportion_ci(0.94, "exact").low
-    assert PrecisionBounds.of(outcomes, np.arange(50)).lower() == pytest.approx([100 * expected])
+    outcomes = np.array([(0, 100 * (n < 270), 0) for n in range(300)], float)
+    expected = binomtest(270, 300).proportion_ci(0.92, "exact").low
+    assert PrecisionBounds.of(outcomes, np.arange(300)).lower() == pytest.approx([100 * expected])
 
 
 def test_too_few_questions_are_refused_with_about_how_many_more_would_do():
