@@ -10,12 +10,14 @@ from .. import engine
 from ..engine.answering.function import AnswerFunction
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
+from ..engine.runs.folder import end_attempt
 from ..engine.runs.loop import run_evaluation
 from ..engine.scoring.verdicts import Verdicts
 from ..engine.text.settings import Length
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import as_text
 from ..engine.utils.spelling import public
+from ..engine.utils.storage import safe_name
 from ..engine.utils.workspace import Workspace, require_name
 from .judging import VerdictOptions, require_labelled
 from .planning import Cluster, RunOptions, plan_reader
@@ -114,11 +116,11 @@ def run_readers(
         data = load(first.request)
         verdicts = first.verdicts() if isinstance(first, VerdictOptions) else Verdicts()
         require_labelled((query.id for source in data.sets for query in source.queries()), verdicts)
+        folders = []
         for label, task in zip(labels, [task for plan in planned for task in plan.evaluations(data)], strict=True):
-            yield Run(
-                run_evaluation(
-                    replace(task, verdicts=verdicts),
-                    first.out and first.out / (label if len(labels) > 1 else ""),
-                    first.fresh,
-                )
-            )
+            out = first.out and first.out / (safe_name(label) if len(labels) > 1 else "")
+            finished = run_evaluation(replace(task, verdicts=verdicts), out, first.fresh)
+            folders.append(finished.path)
+            yield Run(finished)
+        for folder in folders:  # only now, so that a command which stops at a later reader does not pay for these again
+            end_attempt(folder)

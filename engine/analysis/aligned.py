@@ -188,7 +188,7 @@ def facets(run: FinishedRun) -> dict[str, object]:
         prints = results.fingerprints
         made = (
             {"version": results.reader_version}
-            if "function" in prints
+            if "predictions" not in prints
             else {"predictions": prints.get("logged", prints["predictions"])[:6]}
         )
         return made | read | {"no_answer_threshold": scoring_facts(results).get("no_answer_threshold")}

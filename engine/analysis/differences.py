@@ -19,7 +19,8 @@ def run_facts(results: Results) -> dict[str, Fact]:
     """The reader, its settings and the versions."""
     scoring = scoring_facts(results)
     if not results.settings:
-        return {"reader": results.reader} | ({"version": v} if (v := results.reader_version) else {}) | scoring
+        unseen = {"version": results.reader_version, "endpoint": results.endpoint}
+        return {"reader": results.reader} | {name: value for name, value in unseen.items() if value} | scoring
     facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
     settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
     return facts | settings | {"batch_size": results.batch_size} | scoring | results.versions

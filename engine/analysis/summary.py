@@ -38,7 +38,11 @@ def summary_blocks(results: Results) -> list[str | Table]:
         )
     if results.settings:
         return [_heading(results), *body, *_runtime_notes(results)]
-    return [f"{results.reader}, a Python function", *body, "Latency is a batch's."]
+    return (
+        [f"{results.reader}, at {results.endpoint}", *body, *_spend(results), "Latency is a request's."]
+        if results.endpoint
+        else [f"{results.reader}, a Python function", *body, "Latency is a batch's."]
+    )
 
 
 def _number(value: float | None, digits: int) -> str:
@@ -124,6 +128,15 @@ def _seen_notes(results: Results) -> Iterator[str]:
             yield f"! {name}: {count:,} questions were used to train this reader. Reports and checks leave them out."
         if count := entry.seen_in_dev:
             yield f"! {name}: {count:,} questions were used to choose the checkpoint of this reader, which they favour."
+
+
+def _spend(results: Results) -> Iterator[Table]:
+    rows: list[list[Cell]] = [
+        [name, s.input_tokens, s.output_tokens, None if s.cost is None else f"{s.cost:,.4f}"]
+        for name, s in results.sets.items()
+    ]
+    if len((table := Table(["Set", "Input tokens", "Output tokens", "Cost"], rows).without_empty_columns()).header) > 1:
+        yield table
 
 
 def _runtime_notes(results: Results) -> Iterator[str]:

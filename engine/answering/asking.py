@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..data.query import Query, context_order
+from ..utils.storage import fingerprint
 from .protocol import Answered, Answerer, Conditions, Task
 from .store import AnswerStore, Given
 
@@ -34,9 +35,12 @@ class Lookup:
 class Asker(ExitStack):
     """One answerer behind the store. It starts at the first query that the store lacks, and stays until the end."""
 
-    def __init__(self, answerer: Answerer, store: AnswerStore, fresh: bool = False) -> None:
+    def __init__(self, answerer: Answerer, store: AnswerStore, fresh: bool = False, scope: str = "") -> None:
+        """Stored replies are shared only among askers of one `scope`."""
         super().__init__()
         self.answerer, self.profile, self._store, self._fresh = answerer, answerer.profile, store, fresh
+        identity = self.profile.identity
+        self._identity = fingerprint(identity or self.profile.fingerprints, scope) if scope else identity
         self.own = new_number()  # of the conditions of what is computed here
         self.conditions: dict[int, Conditions] = {}  # of every reply so far
         self._started = False
@@ -46,17 +50,17 @@ class Asker(ExitStack):
         return self
 
     def look_up(self, keys: list[int], threshold: float | None) -> Lookup:
-        if self._fresh or not self.profile.identity:
+        if self._fresh or not self._identity:
             return Lookup(keys, {})
-        known = self._store.get(self.profile.identity, keys, self.profile.length, threshold)
+        known = self._store.get(self._identity, keys, self.profile.length, threshold)
         self.conditions |= self._store.conditions({given.conditions for given in known.values()})
         return Lookup(keys, known)
 
     def keep(self, lookup: Lookup, replies: Mapping[int, Given], conditions: Mapping[int, Conditions]) -> None:
         lookup.known |= replies
         self.conditions |= conditions
-        if self.profile.identity and replies:
-            self._store.put(self.profile.identity, replies, self.profile.length, conditions)
+        if self._identity and replies:
+            self._store.put(self._identity, replies, self.profile.length, conditions)
 
     def replies(
         self, lookup: Lookup, queries: Queries, task: Task, overhead: float = 0.0

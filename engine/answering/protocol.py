@@ -14,7 +14,7 @@ from ..types import Alternative
 
 
 class Details(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """What a reader may say beside its text. They are the fields of an `Answer`, and null where it does not."""
+    """What a reader may say beside its text. Most are the fields of an `Answer`. Each is null where it does not."""
 
     confidence: float | None = None
     margin: float | None = None
@@ -31,6 +31,8 @@ class Details(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     no_answer_score: float | None = None
     passage: str | int | None = None
     alternatives: tuple[Alternative, ...] = ()
+    input_tokens: int | None = None  # these two as an endpoint counts them
+    output_tokens: int | None = None
 
 
 class Reply(Details, frozen=True, omit_defaults=True, gc=False):
@@ -43,6 +45,7 @@ class Task(NamedTuple):
     set: str
     threshold: float | None = None  # that scoring will apply. A no-answer score near it is a close call.
     advance: Callable[[float], None] = lambda _: None  # to be told of the characters that are answered
+    note: Callable[[str], None] = lambda _: None  # for the progress bar, such as the spend so far
 
 
 class Answered(NamedTuple):
@@ -75,6 +78,7 @@ class Profile:
     fingerprints: dict[str, str]  # a run folder is for one reader, and these say which
     former_settings: Sequence[str] = ()  # what an earlier release may have stored as that fingerprint
     identity: str | None = None  # of all that can change an answer, other than `length`. With none, nothing is stored.
+    transient: bool = False  # nobody vouches for that identity, so it holds only until the command has finished
     length: int = 0  # of a model's input, in tokens
     facts: Mapping[str, Any] = field(default_factory=dict)  # further fields of results.json
     default_threshold: float | None = None  # of the no-answer score, on a set with unanswerable questions

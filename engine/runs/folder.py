@@ -1,6 +1,7 @@
 """Writes a run folder: which job it holds, its records as they come, and its predictions and results at the end."""
 
 import shutil
+import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,12 @@ import msgspec
 from ..data.question import Question
 from ..scoring.records import Record
 from ..utils.errors import InputError, flag
-from ..utils.storage import append, cache_lock, lock_folder, write_document
+from ..utils.storage import append, atomic_write, cache_lock, lock_folder, write_document
 from .finished import CONTEXTS_FILE, NEXT, RECORDS_FILE, RESULTS_FILE, Context, FinishedRun
 from .job import JOB_FILE, Job, stored_job
 from .results import Results
+
+_ATTEMPT = ".attempt"
 
 
 @contextmanager
@@ -22,6 +25,18 @@ def claim(path: Path, own: bool) -> Iterator[None]:
     with cache_lock(path) if own else lock_folder(path):
         path.mkdir(exist_ok=True)
         yield
+
+
+def attempt_in(path: Path, fresh: bool) -> str:
+    """A random name for the command that is writing to `path`. The same command keeps it until `end_attempt`."""
+    if fresh or not (path / _ATTEMPT).is_file():
+        with atomic_write(path / _ATTEMPT) as file:
+            file.write(uuid.uuid4().hex.encode())
+    return (path / _ATTEMPT).read_text()
+
+
+def end_attempt(path: Path) -> None:
+    (path / _ATTEMPT).unlink(missing_ok=True)
 
 
 class RunFolder:

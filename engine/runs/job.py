@@ -13,7 +13,15 @@ from ..utils.storage import Document, fingerprint, read_document
 JOB_FILE = "job.json"
 _RESTORE = f"Restore it, or give another {flag('out')}."
 RESCORED = "scored again"
-OF_THE_READER = ("weights", "re-check", "settings", "function", "predictions", "passages")  # others may be updated
+OF_THE_READER = (
+    "weights",
+    "re-check",
+    "settings",
+    "function",
+    "endpoint",
+    "predictions",
+    "passages",
+)  # others may be updated
 _RUNTIME = ("backend", "device", "precision", "recheck")
 
 

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
@@ -20,11 +20,11 @@ from ..data.sets import Data, QuestionSet
 from ..scoring.records import Record, SetScorer
 from ..scoring.verdicts import Verdicts
 from ..utils.progress import log, progress_bar
-from ..utils.storage import fingerprint
+from ..utils.storage import fingerprint, safe_name
 from ..utils.workspace import Workspace
 from .earlier import Earlier
 from .finished import FinishedRun
-from .folder import RunFolder, claim
+from .folder import RunFolder, attempt_in, claim
 from .job import Job
 from .judged import judged
 from .results import Results, SetResult, macro_averages, ratio
@@ -79,12 +79,14 @@ class SetRun:
         held = {lookup.keys[place]: given for place, given in found if given and given.holds(length, threshold)}
         self._asker.keep(lookup, held, earlier.conditions)
 
-    def records(self, advance: Callable[[float], None]) -> Iterator[tuple[Sequence[Question], Sequence[Record]]]:
+    def records(
+        self, advance: Callable[[float], None], note: Callable[[str], None]
+    ) -> Iterator[tuple[Sequence[Question], Sequence[Record]]]:
         source, keys, timed = self.source, iter(self._lookup.keys), set[int]()
         questions, contexts = source.questions(), source.context_keys()
         trained, done = self._asker.profile.seen, 0
         seen = np.isin(source.inputs, trained.trained if trained else np.empty(0, np.uint64))
-        task = Task(source.name, self.scorer.threshold, advance)
+        task = Task(source.name, self.scorer.threshold, advance, note)
         coming = self._asker.replies(self._lookup, lambda at: source.part(at).queries(), task, source.parse_seconds)
         with closing(coming):
             for ready in coming:
@@ -105,6 +107,9 @@ class SetRun:
         computed = self._lookup.computed
         if asker.profile.facts.get("versions"):  # else the answers were made elsewhere
             figures |= {"computed": computed, "reused": self.source.count - computed, "stored": self.stored}
+        price, tokens = asker.profile.facts.get("price"), (figures["input_tokens"], figures["output_tokens"])
+        if price and None not in tokens:
+            figures["cost"] = sum(each * count for each, count in zip(price, tokens, strict=True)) / 1e6
         in_training, in_dev = seen.count(self.source.inputs) if seen else (0, 0)
         return SetResult(**figures, seen_in_training=in_training, seen_in_dev=in_dev)
 
@@ -112,15 +117,17 @@ class SetRun:
 def run_evaluation(task: Evaluation, out: Path | None, fresh: bool) -> FinishedRun:
     """Into `out`, or else into the workspace. The answerer is started only if there is something to ask."""
     profile, workspace = task.answerer.profile, Workspace()
-    path = out or workspace.runs / f"{profile.label}-{task.job.key[:10]}"
+    path = out or workspace.runs / f"{safe_name(profile.label)}-{task.job.key[:10]}"
     scorers = {source.name: task.scorer(source) for source in task.data.sets}
-    with claim(path, own=not out), Asker(task.answerer, AnswerStore(workspace.answers), fresh) as asker:
+    with claim(path, own=not out), ExitStack() as stack:
         folder = RunFolder(path, task.job, fresh, profile.former_settings)
         folder.require_apart([*task.inputs, *filter(None, (source.source.table.path for source in task.data.sets))])
+        scope = attempt_in(path, fresh) if profile.transient else ""
+        asker = stack.enter_context(Asker(task.answerer, AnswerStore(workspace.answers), fresh, scope))
 
         @cache
         def earlier() -> Earlier:
-            if task.earlier or fresh or not (profile.identity and folder.stored):
+            if task.earlier or fresh or profile.transient or not (profile.identity and folder.stored):
                 return task.earlier or Earlier()
             return Earlier.of_folder(path, folder.stored, task.job, lambda name: scorers[name].threshold)
 
@@ -136,7 +143,7 @@ def run_evaluation(task: Evaluation, out: Path | None, fresh: bool) -> FinishedR
         with progress_bar("", sum(run.source.part(run.wanted).size for run in runs)) as bar:
             for run in runs:
                 bar.label(f"{profile.name} on {run.source.name}")
-                for questions, records in run.records(bar.advance):
+                for questions, records in run.records(bar.advance, bar.note):
                     folder.add(questions, records)
         finished = folder.finish(_results(task, runs, asker))
         if task.verdicts:  # the answers are safe by now, and the judge's time and memory are not the reader's

@@ -60,6 +60,9 @@ class SetResult(Speed, frozen=True, kw_only=True):
     no_answer_threshold: float | None = None  # that the predictions were made with
     best_f1: float | None = None  # at the threshold that is best for these very questions
     best_f1_threshold: float | None = None
+    input_tokens: int | None = None  # these three of an endpoint that counted the tokens of every answer
+    output_tokens: int | None = None
+    cost: float | None = None  # in the unit of its price
     computed: int = 0
     reused: int = 0  # an earlier run's answer, or that of an earlier question with the same input
     stored: int = 0  # of those, the earlier runs'
@@ -95,6 +98,9 @@ class Results(Document, frozen=True, kw_only=True):
     missing_sets: dict[str, str]  # official sets that could not be had, and why
     language: str | None = None  # whose rule scored it; null for MRQA's
     passages: int | None = None  # how many of each question's were read; null for all
+    endpoint: str | None = None  # as MODEL@URL, with no credentials
+    price: tuple[float, float] | None = None  # of a million input tokens, and of a million output tokens
+    prompt: dict[str, Any] | None = None  # what an endpoint was sent around each question
     judge: str | None = None
     reader_version: str | None = None  # under which the user vouches for a function
     # Of answers that qaeval has timed:
@@ -107,6 +113,7 @@ class Results(Document, frozen=True, kw_only=True):
     # Of a local model:
     kind: str | None = None
     family: str | None = None
+    revision: str | None = None  # the commit of a model from the Hub
     source: str | None = None
     training: Training | None = None  # where qaeval trained it
     untrained: bool = False
@@ -128,7 +135,11 @@ class Results(Document, frozen=True, kw_only=True):
     @property
     def origin(self) -> str:
         """What answered."""
-        return self.kind or ("Python function" if "function" in self.fingerprints else "predicted elsewhere")
+        return (
+            self.kind
+            or (self.endpoint and "endpoint")
+            or ("Python function" if "function" in self.fingerprints else "predicted elsewhere")
+        )
 
 
 def ratio(amount: float, over: float) -> float | None:

@@ -25,6 +25,7 @@ class Tally:
         self._sums = defaultdict[tuple[bool, str], float](float)
         self._in_context = Counter[bool | None]()
         self._outcomes, self._has_scores = array("d"), False
+        self._tokens: dict[str, int | None] = {"input_tokens": 0, "output_tokens": 0}  # None once a record has none
 
     def add(self, records: Sequence[Record]) -> None:
         windows = [record.windows for record in records if record.windows != 1]
@@ -35,6 +36,9 @@ class Tally:
             windowed=sum(map(bool, windows)),
             blank_contexts=windows.count(0),
         )
+        for name, total in self._tokens.items():
+            counts = list(map(attrgetter(name), records))
+            self._tokens[name] = None if total is None or None in counts else total + sum(counts)
         scored = [record for record in records if record.f1 is not None]
         self._in_context.update(record.answer_in_context for record in scored)
         for unanswerable in (False, True):
@@ -59,7 +63,7 @@ class Tally:
             curve = Curve.of(np.reshape(self._outcomes, (-1, 3)))
             best = curve.best()
             figures |= {"best_f1": float(curve.score[best]), "best_f1_threshold": float(curve.thresholds[best])}
-        return figures | {"no_answer_threshold": self._scorer.threshold}
+        return figures | self._tokens | {"no_answer_threshold": self._scorer.threshold}
 
     def _part(self, unanswerable: bool) -> PartScores:
         count = self._scored[unanswerable]

@@ -1,6 +1,5 @@
 """A chat model or a function as the judge of answers. It is an answerer, so its verdicts are stored as answers are."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +16,6 @@ from ..data.query import Query, hash64
 from ..text.replies import final_answer
 from ..utils.errors import RunError, flag
 from ..utils.progress import progress_bar
-from ..utils.storage import fingerprint
 from ..utils.workspace import Workspace
 from .records import Record
 
@@ -48,7 +46,6 @@ class Judge:
     def __init__(self, answerer: Answerer, name: str, obeys_text: bool = True) -> None:
         """Two runs are compared only where their judges have one `name`."""
         self._answerer, self.name, self._obeys_text = answerer, name, obeys_text
-        self._profile = answerer.profile
         self._given: dict[int, Given] = {}  # in this call, to any of its runs
 
     def verdicts(self, records: Sequence[Record], run: Path) -> list[bool | None]:
@@ -70,11 +67,11 @@ class Judge:
         return not self._obeys_text or (len(_case(record)) <= _LONGEST_CASE and not _TO_THE_JUDGE.search(text))
 
     def _ask(self, cases: list[str], run: Path) -> list[Reply]:
-        identity = self._profile.identity or fingerprint(self._profile.fingerprints, str(run.resolve()))
-        self._answerer.profile = dataclasses.replace(self._profile, identity=fingerprint(identity, "judge"))
+        profile = self._answerer.profile
+        scope = "judge" if profile.identity and not profile.transient else f"judge of {run.resolve()}"
         queries = [Query(str(number), case, INSTRUCTIONS) for number, case in enumerate(cases)]
         keys = np.array([hash64((INSTRUCTIONS, case)) for case in cases], np.uint64).view(np.int64).tolist()
-        with Asker(self._answerer, AnswerStore(Workspace().answers)) as asker:
+        with Asker(self._answerer, AnswerStore(Workspace().answers), scope=scope) as asker:
             lookup = asker.look_up(keys, None)
             asker.keep(lookup, {k: self._given[k] for k in keys if k in self._given and k not in lookup.known}, {})
             with progress_bar(f"{self.name} judges", sum(queries[place].size for place in lookup.wanted)) as bar:

@@ -20,13 +20,18 @@ class Bar:
     """One job's progress, safe to advance from any thread. Without a terminal it logs a line now and then."""
 
     def __init__(self, progress: Progress, label: str, total: float, done: float) -> None:
-        self._progress = progress
+        self._progress, self._label = progress, label
         self._id = progress.add_task(label, total=total, completed=int(done))
         self._lock = threading.Lock()
         self._last_line = time.monotonic()
 
     def label(self, text: str) -> None:
-        self._progress.update(self._id, description=text)
+        self._label = text
+        self.note("")
+
+    def note(self, text: str) -> None:
+        """It stands after the label."""
+        self._progress.update(self._id, description=f"{self._label}, {text}" if text else self._label)
 
     def restart(self) -> None:
         self._progress.reset(self._id)
