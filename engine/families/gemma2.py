@@ -6,6 +6,8 @@ from .architecture import Architecture, Config
 from .family import refuse
 from .llama import Llama, windows_by_type
 
+_ATTENTION = "_attn_implementation"  # transformers passes over the key without the underscore in a config
+
 
 class Gemma2(Llama):
     default_positions = 8192
@@ -20,13 +22,13 @@ class Gemma2(Llama):
 
     def portable_config(self, config: Config) -> Config:
         """By default, transformers 4 would take an attention that leaves the scores' cap out."""
-        return super().portable_config(config) | {"attn_implementation": "eager"}
+        return super().portable_config(config) | {_ATTENTION: "eager"}
 
     def windows(self, config: Config) -> tuple[int | None, ...]:
         return windows_by_type(config)
 
     def score_cap(self, config: Config) -> float:
-        if config.get("transformers_version", "").startswith("4.") and config.get("attn_implementation") != "eager":
+        if config.get("transformers_version", "").startswith("4.") and config.get(_ATTENTION) != "eager":
             refuse("attn_implementation", "sdpa")  # so the folder's probes were computed without the cap
         return config["attn_logit_softcapping"] or 0.0
 

@@ -126,7 +126,7 @@ def test_a_text_config_that_leaves_out_its_positions_has_transformers_default():
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention = True"),
         ("gemma3", {"hidden_activation": "mish"}, "'mish'"),
         ("gemma3", {"layer_types": ["full_attention", "chunked_attention"]}, "'chunked_attention'"),
-        ("gemma2", {"attn_implementation": None, "transformers_version": "4.57.1"}, "'sdpa'"),
+        ("gemma2", {"_attn_implementation": None, "transformers_version": "4.57.1"}, "'sdpa'"),
         ("smollm3", {"partial_rotary_factor": 0.5}, "partial_rotary_factor = 0.5"),
         (
             "smollm3",
