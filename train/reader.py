@@ -118,6 +118,7 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
         start.card,
         name=name,
         source=str(source or start.card.source),
+        revision=msgspec.UNSET if source and Path(source).expanduser().is_dir() else start.card.revision,
         untrained=False,
         template=template or start.card.template,
         defaults=msgspec.UNSET,  # they were measured with other weights

@@ -42,4 +42,5 @@ class Card(Document, frozen=True, kw_only=True):
     end_tokens: tuple[int, ...] = ()
     untrained: bool = False
     training: Training | None = None
+    revision: str | msgspec.UnsetType = msgspec.UNSET  # the commit on the Hub that `source` was at
     defaults: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # options of a run, which its export was given

@@ -1,18 +1,20 @@
 """Finds a transformers checkpoint in a folder or on the Hub, and reads its config. Loads no weights."""
 
-import warnings
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
+
+import msgspec
 
 from ..data.json_text import read_json
 from ..families import FAMILIES, get_family
 from ..families.architecture import Config
-from ..utils.errors import InputError, first_line
-from ..utils.progress import log, shows_progress
+from ..utils.errors import InputError
+from ..utils.progress import log
 from ..utils.storage import file_hash, fingerprint
 from .card import CARD_FILE, Card
+from .hub import Snapshot, split_revision
 from .seen import SEEN_FILE
 
 ADAPTER_CONFIG_FILE = "adapter_config.json"
@@ -38,15 +40,21 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything here that shapes answers."""
+        """A hash of everything here that shapes answers. Two commits with the same files have the same one."""
         patterns = (*_SMALL_FILES, *_TOKENIZER_FILES, _CHAT_FILE)
         files = ([*_weights(folder), *_matching(folder, patterns)] for folder in self.folders)
-        return fingerprint(self.card, *({file.name: file_hash(file) for file in some} for some in files))
+        card = msgspec.structs.replace(self.card, revision=msgspec.UNSET)
+        return fingerprint(card, *({file.name: file_hash(file) for file in some} for some in files))
 
     @property
     def folders(self) -> tuple[Path, ...]:
         """Its adapters, the outermost first, and last the whole model."""
         return self.folder, *self.bases
+
+    @property
+    def weight_files(self) -> list[Path]:
+        """Of the whole model."""
+        return _weights(self.folders[-1])
 
     def folder_with(self, *patterns: str) -> Path:
         """An adapter takes from its base what it lacks."""
@@ -62,6 +70,7 @@ class Located(NamedTuple):
     config: Config
     bases: tuple[Path, ...] = ()
     task: str | None = None  # an adapter's, as PEFT names it
+    commit: str | None = None  # on the Hub. An adapter in a folder has its base's.
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
@@ -85,17 +94,21 @@ def locate_checkpoint(source: str | Path, weights: bool, backbone: bool = False)
 
 
 def _locate(source: str | Path, weights: bool, revision: str | None, adapters: int) -> Located:
-    folder = Path(source).expanduser()
+    folder, commit = Path(source).expanduser(), None
     if folder.is_dir():
         folder, has_weights = _in_trainer_folder(folder), True
     else:
-        if folder.exists() or folder.is_absolute() or str(source).startswith(".") or str(source).count("/") > 1:
+        name, pinned = split_revision(str(source))
+        if pinned and Path(name).expanduser().is_dir():
+            raise InputError(f"{name} is a folder, and only a model on the Hub has revisions. Leave @{pinned} out.")
+        if folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
             raise InputError(f"{source} is not a folder. Give a checkpoint's folder, or its name on the Hub.")
-        folder, has_weights = _download(str(source), weights, revision), weights
+        (folder, commit), has_weights = _download(name, weights, pinned or revision), weights
     if (folder / ADAPTER_CONFIG_FILE).exists():
         if has_weights and not _matching(folder, _ADAPTER_FILES):
             raise InputError(f"{source} has no {_ADAPTER_FILES[0]}. Save the adapter again with save_pretrained.")
-        return _locate_base(source, folder, weights, adapters)
+        found = _locate_base(source, folder, weights, adapters)
+        return found._replace(commit=commit or found.commit)
     if not _weights(folder) and (folder / "export.json").exists():
         raise InputError(f"{source} is an export that holds no checkpoint, as a slim one is. Give the model itself.")
     for what, found in (
@@ -105,9 +118,8 @@ def _locate(source: str | Path, weights: bool, revision: str | None, adapters: i
     ):
         if not found:
             raise InputError(f"{source} has no {what}. Save both the model and its tokenizer with save_pretrained.")
-    return Located(
-        folder, read_json(folder / "config.json", dict[str, Any], "Save the model again with save_pretrained.")
-    )
+    config = read_json(folder / "config.json", dict[str, Any], "Save the model again with save_pretrained.")
+    return Located(folder, config, commit=commit)
 
 
 def _locate_base(source: str | Path, folder: Path, weights: bool, adapters: int) -> Located:
@@ -129,7 +141,7 @@ def _locate_base(source: str | Path, folder: Path, weights: bool, adapters: int)
         if str(error).startswith("The adapter"):
             raise
         raise InputError(f"The adapter {source} needs its base. {error.quoted} {fix}") from error
-    return Located(folder, base.config, (base.folder, *base.bases), adapter.get("task_type") or base.task)
+    return Located(folder, base.config, (base.folder, *base.bases), adapter.get("task_type") or base.task, base.commit)
 
 
 def _in_trainer_folder(folder: Path) -> Path:
@@ -149,34 +161,13 @@ def _in_trainer_folder(folder: Path) -> Path:
     return chosen
 
 
-def _download(name: str, weights: bool, revision: str | None) -> Path:
-    from huggingface_hub import errors, hf_hub_download, snapshot_download, utils
-
-    quieted = not shows_progress() and not utils.are_progress_bars_disabled()
-    if quieted:
-        with warnings.catch_warnings(action="ignore"):  # that a variable overrules this
-            utils.disable_progress_bars()
-    try:
-        # The config tells a model from an adapter, and fixes the commit as transformers does.
-        try:
-            config, formats = hf_hub_download(name, "config.json", revision=revision), _WEIGHT_FILES + _ADAPTER_FILES
-        except errors.EntryNotFoundError:
-            config, formats = hf_hub_download(name, ADAPTER_CONFIG_FILE, revision=revision), _ADAPTER_FILES
-        fetch = partial(snapshot_download, name, revision=Path(config).parent.name, ignore_patterns=["*/*"])
-        for files in [[pattern] for pattern in formats] if weights else [[]]:
-            try:
-                folder = Path(fetch(allow_patterns=[*_SMALL_FILES, _CHAT_FILE, *_TOKENIZER_FILES, *files]))
-            except errors.LocalEntryNotFoundError:
-                # Offline. transformers leaves out of the cache what it does not read, such as a second vocabulary.
-                folder = Path(fetch(allow_patterns=[*_NEEDED_FILES, *files], local_files_only=True))
-            if _weights(folder):
-                break
-    except Exception as error:  # the Hub client raises its HTTP library's errors, which change between versions
-        raise InputError(
-            f"{name} is not a folder here, and cannot be had from the Hub or its cache ({first_line(error)}). Check "
-            "the name and the network."
-        ) from error
-    finally:
-        if quieted:
-            utils.enable_progress_bars()
-    return folder
+def _download(name: str, weights: bool, revision: str | None) -> tuple[Path, str]:
+    """Its folder in the Hub's cache, and its commit."""
+    snapshot = Snapshot(name, revision, ("config.json", ADAPTER_CONFIG_FILE))
+    formats = _ADAPTER_FILES if snapshot.config == ADAPTER_CONFIG_FILE else _WEIGHT_FILES + _ADAPTER_FILES
+    for files in [[pattern] for pattern in formats] if weights else [[]]:
+        folder = snapshot.fetch([*_NEEDED_FILES, *files], [*_SMALL_FILES, *_TOKENIZER_FILES])
+        if _weights(folder):
+            break
+    snapshot.complete(has_weights=weights and bool(_weights(folder)))
+    return folder, snapshot.commit

@@ -7,6 +7,7 @@ import msgspec
 
 from ..artifacts.card import CARD_FILE, Card
 from ..artifacts.checkpoint import GENERATION_CONFIG_FILE, Checkpoint, Located, locate_checkpoint
+from ..artifacts.hub import short_revision, split_revision
 from ..artifacts.presets import get_preset
 from ..data.json_text import read_json
 from ..families import get_family
@@ -24,6 +25,8 @@ def find_checkpoint(source: str | Path, name: str | None = None, weights: bool =
     found = locate_checkpoint(source, weights)
     if (found.folder / CARD_FILE).exists():
         card = read_document(found.folder / CARD_FILE, Card)
+        if not Path(source).expanduser().is_dir():  # a reader that was trained here, and then put on the Hub
+            card = msgspec.structs.replace(card, source=str(source), revision=found.commit or msgspec.UNSET)
     else:
         kind = _kind(found, source)
         card = _card(found, kind, str(source), kind.public_template)
@@ -36,7 +39,8 @@ def find_checkpoint(source: str | Path, name: str | None = None, weights: bool =
 def _on_base(card: Card, base: Card, task: str | None) -> Card:
     """An adapter reads its input as its base does, unless it is for another task."""
     same = not task or (task == _SPAN_TASK) == (KINDS[base.kind].output == "span")
-    return msgspec.structs.replace(base, name=card.name, source=card.source, training=None) if same else card
+    own = {"name": card.name, "source": card.source, "revision": card.revision}
+    return msgspec.structs.replace(base, **own, training=None) if same else card
 
 
 def _kind(found: Located, source: str | Path) -> Kind:
@@ -70,14 +74,21 @@ def find_backbone(preset_name: str | None, source: str | Path | None = None, wei
     return Checkpoint(found.folder, found.config, card, new_head=True, bases=found.bases)
 
 
+def _name(source: str) -> str:
+    """A pinned model has its revision in its name, so that two revisions can be told apart."""
+    name, revision = (source, None) if Path(source).expanduser().is_dir() else split_revision(source)
+    return safe_name(Path(name).resolve().name + (f"-{short_revision(revision)}" if revision else ""))
+
+
 def _card(found: Located, kind: Kind, source: str, template: str) -> Card:
     family = get_family(found.config["model_type"])
     prefix, end_tokens = kind.decoder_tokens(family, found.config)
     card = Card(
-        name=safe_name(Path(source).resolve().name),
+        name=_name(source),
         kind=kind.name,
         family=family.name,
         source=source,
+        revision=found.commit or msgspec.UNSET,
         template=template,
         max_length=family.max_length(found.config),
         pad_token=family.pad_token(found.config),

@@ -8,6 +8,7 @@ import peft
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from ...artifacts.hub import split_revision
 from ...utils.errors import InputError
 from .modules import CausalModule, GenerativeModule, ReaderModule
 
@@ -74,6 +75,7 @@ def add_lora(module: ReaderModule, rank: int, base: str, seed: int) -> Any:
         name for name in linear if name.partition(".")[0] not in head and model.get_submodule(name) is not output
     ]
     task = "CAUSAL_LM" if isinstance(module, CausalModule) else "SEQ_2_SEQ_LM" if generates else "QUESTION_ANS"
+    on_hub = not Path(base).is_dir()
     config = peft.LoraConfig(
         task_type=task,
         r=rank,
@@ -81,7 +83,8 @@ def add_lora(module: ReaderModule, rank: int, base: str, seed: int) -> Any:
         lora_dropout=_DROPOUT,
         target_modules=targets,
         modules_to_save=head or None,
-        base_model_name_or_path=base,
+        base_model_name_or_path=split_revision(base)[0] if on_hub else base,
+        revision=(on_hub and module.card.revision) or None,
     )
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
