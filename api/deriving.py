@@ -11,8 +11,9 @@ from ..engine.families import get_family
 from ..engine.runtime.loading import Loader, own_loader, require_current
 from ..engine.types import Precision, Target, quantized
 from ..engine.utils.progress import log
-from ..engine.utils.storage import atomic_folder, cache_lock, is_intact
+from ..engine.utils.storage import cache_lock, is_intact
 from ..engine.utils.workspace import Workspace
+from ..export.support import new_folder, require_room, stock_precisions
 
 
 def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> Loader:
@@ -41,6 +42,7 @@ def _stock_folder(workspace: Workspace, reader: ReaderFolder, target: Target, pr
         reader,
         f"{target} {precision}",
         GRAPH_VERSIONS[target],
+        stock_precisions(precision),
         lambda write, out: write.write_graphs(reader.path, reader.card, target, precision, out),
     )
 
@@ -54,6 +56,7 @@ def _kernel_folders(workspace: Workspace, reader: ReaderFolder, precision: Preci
             reader,
             f"kernel {precision}",
             KERNEL_VERSION,
+            (precision,),
             lambda write, out: write.write_kernel_graphs(reader.path, reader.card, out, int16),
         )
 
@@ -62,15 +65,21 @@ def _kernel_folders(workspace: Workspace, reader: ReaderFolder, precision: Preci
 
 
 def _derived(
-    workspace: Workspace, reader: ReaderFolder, what: str, version: int, make: Callable[[ModuleType, Path], object]
+    workspace: Workspace,
+    reader: ReaderFolder,
+    what: str,
+    version: int,
+    precisions: tuple[Precision, ...],
+    make: Callable[[ModuleType, Path], object],
 ) -> Path:
     path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{what.replace(' ', '-')}-v{version}"
     with cache_lock(path):
         if not is_intact(path, GRAPHS_FILE, Graphs):
             from ..export import write
 
+            require_room(reader.card, reader.manifest.parameters, precisions, path)
             log.info("Deriving %s graphs of %s into %s.", what, reader.card.name, path)
             verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
-            with atomic_folder(path) as scratch:
+            with new_folder(path) as scratch:
                 make(write, scratch)
     return path

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
@@ -140,8 +140,9 @@ def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
 
 
 def export_for_run(workspace: Workspace, checkpoint: Checkpoint) -> ReaderFolder:
-    """Where qaeval cannot write the model's graphs, the folder holds none, and serves the torch backend."""
-    return cached_export(workspace, checkpoint, "cpu", "fp32", needs_graphs=False)
+    """It holds no graphs, since each run derives those of its own backend and precision."""
+    folder = cached_export(workspace, checkpoint, "cpu", "fp32", needs_graphs=False)
+    return replace(folder, card=checkpoint.card)  # an earlier commit with the same files may have made the export
 
 
 def cached_export(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,8 +20,8 @@ from ..engine.text.settings import AnswerOptions
 from ..engine.types import Precision, Target, quantized
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.spelling import public
-from ..engine.utils.storage import atomic_folder, read_document, write_document
-from .support import require_exportable
+from ..engine.utils.storage import read_document, write_document
+from .support import can_trace, new_folder, require_exportable, require_room, stock_precisions
 
 
 @public(AnswerOptions)
@@ -72,28 +73,30 @@ def write_reader(
     slim: bool = False,
     needs_graphs: bool = True,
 ) -> ReaderFolder:
-    """Without `needs_graphs`, a model that has no graph gets a folder for the torch backend alone."""
+    """Without `needs_graphs` it holds none, since a run derives its own. Only a traced graph is still written."""
     card, staged = checkpoint.card, slim and target == "cpu" and quantized(precision)
     precision = precision if staged and precision else export_precision(precision, card, target)
-    _require_replaceable(out)
+    _require_replaceable(out, checkpoint)
     if needs_graphs:
         require_exportable(card, target, precision)
     if staged:
         require_kernels(precision)
+    from ..engine.backends.pytorch.blueprint import blueprint_of
     from .source import write_source
-    from .write import describe_graphs, write_graphs, write_slim_stages
+    from .write import describe_graphs, slim_stages, write_graphs, write_slim_stages
 
-    with atomic_folder(out) as scratch:
-        write_source(checkpoint, scratch)
+    blueprint, has_graphs = blueprint_of(checkpoint, kind_of(card).module_class()), needs_graphs or can_trace(card)
+    precisions = slim_stages(precision) if staged else stock_precisions(precision) * has_graphs
+    require_room(card, blueprint.parameters, precisions, out, blueprint.parameters * blueprint.stored_dtype.itemsize)
+    with new_folder(out) as scratch:
+        write_source(checkpoint, blueprint, scratch)
         gc.collect()  # the PyTorch model goes before the graphs' copy of the weights comes
-        try:
-            write_slim_stages(scratch, card, precision) if staged else write_graphs(
-                scratch, card, target, precision, scratch
-            )
-        except UnsupportedError:
-            if needs_graphs:
-                raise
-            describe_graphs(scratch, target, precision, Parity(0, 0.0, 0.0))
+        describe_graphs(scratch, target, precision, Parity(0, 0.0, 0.0))
+        if staged:
+            write_slim_stages(scratch, card, precision)
+        elif has_graphs:
+            with suppress(*() if needs_graphs else (UnsupportedError,)):
+                write_graphs(scratch, card, target, precision, scratch)
         if slim:
             _drop_weights(scratch)
     return ReaderFolder.open(out)
@@ -106,12 +109,14 @@ def _drop_weights(folder: Path) -> None:
     write_document(folder / MANIFEST_FILE, manifest)
 
 
-def _require_replaceable(out: Path) -> None:
+def _require_replaceable(out: Path, checkpoint: Checkpoint) -> None:
     """`out` may be new, empty or an earlier export. Nothing else of the user's is ever replaced."""
     if not out.exists():
         return
     if not out.is_dir():
         raise InputError(f"{flag('out', out)} is a file. Give a new or empty folder.")
+    if any(folder.resolve().is_relative_to(out.resolve()) for folder in checkpoint.folders):
+        raise InputError(f"{flag('out', out)} holds the checkpoint that is to be exported. Give another folder.")
     if out.samefile(Path.cwd()) or out.resolve().is_mount():
         raise InputError(
             f"{flag('out', out)} is the working folder or a mount, which cannot be replaced. Give {out / 'reader'}."

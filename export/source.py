@@ -7,8 +7,10 @@ from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import CONFIG_FILE, MANIFEST_FILE, PROBES_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Manifest
 from ..engine.artifacts.probes import Probe, Probes
 from ..engine.artifacts.seen import SEEN_FILE, Seen
+from ..engine.backends.pytorch.blueprint import Blueprint
 from ..engine.backends.pytorch.cpu import transformers_backend
-from ..engine.backends.pytorch.weights import load_tokenizer, save_module
+from ..engine.backends.pytorch.weights import load_as, load_tokenizer, save_module
+from ..engine.backends.pytorch.widening import compute_in_fp32
 from ..engine.data.file import read_questions
 from ..engine.data.question import Question
 from ..engine.data.sources import SAMPLE
@@ -27,10 +29,14 @@ from ..engine.utils.version import __version__
 _LONGEST_PROBE = 1024
 
 
-def write_source(checkpoint: Checkpoint, out: Path) -> None:
-    module = kind_of(checkpoint.card).load_module(checkpoint)
-    tokenizer = load_tokenizer(checkpoint, kind_of(checkpoint.card).takes_chat)
+def write_source(checkpoint: Checkpoint, blueprint: Blueprint, out: Path) -> None:
+    """Weights in half precision stay so, on disk and in memory. transformers' results are computed in fp32."""
+    kind = kind_of(checkpoint.card)
+    tokenizer = load_tokenizer(checkpoint, kind.takes_chat)
+    module = load_as(checkpoint, kind.module_class(), blueprint, blueprint.stored_dtype)
     save_module(module, tokenizer, out)
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    compute_in_fp32(module.model)
     Seen.load(checkpoint.folder_with(SEEN_FILE)).save(out)
     probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
     write_document(out / PROBES_FILE, Probes(probes=run_probes(transformers_backend(module), checkpoint.card, probes)))
@@ -41,7 +47,7 @@ def write_source(checkpoint: Checkpoint, out: Path) -> None:
     manifest = Manifest(
         checkpoint=checkpoint.fingerprint,
         weights=fingerprint(shaping, card.kind, card.decoder_prefix, card.end_tokens),
-        parameters=sum(parameter.numel() for parameter in module.parameters()),
+        parameters=parameters,
         files=files,
         qaeval=__version__,
     )

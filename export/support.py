@@ -1,4 +1,10 @@
-"""Which models an export can write graphs of."""
+"""Which models an export can write graphs of, and whether this machine has room for them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError
 
 from ..engine.artifacts.card import Card
 from ..engine.families import get_family
@@ -6,7 +12,11 @@ from ..engine.families.family import UnsupportedError
 from ..engine.kinds import kind_of
 from ..engine.runtime.environment import installed
 from ..engine.types import Precision, Target
-from ..engine.utils.errors import flag
+from ..engine.utils.errors import RunError, first_line, flag
+from ..engine.utils.room import require_disk, require_memory
+from ..engine.utils.storage import atomic_folder
+
+_BYTES = {"fp32": 4, "int16": 2, "int8": 1}  # of a parameter
 
 
 def can_trace(card: Card) -> bool:
@@ -31,3 +41,29 @@ def require_exportable(card: Card, target: Target, precision: Precision) -> None
             f"{traced}. Install the optimum extra: pip install '.[optimum]' in qaeval's folder. Or run it with "
             f"{flag('backend', 'torch')}."
         )
+
+
+def require_room(
+    card: Card, parameters: int, precisions: Sequence[Precision], out: Path, source_bytes: int = 0
+) -> None:
+    """For graphs in each of `precisions`. The widest is run once, as their check."""
+    sizes = [parameters * _BYTES[precision] for precision in precisions]
+    what = f"The export of {card.name}, with {parameters:,} parameters,"
+    require_disk(what, source_bytes + sum(sizes), out)
+    require_memory(what, max([source_bytes, *sizes]))
+
+
+def stock_precisions(precision: Precision) -> tuple[Precision, ...]:
+    """For `require_room`. A GPU's graphs are checked on an fp32 twin, which is deleted before they are written."""
+    return ("fp32", "int8") if precision == "int8" else ("fp32",)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """As `atomic_folder`, with one error for a disk that fails, whichever library was writing."""
+    try:
+        with atomic_folder(path) as scratch:
+            yield scratch
+    except (OSError, SafetensorError) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise RunError(f"Cannot write {path}: {cause}. Nothing there has changed. Fix that, and try again.") from error

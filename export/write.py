@@ -60,7 +60,9 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
 
     geometry = calibration = None
     if target == "cpu":
-        parity = check(cpu_backend(save_graphs(CpuGraphs(card, model, weights), card, out), card, streams=1))
+        files = save_graphs(CpuGraphs(card, model, weights), card, out)
+        # Packing the weights would copy them, and pay off only after many more inputs.
+        parity = check(cpu_backend(files, card, streams=1, session=partial(open_session, seldom=True)))
         if precision == "int8":
             calibration = write_int8_graphs(source, card, model, weights, out)
     elif precision == "fp32":
@@ -88,9 +90,13 @@ def write_kernel_graphs(source: Path, card: Card, out: Path, int16: Path | None 
     return describe_graphs(out, "cpu", "int16", parity, None, int16_thresholds(parity))
 
 
+def slim_stages(precision: Precision) -> tuple[Precision, ...]:
+    return precision, "int16" if precision == "int8" else "fp32"
+
+
 def write_slim_stages(source: Path, card: Card, precision: Precision) -> Graphs:
     """Into subfolders of `source`: the graphs in int16 or int8, and those that settle their close calls."""
-    stages: tuple[Precision, ...] = (precision, "int16" if precision == "int8" else "fp32")
+    stages = slim_stages(precision)
     for name in stages:
         (source / name).mkdir()
     first = write_kernel_graphs(source, card, source / "int16")

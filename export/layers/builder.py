@@ -1,7 +1,8 @@
 """A thin way to write an ONNX graph node by node, with its weights in a file beside it."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,25 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import DTypeLike
 
+from .data_file import DataFile
+
 Value = ir.Value
 Shape = Sequence[int | str | None]
 
-_PAGE = 1 << 16  # aligned weights can be mapped into memory on every platform
+_INLINE = 256  # bytes of a constant that stays in the graph itself
+_data_file: ContextVar[DataFile | None] = ContextVar("data_file", default=None)
+
+
+@contextmanager
+def building(path: Path) -> Iterator[None]:
+    """The graph that is built in this block, to be saved as `path`, keeps none of its weights in memory."""
+    data = path.with_name(f"{path.name}.data")
+    with data.open("wb") as file:
+        token = _data_file.set(DataFile(file, data.name))
+        try:
+            yield
+        finally:
+            _data_file.reset(token)
 
 
 def onnx_type(dtype: DTypeLike) -> ir.DataType:
@@ -25,6 +41,7 @@ class GraphBuilder:
         self._graph = ir.Graph([], [], nodes=[], opset_imports=opsets, name="qaeval")
         self._outer = outer
         self._prefix = f"loop_{len(outer._graph)}_" if outer else ""
+        self._data = _data_file.get()
         self.metadata: dict[str, str] = {}
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
@@ -39,9 +56,12 @@ class GraphBuilder:
     def constant(self, values: Any, dtype: DTypeLike = np.int64) -> Value:
         if self._outer:
             return self._outer.constant(values, dtype)
-        array = np.asarray(values, dtype, order="C")
-        name = f"constant_{len(self._graph.initializers)}"
-        value = ir.val(name, onnx_type(dtype), array.shape, const_value=ir.tensor(array, name=name))
+        name, array = f"constant_{len(self._graph.initializers)}", np.asarray(values)
+        if self._data and array.size * np.dtype(dtype).itemsize > _INLINE:
+            tensor: ir.TensorProtocol = self._data.add(name, array, np.dtype(dtype))
+        else:
+            tensor = ir.tensor(np.asarray(values, dtype, order="C"), name=name)
+        value = ir.val(name, onnx_type(dtype), array.shape, const_value=tensor)
         self._graph.register_initializer(value)
         return value
 
@@ -106,6 +126,4 @@ class GraphBuilder:
 
     def save(self, path: Path) -> None:
         model = ir.Model(self._graph, ir_version=11, producer_name="qaeval", metadata_props=self.metadata)
-        # onnx-ir 1.0 has no such argument, and aligns large tensors to 64 KiB by itself.
-        aligned: dict[str, Any] = {"alignment": _PAGE} if "alignment" in inspect.signature(ir.save).parameters else {}
-        ir.save(model, path, external_data=f"{path.name}.data", **aligned)
+        ir.save(model, path, external_data=None if self._data else f"{path.name}.data")

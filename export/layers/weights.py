@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  (it gives NumPy bfloat16)
 import numpy as np
 from safetensors import safe_open
 
@@ -10,7 +11,7 @@ _PART = re.compile(r"\[(\d+)/(\d+)\]")  # as `parts_of` names them
 
 
 class Weights:
-    """A safetensors file, mapped for each read so that its pages do not pile up in memory."""
+    """A safetensors file, mapped for each read so that its pages do not pile up in memory. It gives fp32."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -22,5 +23,5 @@ class Weights:
 
     def __getitem__(self, name: str) -> np.ndarray:
         with safe_open(self._path, "numpy") as file:
-            tensor = file.get_tensor(_PART.sub("", name))
+            tensor = file.get_tensor(_PART.sub("", name)).astype(np.float32, copy=False)
         return np.split(tensor, int(part[2]))[int(part[1])] if (part := _PART.search(name)) else tensor

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 PANEL, STRIP, SPARSE_STRIP, BLOCK = 16, 32, 64, 64
+_COLUMNS = 8 * STRIP
 
 # The most Euclidean length of a column, and of the 16 int8 weights that share an int16 sum. With the limits of
 # kernels/quantize.c on the input, and with rounding, no sum can overflow.
@@ -37,8 +38,17 @@ def quantize_int8(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pack_int16(matrix: np.ndarray) -> Packed:
-    units, steps = quantize_int16(padded(matrix, BLOCK, STRIP))
-    return Packed(_in_panels(units), steps)
+    """A few columns at a time, so that a vocabulary's matrix is never copied whole."""
+    rows, columns = (
+        -(-size // multiple) * multiple for size, multiple in zip(matrix.shape, (BLOCK, STRIP), strict=True)
+    )
+    packed = Packed(np.empty((columns // PANEL, rows // 2, PANEL, 2), np.int16), np.empty(columns, np.float32))
+    for at in range(0, columns, _COLUMNS):
+        units, packed.steps[at : at + _COLUMNS] = quantize_int16(padded(matrix[:, at : at + _COLUMNS], BLOCK, STRIP))
+        pairs = np.ascontiguousarray(units.T).view(np.int32)  # of two channels, which move as one
+        panels = pairs.reshape(-1, PANEL, rows // 2).transpose(0, 2, 1)
+        packed.weights.view(np.int32)[at // PANEL : (at + _COLUMNS) // PANEL, ..., 0] = panels
+    return packed
 
 
 def pack_int8(matrix: np.ndarray) -> Packed:

@@ -1,9 +1,7 @@
 """Loads and saves readers in transformers' layout. No pickled or remote code is executed."""
 
 import json
-import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,40 +14,19 @@ from ...artifacts.card import CARD_FILE, Card
 from ...artifacts.checkpoint import Checkpoint
 from ...artifacts.folder import CONFIG_FILE, TOKENIZER_CONFIG_FILE, WEIGHTS_FILE
 from ...families import get_family
-from ...families.family import ENCODER_ONLY, EncoderDecoderFamily, Family
+from ...families.family import ENCODER_ONLY
 from ...text.chat import CHAT_KEY, chat_frame
-from ...utils.errors import InputError, chain_of, first_line
+from ...utils.errors import InputError
+from ...utils.room import require_memory
 from ...utils.storage import write_document
+from .blueprint import Blueprint, auto_config, blueprint_of, dropped_decoder, loading
 from .modules import ReaderModule
 
 
-@contextmanager
-def _loading(source: str) -> Iterator[None]:
-    """Quiet transformers, whose load report qaeval replaces, and turn its many error types into one."""
-    logs = transformers.utils.logging
-    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
-    logs.set_verbosity(logs.CRITICAL)
-    logs.disable_progress_bar()
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if any(isinstance(cause, pickle.UnpicklingError) for cause in chain_of(error)):
-            raise InputError(
-                f"The weights of {source} are damaged or hold pickled code, which qaeval never runs. Use safetensors."
-            ) from error
-        raise InputError(f"Cannot load {source}: {first_line(error)}. Save or download it again.") from error
-    finally:
-        logs.set_verbosity(verbosity)
-        if bars:
-            logs.enable_progress_bar()
-
-
 def load_tokenizer(checkpoint: Checkpoint, chat: bool) -> Any:
-    with _loading(checkpoint.card.source):
+    with loading(checkpoint.card.source):
         # An adapter has no config, which a tokenizer may need to find its class.
-        config = {"config": _config(checkpoint, checkpoint.config)} if checkpoint.bases else {}
+        config = {"config": auto_config(checkpoint.card.source, checkpoint.config)} if checkpoint.bases else {}
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             checkpoint.tokenizer_folder, **config, trust_remote_code=False
         )
@@ -64,49 +41,36 @@ def load_tokenizer(checkpoint: Checkpoint, chat: bool) -> Any:
     return tokenizer
 
 
-def _config(checkpoint: Checkpoint, values: dict[str, Any]) -> Any:
-    card = checkpoint.card
-    if card.family not in transformers.CONFIG_MAPPING:
-        raise InputError(
-            f"{card.source} is a '{card.family}' model, which transformers {transformers.__version__} lacks. qaeval "
-            "never runs a checkpoint's own code. Upgrade transformers, or give another model."
-        )
-    return transformers.CONFIG_MAPPING[card.family].from_dict(values)
-
-
-def _dropped_decoder(family: Family, module_class: type[ReaderModule]) -> str | None:
-    """The config's key for the decoder's depth, where the family has a decoder that the reader leaves out."""
-    if isinstance(family, EncoderDecoderFamily) and not module_class.keeps_decoder:
-        return family.decoder_layers_key
-    return None
-
-
 def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: int = 0) -> ReaderModule:
     """The reader in fp32. `seed` fixes a backbone's new span head; any other missing tensor is refused."""
+    return load_as(checkpoint, module_class, blueprint_of(checkpoint, module_class), torch.float32, seed)
+
+
+def load_as(
+    checkpoint: Checkpoint, module_class: type[ReaderModule], blueprint: Blueprint, dtype: torch.dtype, seed: int = 0
+) -> ReaderModule:
     card, family = checkpoint.card, get_family(checkpoint.card.family)
-    depth_key = _dropped_decoder(family, module_class)
-    # A decoder that is dropped is built with one layer, since transformers 4 cannot build T5's with none.
-    values = family.portable_config(checkpoint.config) | ({depth_key: 1} if depth_key else {})
-    auto = getattr(transformers, module_class.auto_class)
-    with _loading(card.source), torch.random.fork_rng(devices=[]):
+    require_memory(f"{card.source}, with {blueprint.parameters:,} parameters,", blueprint.parameters * dtype.itemsize)
+    with loading(card.source), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        config = _config(checkpoint, values)
-        if checkpoint.new_head:
-            config.num_labels = 2
-        model, report = auto.from_pretrained(
+        model, report = blueprint.auto.from_pretrained(
             checkpoint.folders[-1],
-            config=config,
-            dtype=torch.float32,
+            config=blueprint.config,
+            dtype=dtype,
             weights_only=True,
             trust_remote_code=False,
             use_kernels=False,  # else training on CUDA fetches kernels from the Hub, and runs their code
+            ignore_mismatched_sizes=True,  # they are refused below, by name
             output_loading_info=True,
         )
-    missing = sorted(report["missing_keys"])
+    if "quantization_config" in checkpoint.config:
+        model.float()  # some layers are dequantized to bf16, whatever was asked for
+    missing, depth_key = sorted(report["missing_keys"]), dropped_decoder(family, module_class)
     if depth_key:
         del model.base_model.decoder
         setattr(model.config, depth_key, 0)
         missing = [name for name in missing if "decoder." not in name]
+    _require_fit(card, model, report)
     if checkpoint.new_head:
         missing = [name for name in missing if name.partition(".")[0] not in family.head_modules]
     if checkpoint.bases:
@@ -119,6 +83,24 @@ def load_module(checkpoint: Checkpoint, module_class: type[ReaderModule], seed: 
     return module_class(model, card).eval()
 
 
+def _require_fit(card: Card, model: Any, report: dict[str, Any]) -> None:
+    """transformers would draw a tensor of another shape at random, and leave out layers beyond the config's count."""
+    layers = {name for name, _ in model.base_model.named_modules()}
+
+    def is_beyond(name: str) -> bool:
+        match = re.match(r"((.+?)\.\d+)\.", name.removeprefix(f"{model.base_model_prefix}."))
+        return bool(match and match[2] in layers and match[1] not in layers)
+
+    reshaped = [entry if isinstance(entry, str) else entry[0] for entry in report["mismatched_keys"]]
+    beyond = list(filter(is_beyond, report["unexpected_keys"]))
+    for names, fault in ((reshaped, "another shape"), (beyond, "no place")):
+        if names:
+            raise InputError(
+                f"The config of {card.source} has {fault} for {_some(sorted(names))}. Give the {CONFIG_FILE} that was "
+                "saved with these weights."
+            )
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:4]) + f" and {len(names) - 4} more tensors" * (len(names) > 4)
 
@@ -127,7 +109,7 @@ def _merged(model: Any, checkpoint: Checkpoint, missing: list[str]) -> Any:
     """`missing` are the tensors that the base lacks."""
     from .adapters import adapter_weights, merge_adapter, whole_tensors
 
-    with _loading(checkpoint.card.source):
+    with loading(checkpoint.card.source):
         adapters = {folder: adapter_weights(folder) for folder in reversed(checkpoint.folders[:-1])}
         if missing := sorted(set(missing).difference(*map(whole_tensors, adapters.values()))):
             raise InputError(
@@ -145,7 +127,7 @@ def saved_config(module: ReaderModule) -> dict[str, Any]:
     config = json.loads(model.config.to_json_string(use_diff=False))
     config.pop("_name_or_path", None)
     config["architectures"] = [type(model).__name__]
-    if _dropped_decoder(module.family, type(module)):
+    if dropped_decoder(module.family, type(module)):
         config["architectures"] = [type(model).__name__.replace("ForQuestionAnswering", ENCODER_ONLY)]
     return module.family.portable_config(config)
 
