@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +10,7 @@ import msgspec
 
 from ..engine.answering.predictions import PredictionAnswerer
 from ..engine.answering.protocol import Conditions, Profile, Reply
+from ..engine.data.formats.columns import parse_columns
 from ..engine.data.predictions import NoAnswerScores, Predictions
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
@@ -29,6 +29,7 @@ from ..engine.utils.workspace import Workspace, require_name
 from .run import Run, conclude, open_run
 
 _OF_THE_DATA = ("averages", "sets", "missing_sets", "language", "passages", "questions_per_s", "rechecked_share")
+_COPIED_SHARE = 0.9  # a copy of the data may be from before some answers were mended
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ def _of_predictions(predictions: Any, name: str | None, chosen: ScoreOptions) ->
         raise InputError(
             f"{flag('no-answer-threshold')} needs scores to hold against it. Give {flag('no-answer-scores', 'FILE')}."
         )
+    if len(chosen.data) == 1 and _is_same(predictions, chosen.data[0]):
+        predictions = None  # read as a log, in which one column is never both gold and prediction
     if predictions is None:
         if not chosen.data:
             raise InputError(
@@ -131,7 +134,11 @@ def _of_predictions(predictions: Any, name: str | None, chosen: ScoreOptions) ->
         texts = {(s.name, q.id): q.prediction for s in data.sets for q in s.questions() if q.prediction is not None}
         prints = {"predictions": fingerprint(label), "logged": fingerprint(sorted(texts.items()))}  # a log may grow
     else:
-        given, data = Predictions.of(predictions), load_data(chosen)
+        named = parse_columns(chosen.columns)
+        given = Predictions.of(predictions, named)
+        if "prediction" in dict(named):
+            chosen = dataclasses.replace(chosen, columns=tuple(p for p in named if p[0] != "prediction") or None)
+        data = load_data(chosen)
         label, prints, texts = given.name, {"predictions": fingerprint(given.texts)}, _matched(given, data)
     scores: dict[str, float] = {}
     if chosen.no_answer_scores is not None:
@@ -147,6 +154,12 @@ def _of_predictions(predictions: Any, name: str | None, chosen: ScoreOptions) ->
 
     profile = Profile(name=name or label, fingerprints=prints)
     return Evaluation(PredictionAnswerer(profile, find), data, chosen.no_answer_threshold)
+
+
+def _is_same(predictions: Any, data: Any) -> bool:
+    if isinstance(predictions, str | os.PathLike) and isinstance(data, str | os.PathLike):
+        return Path(predictions).expanduser().resolve() == Path(data).expanduser().resolve()
+    return predictions is data
 
 
 def _checked_scores(given: NoAnswerScores, predicted: set[str], known: set[str]) -> dict[str, float]:
@@ -169,7 +182,7 @@ def _matched(given: Predictions, data: Data) -> dict[tuple[str, str], str]:
     if not predictions:
         raise InputError(f"{path}: found no prediction. Give at least one.")
     owners: dict[str, str] = {}
-    other_form, answerable = 0, False
+    answered, copied, answerable = 0, 0, False
     for source in data.sets:
         for question in (question for question in source.questions() if question.id in predictions):
             if owners.setdefault(question.id, source.name) != source.name:
@@ -178,19 +191,18 @@ def _matched(given: Predictions, data: Data) -> dict[tuple[str, str], str]:
                     f"tell them apart. Score one at a time with {flag('sets')}."
                 )
             answerable |= not question.unanswerable
-            text, *golds = texts = [predictions[question.id], *question.answers]
-            composed, *composed_golds = (unicodedata.normalize("NFC", each) for each in texts)
-            other_form += text not in golds and composed in composed_golds
+            answered += bool(question.answers)
+            copied += predictions[question.id].strip() in map(str.strip, question.answers)
     if not owners:
         raise InputError(f"{path}: no id is a question of this data. Check that {flag('data')} is what was predicted.")
+    if given.maybe_gold and copied > _COPIED_SHARE * answered:
+        raise InputError(
+            f"{path}: '{given.maybe_gold}' holds the gold answers, word for word. Name the predictions' column with "
+            f"{flag('columns', 'prediction=NAME')}, or give {flag('columns', 'prediction=' + given.maybe_gold)} if it "
+            "is that one."
+        )
     if unknown := len(predictions) - len(owners):
         log.warning("%d of the %d predictions are for no question that is being scored.", unknown, len(predictions))
     if answerable and not any(predictions[key].strip() for key in owners):
         log.warning("%s: every prediction is blank. Check that its column was filled in.", path)
-    if other_form:
-        log.warning(
-            "%d predictions spell a gold answer with its accents composed another way, which the official scorer "
-            "counts as wrong. Normalise both files to NFC.",
-            other_form,
-        )
     return {(name, key): predictions[key] for key, name in owners.items()}

@@ -1,6 +1,7 @@
 """The official files of the MRQA 2019 shared task (Fisch et al.), and the names that its sets go by."""
 
 import csv
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -52,6 +53,11 @@ ABBREVIATIONS = {
 def canonical_name(name: str) -> str | None:
     """The MRQA set that `name` stands for, if any."""
     return _SPELLINGS.get(name.strip().lower())
+
+
+def is_squad_id(identifier: str) -> bool:
+    """SQuAD's files and copies go by many names, but they keep its ids."""
+    return bool(re.fullmatch(r"5[67a][0-9a-f]{22}", identifier))
 
 
 def set_order(name: str) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 
+from ..utils.languages import script_language
 from .query import Query, hash64, input_hash, text_key
 
 SAMPLE_SEED = 1234
@@ -17,6 +18,14 @@ class Question(Query, frozen=True, gc=False):
     @property
     def has_gold(self) -> bool:
         return bool(self.answers) or self.unanswerable
+
+    @property
+    def own_language(self) -> str | None:
+        """As its `language` column spells it, or else by the script of its text."""
+        for name, cell in self.extra.items() if self.extra else ():
+            if name.strip().lower() in ("language", "lang"):
+                return cell
+        return script_language(self.text)
 
 
 class Digester:

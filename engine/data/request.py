@@ -58,11 +58,12 @@ class DataRequest(Options):
         group=_GROUP,
     )
     encoding: str | None = option(
-        None, "Of the text files, as in cp1251. Default: UTF-8, UTF-16 or Windows-1252.", "NAME", group=_GROUP
+        None, "Of the text files, as in cp1251. Default: told from the content.", "NAME", group=_GROUP
     )
     no_answer: Sequence[str] = option(
         (),
-        'A gold answer or prediction that means "no answer". Repeat for several. Give "" for blank cells.',
+        'A gold answer or prediction that means "no answer", in place of N/A and the like. Repeat for several. Give "" '
+        "for blank cells.",
         "TEXT",
         parse=parse_texts,
         repeat=True,
@@ -71,7 +72,7 @@ class DataRequest(Options):
     passages: int | None = option(None, "Read only each question's first N passages.", "N", group=_GROUP)
     language: str | None = option(
         None,
-        "Score by this language's rule, as in de or zh. Default: MRQA's.",
+        "Score by this language's rule, as in de or zh. Default: each question's own.",
         "CODE",
         parse=parse_language,
         group=_GROUP,

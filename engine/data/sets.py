@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..utils.errors import InputError, flag
-from ..utils.languages import SCRIPTS
+from ..utils.languages import UNKNOWN_LANGUAGE, language_code
 from ..utils.progress import log
 from ..utils.storage import fingerprint
 from .catalog import official_files
+from .no_answer import USUAL_TEXTS, is_among
 from .query import Query
 from .question import Question
 from .request import DataRequest
@@ -28,13 +29,15 @@ class QuestionSet:
     fingerprint: str  # of the chosen questions, whatever the file's format
     official: bool
     partial: bool
-    language: str | None  # by whose rule it is scored
+    language: str | None  # by whose rule all of it is scored
     has_unanswerable: bool  # in the whole set, so that SQuAD 2.0's rules hold for it
+    own_languages: bool = False  # with no `language`, each question is scored by its own
 
     @property
     def no_answer(self) -> tuple[str, ...]:
         """The predictions that count as abstaining."""
-        return self.source.table.schema.no_answer
+        usual = self.has_unanswerable and not self.source.is_published
+        return self.source.table.schema.no_answer or (USUAL_TEXTS if usual else ())
 
     @property
     def name(self) -> str:
@@ -61,10 +64,11 @@ class QuestionSet:
 
     def language_of(self, question: Question) -> str | None:
         """By whose rule it is scored. None stands for MRQA's."""
-        return self.language
+        own = question.own_language if self.own_languages else None
+        return language_code(own) if own else self.language
 
     def means_no_answer(self, prediction: str) -> bool:
-        return prediction.strip() in self.no_answer
+        return is_among(prediction, self.no_answer)
 
     def part(self, places: Sequence[int]) -> "QuestionSet":
         """Some of its questions, in that order."""
@@ -116,9 +120,7 @@ def load_data(request: DataRequest, files: DataFiles | None = None) -> Data:
     sets = [_choose(source, request) for source in sources]
     if request.no_answer and not any(source.has_unanswerable for source in sets):
         texts = "', '".join(request.no_answer)
-        log.warning(
-            f"No gold answer equals {flag('no-answer')} '%s', so no question is unanswerable. Case counts.", texts
-        )
+        log.warning(f"No gold answer equals {flag('no-answer')} '%s', so no question is unanswerable.", texts)
     warn_of_no_passages(sources, request)
     return Data(sets, missing, request)
 
@@ -139,32 +141,28 @@ def _choose(source: Source, request: DataRequest) -> QuestionSet:
             else IF_UNANSWERABLE
         )
         log.warning("%s: %d questions have no gold answers, and get no score. %s", source.table, without_gold, advice)
-    if not request.language:
-        _warn_of_script(source)
     distinct = _distinct(source, index["rank"], index["whole"])
     rows = distinct[choose_questions(index["rank"][distinct], request)]
     listed = official_files("dev").get(source.name)
     official = len(rows) == len(index) and source.is_official("dev")
     partial = not official and (len(rows) < len(distinct) or bool(listed and len(rows) < listed.questions))
     squad2 = bool(index["unanswerable"].any())
-    digest = hashlib.sha256(index["whole"][rows].tobytes() + b"SQuAD 2.0" * squad2).hexdigest()[:16]
-    return QuestionSet(source, rows, digest, official and not squad2, partial, request.language, squad2)
+    own_languages = not request.language and _has_own_languages(source)
+    languages = index["language"][rows].tobytes() if own_languages and index["language"][rows].any() else b""
+    digest = hashlib.sha256(index["whole"][rows].tobytes() + b"SQuAD 2.0" * squad2 + languages).hexdigest()[:16]
+    return QuestionSet(source, rows, digest, official and not squad2, partial, request.language, squad2, own_languages)
 
 
-def _warn_of_script(source: Source) -> None:
-    index = source.index
-    answered = int(index["has_gold"].sum() - index["unanswerable"].sum())
-    numbers = np.bincount(index["script"].astype(int), minlength=len(SCRIPTS) + 1)
-    counts = dict(zip(SCRIPTS, numbers[1:].tolist(), strict=True))
-    if 2 * sum(counts.values()) > answered:
-        if 10 * counts["ja"] > counts["zh"]:  # many Japanese answers have no kana
-            counts["ja"] += counts["zh"]
-        code = max(counts, key=counts.__getitem__)
-        log.warning(
-            "%s: the answers of %s are mostly in %s script, which the default rule scores wrongly. Give "
-            f"{flag('language')} %s or your language's own code.",
-            *(source.table, source.name, SCRIPTS[code][0], code),
+def _has_own_languages(source: Source) -> bool:
+    """An official set keeps MRQA's rule for the odd question in another script. Its translation does not."""
+    numbers = source.index["language"]
+    if len(unknown := np.flatnonzero(numbers == UNKNOWN_LANGUAGE)):
+        place, question = source.table.store.get(int(source.index["offset"][unknown[0]]))
+        raise InputError(
+            f"{source.table}, {place}: the language '{question.own_language}' is unknown. Write an ISO 639-1 code, "
+            f"such as en or zh. If the column means something else, rename it, or give {flag('language', 'CODE')}."
         )
+    return np.count_nonzero(numbers) > (len(numbers) // 100 if source.is_published else 0)
 
 
 def _distinct(source: Source, ranks: np.ndarray, digests: np.ndarray) -> np.ndarray:

@@ -44,6 +44,10 @@ class Source:
     def stem(self) -> str:
         return safe_name(_stem(self.table))
 
+    @property
+    def is_published(self) -> bool:
+        return self.table.published[self.subset]
+
     def is_official(self, split: Split) -> bool:
         return self.table.path is not None and is_official(self.name, split, self.table.path)
 

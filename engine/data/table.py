@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,18 +12,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..utils.errors import InputError
-from ..utils.languages import script_number
+from ..utils.languages import language_number
 from ..utils.progress import log
-from .formats.columns import Schema
+from .catalog import canonical_name, is_squad_id
+from .formats.columns import Columns, Schema
 from .formats.mrqa import Header
 from .formats.passages import count_blank
-from .formats.rows import BLANK_PASSAGES, Parsed, Row, at_row, parse_row, told_of_guesses
+from .formats.rows import Parsed, Row, at_row, parse_row
+from .no_answer import USUAL_TEXTS, with_no_answer
 from .query import hash64
 from .question import Digester, Question, sample_rank
 from .store import QuestionStore
 
 # A row of the index. `whole` and `input` are the `Digester`'s, and `rank` stands for the id.
-# `script` is the `script_number` of its first gold answer, and `passages` counts those to read.
+# `language` is the `language_number` of its own language, and `passages` counts those to read.
 # `query` is a hash of all that a reader is given, and `context` is the context's key.
 _FIELDS = (
     "offset",
@@ -33,7 +35,7 @@ _FIELDS = (
     "size",
     "has_gold",
     "unanswerable",
-    "script",
+    "language",
     "passages",
     "query",
     "context",
@@ -44,6 +46,8 @@ INDEX = np.dtype([(name, "<u8") for name in _FIELDS])
 class QuestionTable(ABC):
     path: Path | None = None
     merges_rows = True  # rows with the same id, question and context are one question with several answers
+
+    published: dict[str | None, bool]  # `is_published` of each subset, once it is parsed
 
     def __init__(self, schema: Schema, store: QuestionStore | None = None) -> None:
         self.schema, self.store = schema, store or QuestionStore()
@@ -57,6 +61,12 @@ class QuestionTable(ABC):
     def subsets(self) -> list[str | None]:
         """The sets that a column names, or just None."""
         return list(self.index)
+
+    def is_published(self, subset: str | None, first_id: str) -> bool:
+        """Whether a set is one of MRQA's or SQuAD, which no default may take from their official scores."""
+        stem = self.path.name.partition(".")[0] if self.path else ""
+        names = [subset] if subset else [self.header.dataset or "", stem]
+        return any(map(canonical_name, names)) or is_squad_id(first_id)
 
     @abstractmethod
     def parsed_rows(self) -> Iterator[tuple[str, Parsed]]:
@@ -78,12 +88,17 @@ class QuestionTable(ABC):
         blanks: dict[str | None, list[int]] = defaultdict(list)  # the rows whose lack of an answer may be their label
         digester, answered, unnamed, no_answer = Digester(), False, None, self.schema.no_answer
         said = defaultdict[object, list[int]](list)  # a log's predictions for each id
+        published = self.published = dict[str | None, bool]()
         for place, parsed in self.parsed_rows():
             question, subset = parsed.question, parsed.subset or None
             if question.prediction is not None:
                 question = _told_apart(question, parsed.named, said[subset, question.id], f"{self}, {place}")
-            if no_answer:
-                question = _with_no_answer(question, no_answer, parsed.labelled)
+            if subset not in published:
+                published[subset] = self.is_published(subset, question.id)
+            if no_answer or not published[subset]:
+                question = with_no_answer(question, no_answer or USUAL_TEXTS, parsed.labelled)
+            if self.merges_rows or not published[subset]:  # what is blank in an official file is scored
+                self._require_texts(question, place)
             if not question.has_gold and (parsed.unanswered or "" in no_answer):
                 blanks[subset].append(len(rows[subset]) // len(_FIELDS))
             rows[subset].extend(self._stored(place, question, digester))
@@ -100,6 +115,15 @@ class QuestionTable(ABC):
             index = {subset: self._merged(held) for subset, held in index.items()}
         return index if index else dict.fromkeys([None], np.empty(0, INDEX))
 
+    def _require_texts(self, question: Question, place: str) -> None:
+        role = None
+        if not question.text or question.text.isspace():
+            role = "question"
+        elif (not question.context or question.context.isspace()) and not question.passages:
+            role = None if self.schema.holds == "log" else "context"
+        if role:
+            raise InputError(f"{self}, {place}: the {role} is empty. Fill it in on every row, with no merged cells.")
+
     def _stored(self, place: str, question: Question, digester: Digester) -> tuple[int, ...]:
         key = digester.input(question)
         return (
@@ -110,7 +134,7 @@ class QuestionTable(ABC):
             question.size,
             question.has_gold,
             question.unanswerable,
-            script_number(question.answers[0]) if question.answers else 0,
+            language_number(question.own_language),
             len(question.passages),
             hash64((question.text.strip(), question.read_context, question.passages)) if question.passages else key,
             int(digester.context_key(question), 16),
@@ -134,16 +158,28 @@ class QuestionTable(ABC):
         return index[np.sort(order[starts])]
 
     def _parse_rows(self, rows: Iterable[Row]) -> Iterator[tuple[str, Parsed]]:
-        counts, firsts = Counter[str](), dict[str, str]()
-        for row in told_of_guesses(self, rows):
+        blanks, first_blank, last, is_gold = 0, "", None, dict[str, bool]()
+        for row in rows:
             with at_row(self, row):
-                parsed = parse_row(row, self.schema.passages)
-            for notice in [*parsed.notices, *[BLANK_PASSAGES] * count_blank(parsed.question.passages)]:
-                counts[notice] += 1
-                firsts.setdefault(notice, row.place)
+                if row.columns is not last:
+                    _require_same_gold(last := row.columns, is_gold, self.schema)
+                parsed = parse_row(row, self.schema)
+            blanks += count_blank(parsed.question.passages)
+            first_blank = first_blank or (row.place if blanks else "")
             yield row.place, parsed
-        for notice, count in counts.items():
-            log.warning("%s: %s", self, notice % (count, firsts[notice]))
+        if blanks:
+            log.warning("%s: %d passages are blank, and are not read. The first is at %s.", self, blanks, first_blank)
+
+
+def _require_same_gold(columns: Columns, is_gold: dict[str, bool], schema: Schema) -> None:
+    """Objects may differ in their keys. Where one lacks its gold answer, a model's `answer` must not stand in."""
+    golds = dict(columns.answers)
+    for position, name in enumerate(columns.names):
+        if name and is_gold.setdefault(name, position in golds) != (position in golds):
+            raise InputError(
+                f"'{name}' would be the gold answer in some rows and not in others. Give every row the same keys, "
+                "with null for a missing answer."
+            )
 
 
 def _told_apart(question: Question, named: bool, said: list[int], place: str) -> Question:
@@ -153,10 +189,3 @@ def _told_apart(question: Question, named: bool, said: list[int], place: str) ->
     if (number := said.index(hash(question.prediction))) and named:
         raise InputError(f"{place}: the id {question.id} has two different predictions. Remove one.")
     return replace(question, id=f"{question.id}-{number + 1}") if number else question
-
-
-def _with_no_answer(question: Question, texts: tuple[str, ...], labelled: bool) -> Question:
-    """Without the gold answers that are among `texts`. It is unanswerable if that leaves none."""
-    answers = tuple(answer for answer in question.answers if answer.strip() not in texts)
-    marked = bool(question.answers) or question.unanswerable or (labelled and "" in texts)
-    return replace(question, answers=answers, unanswerable=marked and not answers)

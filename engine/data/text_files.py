@@ -1,6 +1,5 @@
 """Opens a file as text, with its compression told from its content, within limits on its size."""
 
-import codecs
 import gzip
 import io
 import zipfile
@@ -8,12 +7,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO
 
 from ..utils.errors import InputError, flag
-from ..utils.progress import log
 
 LINE_LIMIT = 16 << 20  # characters, in a line or a table's cell
 DOCUMENT_LIMIT = 128 << 20  # in what has to be read whole
@@ -21,9 +19,7 @@ PACKING_RATIO = 200  # that a file may unpack to, once it is past DOCUMENT_LIMIT
 _LINE_COST = 64  # so that a flood of empty lines ends as soon as one of text
 
 ZIP, GZIP, PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-SAVE_AS_UTF8 = "save it as UTF-8"
-_SAMPLE_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 13
 _WORKBOOK_PART = "xl/workbook.xml"
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx, with no password",
@@ -101,19 +97,14 @@ def read_whole(path: Path, file: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(content)
 
 
-def detect_encoding(path: Path, fix: str) -> str:
-    """From the first bytes that are not plain ASCII. `fix` is the way out where a legacy encoding is a wrong guess."""
+def detect_encoding(path: Path) -> str:
+    """A file may be too large to hold, so chardet gets the part where it stops being plain ASCII."""
     import chardet
 
     with unpacked(path) as file:
-        blocks = islice(iter(partial(file.read, _SAMPLE_BYTES), b""), most_unpacked(path) // _SAMPLE_BYTES)
-        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"") + file.read(
-            _SAMPLE_BYTES
-        )
-    encoding = codecs.lookup(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
-    if not encoding.startswith("utf"):
-        log.warning("%s is not UTF-8, so it is read as Windows-1252, which is a guess. If it is wrong, %s.", path, fix)
-    return encoding
+        blocks = islice(iter(partial(file.read, _BLOCK_BYTES), b""), most_unpacked(path) // _BLOCK_BYTES)
+        sample = b"".join(islice(dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks), 24))
+    return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
 
 
 def text_lines(path: Path, file: IO[bytes], encoding: str, newline: str | None = None) -> Iterator[str]:
@@ -151,6 +142,6 @@ def joined(path: Path, lines: Iterable[str]) -> str:
 
 
 def read_text(path: Path) -> str:
-    encoding = detect_encoding(path, SAVE_AS_UTF8)
+    encoding = detect_encoding(path)
     with unpacked(path) as file:
         return joined(path, text_lines(path, file, encoding))

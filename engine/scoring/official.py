@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,11 @@ from ..utils.languages import language_tokens
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+_YES_OR_NO = re.compile(r"\W*(?:yes|no|true|false|ja|nein|oui|non|sí|да|нет|是|不是|否|はい|いいえ)\W*", re.IGNORECASE)
+
+
+def is_yes_or_no(answer: str) -> bool:
+    return bool(_YES_OR_NO.fullmatch(answer))
 
 
 def normalise(text: str, language: str | None = None) -> list[str]:
@@ -39,15 +45,17 @@ class ScoringRule(NamedTuple):
             return AnswerScores(*[0.0 if words else 100.0] * 3)
         if words in golds:  # by MRQA's rule two empty answers match, yet share no word and so have F1 0
             return AnswerScores(100.0, 100.0 if words else 0.0, 100.0)
-        distinct, f1 = set(words), 0.0
+        said, f1 = Counter(words), 0.0
         for gold in golds:
-            if shared := sum(min(gold.count(word), words.count(word)) for word in distinct.intersection(gold)):
+            if not said.keys().isdisjoint(gold):
+                shared = sum(min(count, said[word]) for word, count in Counter(gold).items() if word in said)
                 f1 = max(f1, 200.0 * shared / (len(words) + len(gold)))
         return AnswerScores(0.0, f1, 100.0 if f1 and _holds(words, golds) else 0.0)
 
-    def any_holds(self, texts: Iterable[str], answers: Sequence[str]) -> bool:
-        """Whether one of `texts` holds a gold answer as whole tokens."""
-        golds = self._golds(answers)
+    def any_holds(self, texts: Iterable[str], answers: Sequence[str]) -> bool | None:
+        """Whether one of `texts` holds a gold answer as whole tokens. None for yes or no, which no text need hold."""
+        if not (golds := self._golds([answer for answer in answers if not is_yes_or_no(answer)])):
+            return None
         return any(_holds(normalise(text, self.language), golds) for text in texts)
 
     def _golds(self, answers: Sequence[str]) -> list[list[str]]:

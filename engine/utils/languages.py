@@ -22,24 +22,57 @@ _ARTICLES = {
     "ar": re.compile(r"\u0627\u0644"),  # also inside a word
 }
 _WORD, _CHARACTER = re.compile(r"\S+"), re.compile(r"\S")
-_TOKENS = {"zh": re.compile(r"[\u4e00-\u9fa5]|[^\s\u4e00-\u9fa5]+")} | dict.fromkeys(("ja", "ko", "th"), _CHARACTER)
+_TOKENS = {"zh": re.compile(r"[\u4e00-\u9fa5]|[^\s\u4e00-\u9fa5]+")} | dict.fromkeys(
+    ("ja", "ko", "th", "lo", "km", "my"), _CHARACTER
+)
 
-# By the code that a warning suggests. Japanese and Korean also use Chinese characters, so they come first.
-SCRIPTS = {
-    "ja": ("Japanese", re.compile(r"[\u3041-\u3096\u30a1-\u30fa]")),
-    "ko": ("Korean", re.compile(r"[\u1100-\u11ff\uac00-\ud7a3]")),
-    "zh": ("Chinese", re.compile(r"[\u4e00-\u9fff]")),
-    "th": ("Thai", re.compile(r"[\u0e01-\u0e4e]")),
-    "ar": ("Arabic", re.compile(r"[\u0621-\u064a]")),
+# What else a `language` column may hold: a name, or a code of ISO 639-2.
+_NAMES = """
+ar arabic ara, bn bengali ben, cs czech ces, da danish dan, de german deutsch deu ger, el greek ell, en english eng,
+es spanish español spa, fa persian fas, fi finnish fin, fr french français fra fre, he hebrew heb, hi hindi hin,
+hu hungarian hun, id indonesian ind, it italian italiano ita, ja japanese 日本語 jpn jp, ko korean 한국어 kor,
+nl dutch nld, no norwegian nor, pl polish pol, pt portuguese português por, ro romanian ron, ru russian русский rus,
+sv swedish swe, sw swahili swa, ta tamil tam, te telugu tel, th thai tha, tr turkish tur, uk ukrainian ukr,
+ur urdu urd, vi vietnamese vie, zh chinese mandarin 中文 zho chi cmn
+"""
+_CODES = {name: names[0] for names in map(str.split, _NAMES.split(",")) for name in names}
+_NUMBERS = {code: number for number, code in enumerate(_ISO_639_1.split(), 1)}  # fingerprints hold these
+UNKNOWN_LANGUAGE = 1 << 16
+
+# About a word in each script, by the language whose rule suits it.
+_SCRIPTS = {
+    "zh": re.compile(r"[\u3400-\u9fff]"),
+    "ja": re.compile(r"[\u3041-\u3096\u30a1-\u30fa]"),
+    "ko": re.compile(r"[\uac00-\ud7a3]|[\u1100-\u11ff]{2,3}"),
+    "th": re.compile(r"[\u0e01-\u0e4e]{1,4}"),
+    "lo": re.compile(r"[\u0e81-\u0ecd]{1,4}"),
+    "km": re.compile(r"[\u1780-\u17d3]{1,4}"),
+    "my": re.compile(r"[\u1000-\u103f]{1,4}"),
+    "ar": re.compile(r"[\u0621-\u065f\u0671-\u06d3]+"),
+    "hi": re.compile(r"[\u0900-\u0963]+"),
+    "he": re.compile(r"[\u05b0-\u05ea]+"),
+    "ru": re.compile(r"[\u0400-\u04ff]+"),
+    "el": re.compile(r"[\u0386-\u03ce]{2,}"),  # a letter alone is a symbol
 }
+_LOWER_CASE_LATIN = re.compile(r"(?<![A-Za-z\xc0-\u024f])[a-z]+")  # names are in Latin letters in any language
+_ENGLISH_START = re.compile(r"\W*(?:wh(?:at|o|om|ose|ich|en|ere|y)|how|is|are|was|were|does|did) [a-z]", re.IGNORECASE)
+
+
+@lru_cache(1024)
+def language_code(text: str) -> str | None:
+    """A region or a script, as in zh-TW, changes no rule, and is dropped."""
+    tag = re.fullmatch(r"(\w+?)(?:[-_][^\W_]{2,4}){0,3}(?: \(.*\))?", text.strip().lower())
+    return None if not tag else tag[1] if tag[1] in _NUMBERS else _CODES.get(tag[1])
 
 
 def parse_language(value: object) -> str:
-    """A region or a script, as in zh-TW, changes no rule, and is dropped."""
-    tag = re.fullmatch(r"([a-z]{2})(?:[-_]\w{2,4})*", str(value).strip().lower())
-    if not tag or tag[1] not in _ISO_639_1.split():
+    if not (code := language_code(str(value))):
         raise InputError(f"{flag('language', value)} is unknown. Give an ISO 639-1 code, such as en, de, zh, ja or ko.")
-    return tag[1]
+    return code
+
+
+def language_number(text: str | None) -> int:
+    return _NUMBERS.get(language_code(text) or "", UNKNOWN_LANGUAGE) if text else 0
 
 
 @lru_cache(1 << 16)
@@ -55,8 +88,13 @@ def language_tokens(text: str, language: str) -> list[str]:
     return _TOKENS.get(language, _WORD).findall(text)
 
 
-def script_number(text: str) -> int:
-    """Of the first of `SCRIPTS` that `text` uses, counted from 1. It is 0 for none."""
-    if text.isascii():
-        return 0
-    return next((number for number, (_, letters) in enumerate(SCRIPTS.values(), 1) if letters.search(text)), 0)
+def script_language(text: str) -> str | None:
+    """The language that the script of a question stands for. None for Latin letters, even with a quoted name."""
+    if text.isascii() or (_ENGLISH_START.match(text) and not text.endswith("？")):
+        return None
+    words = {code: len(word.findall(text)) for code, word in _SCRIPTS.items()}
+    for code in ("ja", "ko"):  # these also use Chinese characters
+        if words[code] and (code == "ja" or words[code] >= words["zh"]):
+            words[code] += words["zh"]
+    code = max(words, key=words.__getitem__)
+    return code if words[code] > len(_LOWER_CASE_LATIN.findall(text)) * (not text.endswith("？")) else None

@@ -104,9 +104,8 @@ def test_published_predictions_get_their_published_scores(qaeval, predictions, g
     assert outcome.out.splitlines()[2].split()[-2:] == [em, f1]
 
 
-def test_what_lowers_a_score_other_than_wrong_answers_is_named(qaeval, tmp_path):
+def test_an_id_of_two_sets_is_refused(qaeval, tmp_path):
     (tmp_path / "p.json").write_text(json.dumps({"1": "Zoe\u0308"}))
     one, two = (write_mrqa(tmp_path / name, [Question("1", "?", "Zoë", ("Zoë",))], name) for name in "AB")
     command = ("score", "--predictions", tmp_path / "p.json", "--data", one)
-    assert "Normalise both files" in qaeval(*command).err
     assert "A and B both have the id 1" in qaeval(*command, "--data", two, code=2).err

@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qaeval as api
+from qaeval.engine.data.request import DataRequest
+from qaeval.engine.data.sets import load_data
 from qaeval.engine.scoring.official import ScoringRule
+from qaeval.engine.utils.errors import InputError
 from support.data import real_file, write_rows
 
 
@@ -84,25 +87,63 @@ def score(qaeval, tmp_path):
     return call
 
 
-@pytest.mark.parametrize(
-    ("answers", "code"),
-    [
-        (["北京", "长城", "1990"], "zh"),
-        (["東京", "京都", "すし"], "ja"),
-        (["서울"], "ko"),
-        (["ไทย"], "th"),
-        (["قمر"], "ar"),
-    ],
-)
-def test_a_script_that_the_default_rule_scores_wrongly_is_named(score, answers, code):
-    assert f"--language {code}" in score(answers).err
-    assert not score(answers, "--language", code).err
+def languages(rows, name="mine", **options):
+    rows = [{"subset": name, "context": "Text", "answer": "x", "id": n} | row for n, row in enumerate(rows)]
+    (source,) = load_data(DataRequest.parse({"data": rows, **options})).sets
+    return [source.language_of(question) for question in source.questions()], source.fingerprint
 
 
-def test_other_scripts_get_no_warning_and_other_codes_an_error(score):
-    assert not score(["北京", "Köln", "Москва"]).err
+SCRIPTS = {
+    "仓库在哪里": "zh",
+    "Super Bowl 50 的 MVP 是谁？": "zh",
+    "倉庫はどこですか": "ja",
+    "창고는 어디에 있습니까?": "ko",
+    "คลังสินค้าอยู่ที่ไหน": "th",
+    "أين المستودع؟": "ar",
+    "गोदाम कहाँ है?": "hi",
+    "Где склад Amazon?": "ru",
+    "Who founded 北京大学?": None,
+    "Wie spricht man 北京 aus?": None,
+    "Name the value of π.": None,
+    "Où est le dépôt ?": None,
+}
+
+
+def test_a_questions_rule_is_the_options_or_else_its_columns_or_else_its_scripts():
+    rows = [{"question": text} for text in SCRIPTS]
+    assert languages(rows)[0] == list(SCRIPTS.values())
+    named = [row | {"Lang": cell} for row, cell in zip(rows, ("ja", "zh-TW", "German", "spa", None), strict=False)]
+    assert languages(named)[0] == ["ja", "zh", "de", "es", "th"]
+    assert languages(named, language="en")[0] == ["en"] * 5
+    with pytest.raises(InputError, match=r"\[0\]: the language 'Python' is unknown"):
+        languages([{"question": "Who?", "language": "Python"}])
+    assert languages([{"question": "Who?", "language": "Python"}], language="en")[0] == ["en"]
+
+
+def test_the_fingerprint_follows_the_rule():
+    def of(cell=None, text="Wer?", **options):
+        return languages([{"question": text, "language": cell}], **options)[1]
+
+    assert len({of(), of("de"), of("es")}) == 3
+    assert (of("de"), of()) == (of("German"), of("de", language="es"))
+    assert of(text="谁？") != of(text="谁？", language="zh")  # the second is also what MRQA's rule had
+
+
+def test_an_official_set_keeps_its_rule_and_its_translation_does_not():
+    rows = [{"question": "Who?"}] * 100 + [{"question": "谁？"}]
+    assert [languages(rows, name)[0][-1] for name in ("mine", "SearchQA")] == ["zh", None]
+    assert languages(rows[-1:], "SQuAD")[0] == ["zh"]
+
+
+def test_yes_and_no_are_not_looked_for_in_passages():
+    holds = ScoringRule().any_holds
+    assert [holds(["No, it is in Lyon."], golds) for golds in (["no"], ["Yes."], ["True"])] == [None] * 3
+    assert [holds(["No, it is in Lyon."], ["no", place]) for place in ("Lyon", "Paris")] == [True, False]
+
+
+def test_a_language_is_a_code(score):
     assert score(["x"], "--language", "PT_br", "--json").json["language"] == "pt"
-    for code in ("xx", "german", "cn", ""):
+    for code in ("xx", "elvish", "cn", ""):
         assert "ISO 639-1" in score(["x"], "--language", code, code=2).err
 
 

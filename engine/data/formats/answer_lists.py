@@ -11,7 +11,7 @@ from ...utils.errors import InputError
 # How JSON, Python and numpy print a list of strings, and how pandas prints the Hub's `answers` into a cell.
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _LIST = re.compile(rf"\[[\s,]*+(?:(?:{_STRING})[\s,]*+)*+\]", re.DOTALL)
-_NUMBERS = re.compile(r"\[\s*-?[\d.]++(?:\s*,\s*-?[\d.]++)*+\s*\]")
+_NUMBERS = re.compile(r"\[\s*+(?:(?:-?[\d.]++|True|False)(?:\s*+,\s*+|\s++|(?=\])))++\]")
 _TEXTS = re.compile(rf"""["']text["']:\s*(?:array\()?({_LIST.pattern}|{_STRING})""", re.DOTALL)
 _BRACKETED = re.compile(r"(?:c|list|array|np\.array)?[\[({].*[\])}]", re.DOTALL)
 _BLANKS = ("nan", "NaN", "None", "null")
@@ -26,7 +26,7 @@ def read_list(cell: str, plural: bool) -> object:
     if (strings := read_strings(cell)) is not None:
         return strings
     if plural and _NUMBERS.fullmatch(cell):
-        return [number.strip() for number in cell[1:-1].split(",")]
+        return [number.removesuffix(".") for number in cell[1:-1].replace(",", " ").split()]
     if _BRACKETED.fullmatch(cell) and len(cell) < LONGEST_LITERAL and (plural or re.search(_STRING, cell)):
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
             return _items(ast.parse(cell, mode="eval").body, cell)
@@ -38,12 +38,17 @@ def read_strings(cell: str) -> list[str] | None:
     return _strings(cell) if _LIST.fullmatch(cell) else None
 
 
-def looks_like_list(cell: str, plural: bool) -> bool:
-    """Of a cell that is taken as one answer."""
+def loose_items(cell: str, plural: bool) -> list[str] | None:
+    """The answers that a cell holds if it is a list after all, in no form that `read_list` is sure of."""
     cell = cell.strip()
-    separator = r"[,;]\s*+\D" if cell.startswith("(") and not plural else "[,;]"  # (1, 2) may be a point
-    listed = _BRACKETED.fullmatch(cell) and re.search(rf"{separator}|^\W['\"“‘]", cell)
-    return bool(listed or (plural and re.search(r"[\n;]", cell)))
+    if _BRACKETED.fullmatch(cell):
+        inner = cell[re.search(r"[\[({]", cell).end() : -1]  # type: ignore[union-attr]
+        quoted = inner.startswith(tuple("'\"“‘"))
+        if _NUMBERS.fullmatch(cell) and len(numbers := inner.replace(",", " ").split()) > 1:
+            return numbers
+        if quoted or (re.search("[,;]", inner) and (plural or not cell.startswith("("))):  # (1, 2) may be a point
+            return [item.strip().strip("'\"“”‘’") for item in re.split("[,;]", inner)]
+    return [item.strip() for item in re.split(r"[\n;]", cell)] if plural and re.search(r"[\n;]", cell) else None
 
 
 def _items(node: ast.expr, source: str) -> list[str]:

@@ -23,6 +23,7 @@ class Unreadable:
 
     reason: str
     plain: str | None = None  # its value without its format, which is enough to tell slices apart
+    spellings: tuple[str, ...] = ()  # of a date. A gold answer is the one that its context has.
 
 
 def cell_text(value: object, role: str) -> str | None:
@@ -44,6 +45,8 @@ def cell_text(value: object, role: str) -> str | None:
 
 def cell_truth(value: object, role: str) -> bool | None:
     """None for a blank."""
+    if value is None or isinstance(value, bool):
+        return value
     text = (cell_text(value, role) or "").strip()
     if text and text.lower() not in _TRUTHS:
         raise InputError(f"the {role} is '{text[:40]}', which is neither yes nor no. Write true or false.")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
-from ...utils.progress import log
 from ..text_files import LINE_LIMIT
 from .columns import Schema, find_columns
 from .grids import HEADER_ROWS, Grid, grid_rows, names_of
@@ -19,7 +18,7 @@ _MOST_COLUMNS = 16384
 # The report's page saves tables that have to come back exactly, with their line ends. It puts an apostrophe before
 # what a spreadsheet would run as a formula, and before a text that itself starts in that way.
 _SAVED_BY_REPORT = re.compile(r'"?(?:sub)?set"?[,;\t]"?id"?[,;\t]')
-_FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@\t\r])")
+_FORMULA_GUARD = re.compile(r"^'(?='*\s*[=+@-])")
 
 
 def delimited_rows(path: Path, lines: Iterator[str], schema: Schema, quoted: bool = True) -> Iterator[Row]:
@@ -36,24 +35,26 @@ def delimited_rows(path: Path, lines: Iterator[str], schema: Schema, quoted: boo
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
 
     def grid() -> Grid:
-        line, merged = 1, []
+        line = 1
         try:
             for cells in reader:
+                if (
+                    reader.line_num > line
+                    and not exact
+                    and _could_be_rows(separator.join(cells), separator, len(cells))
+                ):
+                    raise InputError(
+                        f'{path}, line {line}: a cell that starts with " goes on to line {reader.line_num}, though '
+                        "each of these lines looks like a row. If the mark is text, put its cell in quotes and double "
+                        "the mark. If they are one row, save the data as xlsx or JSON Lines."
+                    )
                 cells = [_FORMULA_GUARD.sub("", cell) for cell in cells] if exact else cells
                 yield f"line {line}", [cell.strip() for cell in cells] if padded else cells
-                if reader.line_num > line and _could_be_rows(separator.join(cells), separator, len(cells)):
-                    merged.append((line, reader.line_num))
                 line = reader.line_num + 1
         except csv.Error as error:
             raise InputError(
                 f'{path}, line {line}: {error}. A cell that starts with " must end with it, and double any inside.'
             ) from error
-        if merged:
-            log.warning(
-                '%s, line %d: a cell that starts with " goes on to line %d, so they are one question, though each '
-                "looks like a row (%d such cells). If the mark is text, quote the cell and double the mark.",
-                *(path, *merged[0], len(merged)),
-            )
 
     return grid_rows(path, grid(), schema, ragged=False)
 

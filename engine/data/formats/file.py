@@ -10,11 +10,9 @@ from typing import IO, Any
 
 import msgspec
 
-from ...utils.errors import flag
 from ..json_text import JSON_ERRORS, decode_any
 from ..text_files import (
     PARQUET,
-    SAVE_AS_UTF8,
     ZIP,
     detect_encoding,
     joined,
@@ -50,8 +48,7 @@ class FileRows:
         self.path, self._schema, self._encoding = path, schema, encoding
 
     def lines(self, file: IO[bytes], newline: str | None = None) -> Iterator[str]:
-        fix = SAVE_AS_UTF8 if self._schema.predictions else f"give {flag('encoding', 'NAME')}"
-        self._encoding = self._encoding or detect_encoding(self.path, fix)
+        self._encoding = self._encoding or detect_encoding(self.path)
         return text_lines(self.path, file, self._encoding, newline)
 
     @property

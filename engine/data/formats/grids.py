@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
-from ...utils.progress import log
 from .columns import Schema, find_columns, no_columns
 from .rows import Row
 
@@ -47,11 +46,12 @@ def grid_rows(path: Path, grid: Grid, schema: Schema, ragged: bool) -> Iterator[
         place, names = max(passed, key=lambda entry: sum(map(bool, entry[1])) > 1)  # the first that is no title
         raise InputError(f"{path}, {place}: {no_columns(names, schema)}")
     width = max(n for n, name in enumerate(names) if name) + 1
-    needed = max([*columns.single.values(), *columns.answers[:1]]) + 1
-    if above := [at for at, texts in passed if sum(map(bool, texts)) >= len(columns.used)]:
-        log.warning(
-            "%s, %s looks like data, but stands above the header at %s, so it is left out.", path, above[0], place
+    needed = max([*columns.single.values(), *list(dict(columns.answers))[:1]]) + 1
+    if above := [at for at, texts in passed if all(n < len(texts) and texts[n] for n in columns.used)]:
+        raise InputError(
+            f"{path}, {above[0]} looks like data, but stands above the header at {place}. Move it below, or remove it."
         )
+    lead = columns.used[0]
     first = [(place, cells)] if numbered(schema) else []
     for place, values in chain(first, filled):
         if not all(map(_blank, values[width:])) or (len(values) < needed and not ragged):
@@ -59,5 +59,6 @@ def grid_rows(path: Path, grid: Grid, schema: Schema, ragged: bool) -> Iterator[
                 f"{path}, {place} has {len(values)} cell{'s' * (len(values) > 1)} under a header of {width}. Put a "
                 "cell that holds the separator in quotes, and remove notes from below the table."
             )
-        if names_of(values[:width]) != names[:width]:  # else the header again, where files were joined
+        repeated = names_of([values[lead]]) == (names[lead],) if lead < len(values) else False
+        if not repeated or names_of(values[:width]) != names[:width]:  # else the header again, where files were joined
             yield Row(place, columns, values + [None] * (width - len(values)), tabular=True)

@@ -14,7 +14,8 @@ from .cells import cell_text
 
 _BETWEEN_PASSAGES, _AFTER_TITLE = "\n\n", "\n"
 _SHAPE = 'Give a list of strings, or of objects such as {"id": "7", "title": "Paris", "text": "..."}.'
-_LIST_START = re.compile(r"""\s*+\[\s*+(?:["'{]|\]\s*+$)""")
+_TEXT_KEYS = ("text", "paragraph_text", "passage_text", "page_content", "content", "contents", "sentences")
+_LIST_START = re.compile(r"""\s*+\[\s*+(?:["'{]|\[\s*+["']|\]\s*+$)""")
 
 
 def starts_as_list(cell: str) -> bool:
@@ -57,7 +58,8 @@ def count_blank(passages: tuple[Passage, ...]) -> int:
 
 
 def _items(given: Any) -> list[Any]:
-    if isinstance(given, dict) and isinstance(texts := given.get("text"), list):  # the Hub stores objects by key
+    texts = next((given[key] for key in _TEXT_KEYS if key in given), None) if isinstance(given, dict) else None
+    if isinstance(texts, list):  # the Hub stores objects by key
         columns = {key: held for key, held in given.items() if isinstance(held, list) and len(held) == len(texts)}
         given = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if not isinstance(given, list | tuple):
@@ -69,12 +71,17 @@ def _items(given: Any) -> list[Any]:
 
 def _fields(item: object, index: int) -> tuple[str | int, str, str]:
     """A passage's id, title and text."""
-    if isinstance(item, list | tuple):
-        raise InputError(f"passage {index} is itself a list. {_SHAPE}")
+    match item:
+        case [str(title), [*sentences]]:  # HotpotQA's
+            item = {"title": title, "sentences": sentences}
+        case [*_]:
+            raise InputError(f"passage {index} is itself a list. {_SHAPE}")
     fields: dict[Any, Any] = item if isinstance(item, dict) else {"text": item}
     keys = {str(key).strip().lower(): value for key, value in fields.items()}
-    if "text" not in keys:
+    if (held := next((key for key in _TEXT_KEYS if key in keys), None)) is None:
         raise InputError(f'passage {index} has no "text" key, only {", ".join(list(keys)[:10]) or "none"}. {_SHAPE}')
-    identifier, title, text = (cell_text(keys.get(key), f"{key} of passage {index}") for key in ("id", "title", "text"))
+    if held == "sentences" and isinstance(keys[held], list):
+        keys[held] = " ".join((cell_text(part, f"text of passage {index}") or "").strip() for part in keys[held])
+    identifier, heading, text = (cell_text(keys.get(key), f"{key} of passage {index}") for key in ("id", "title", held))
     given_id = keys["id"] if type(keys.get("id")) is int and abs(keys["id"]) < 1 << 63 else identifier
-    return index if given_id in (None, "") else given_id, (title or "").strip(), text or ""
+    return index if given_id in (None, "") else given_id, (heading or "").strip(), text or ""

@@ -95,19 +95,15 @@ def test_passages_are_the_same_in_every_format(form, column, tmp_path, caplog):
     assert (question.passage_texts, [p.id for p in question.passages]) == (['T\nIt\'s "Ann"', "", "Bob"], ["a", "b", 2])
     assert question.read_context == 'T\nIt\'s "Ann"\n\nBob'
     assert "1 passages are blank" in caplog.text
-    assert ("spelled out" in caplog.text) == (form in ("csv", "xlsx"))
     (first,) = questions(saved(form, rows, tmp_path), passages=1)
     assert (first.id, first.read_context) == (question.id, 'T\nIt\'s "Ann"')
 
 
-def test_a_spelled_list_under_a_singular_name_stays_text(caplog):
-    (question,) = questions([{"question": "Who?", "context": '["Ann", "Bob"]'}])
-    assert (question.context, question.passages, "name the column contexts" in caplog.text) == (
-        '["Ann", "Bob"]',
-        (),
-        True,
-    )
-    assert questions([{"question": "Who?", "context": "Ann", "contexts": ["Bob"]}])[0].context == "Ann"
+def test_under_a_singular_name_only_a_list_of_passages_is_read_as_one():
+    assert questions([{"question": "Who?", "context": '["Ann", "Bob"]'}])[0].passage_texts == ["Ann", "Bob"]
+    for text in ('[{"name": "Ann"}]', '["Ann"] said so.', "[]"):
+        (question,) = questions([{"question": "Who?", "context": text}])
+        assert (question.context, question.passages) == (text, ())
     assert questions([{"question": "Who?", "context": {"title": ["T"], "text": ["Ann"]}}])[0].context == "T\nAnn"
 
 
@@ -117,9 +113,10 @@ def test_a_spelled_list_under_a_singular_name_stays_text(caplog):
         ([], {}, r"\[0\]: the list of passages is empty"),
         ("[]", {}, "list of passages is empty"),
         (["Ann", {"body": "Bob"}], {}, 'passage 1 has no "text" key, only body'),
-        ([["T", ["Ann"]]], {}, "passage 0 is itself a list"),
+        ([["Ann", 0.5]], {}, "passage 0 is itself a list"),
         ([{"text": ["Ann"]}], {}, "text of passage 0 is a list"),
         ("[{'text': 'a'} {'text': 'b'}]", {}, "Write it as a JSON list"),
+        ('["Ann", "Bo', {}, "Write it as a JSON list"),
         (["Ann"], {"passages": 0}, "selects nothing"),
     ],
 )
@@ -128,9 +125,9 @@ def test_passages_that_cannot_be_read_are_refused(context, options, message):
         questions([{"question": "Who?", "ctxs": context}], **options)
 
 
-def test_a_list_that_is_cut_off_and_a_count_with_no_list_are_named(caplog):
-    assert not questions([{"question": "Who?", "ctxs": '["Ann", "Bo'}], passages=1)[0].passages
-    assert ("do not end as lists" in caplog.text, "--passages has no effect" in caplog.text) == (True, True)
+def test_a_count_with_no_list_is_named(caplog):
+    assert not questions([{"question": "Who?", "ctxs": "Ann"}], passages=1)[0].passages
+    assert "--passages has no effect" in caplog.text
 
 
 def test_answer_in_context_takes_whole_tokens_of_one_passage():
