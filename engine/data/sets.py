@@ -162,7 +162,7 @@ def _has_own_languages(source: Source) -> bool:
             f"{source.table}, {place}: the language '{question.own_language}' is unknown. Write an ISO 639-1 code, "
             f"such as en or zh. If the column means something else, rename it, or give {flag('language', 'CODE')}."
         )
-    return np.count_nonzero(numbers) > (len(numbers) // 100 if source.is_published else 0)
+    return int(np.count_nonzero(numbers)) > (len(numbers) // 100 if source.is_published else 0)
 
 
 def _distinct(source: Source, ranks: np.ndarray, digests: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ PACKING_RATIO = 200  # that a file may unpack to, once it is past DOCUMENT_LIMIT
 _LINE_COST = 64  # so that a flood of empty lines ends as soon as one of text
 
 ZIP, GZIP, PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
-_BLOCK_BYTES = 1 << 13
+_BLOCK_BYTES, _SAMPLE_BLOCKS = 1 << 13, 24
 _WORKBOOK_PART = "xl/workbook.xml"
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx, with no password",
@@ -103,7 +103,8 @@ def detect_encoding(path: Path) -> str:
 
     with unpacked(path) as file:
         blocks = islice(iter(partial(file.read, _BLOCK_BYTES), b""), most_unpacked(path) // _BLOCK_BYTES)
-        sample = b"".join(islice(dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks), 24))
+        rest = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
+        sample = b"".join(islice(rest, _SAMPLE_BLOCKS))
     return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
 
 

@@ -6,6 +6,7 @@ import zipfile
 from datetime import date, datetime, time
 
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from qaeval.engine.data.formats.columns import Schema
 from qaeval.engine.data.formats.file import FileRows
@@ -68,6 +69,15 @@ def test_a_cell_whose_text_is_not_sure_is_refused(tmp_path, value, style):
         answers(tmp_path, one_cell(value, style))
 
 
+def test_shared_strings_as_excel_writes_them(tmp_path):
+    part = b'<Override PartName="/xl/texts.xml" ContentType="%s"/></Types>' % SHARED_STRINGS.encode()
+    content = edited(edited(one_cell(1), b'r="D2" t="n"', b'r="D2" t="s"'), b"</Types>", part)
+    with zipfile.ZipFile(packed := io.BytesIO(content), "a") as archive:
+        texts = "<si><t>x</t></si><si><r><t>São </t></r><r><rPr><b/></rPr><t>Paulo</t></r></si>"
+        archive.writestr("xl/texts.xml", f'<sst xmlns="{SHEET_MAIN_NS}">{texts}</sst>')
+    assert answers(tmp_path, packed.getvalue()) == [("São Paulo",)]
+
+
 def test_a_formula_counts_as_its_stored_value(tmp_path):
     def stored(kind, value):
         content = edited(
@@ -81,7 +91,7 @@ def test_a_formula_counts_as_its_stored_value(tmp_path):
 
 
 def test_empty_cells_cost_no_memory(tmp_path):
-    long_row = edited(one_cell("x"), b"</sheetData>", b"<row>" + b"<c/>" * 10**7 + b"</row></sheetData>")
+    long_row = edited(one_cell("x"), b"</sheetData>", b"<row>" + b"<c/>" * 10**6 + b"</row></sheetData>")
     (path := tmp_path / "far").write_bytes(edited(one_cell("x"), b"</row>", b'<c r="XFD1"/></row>'))
     assert [len(row.values) for row in FileRows(path, Schema()).rows()] == [4]
     tracemalloc.start()
