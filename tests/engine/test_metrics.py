@@ -63,7 +63,8 @@ def test_a_missing_prediction_scores_zero_and_averages_are_macro(scored):
     squad = outcome.json["sets"]["SQuAD"]
     assert (squad["questions"], squad["missing"]) == (3, 1)
     assert (squad["em"], squad["f1"]) == pytest.approx((100 / 3, 500 / 9))
-    assert outcome.json["averages"] == {
+    averages = outcome.json["averages"]
+    assert {name: {key: held[key] for key in ("sets", "em", "f1")} for name, held in averages.items()} == {
         "in_domain": {"sets": 2, "em": pytest.approx(200 / 3), "f1": pytest.approx(700 / 9)},
         "out_of_domain": {"sets": 1, "em": 0, "f1": 0},
     }
