@@ -1,10 +1,10 @@
 """Which models an export can write graphs of, and whether this machine has room for them."""
 
+import errno
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from safetensors import SafetensorError
 
 from ..engine.artifacts.card import Card
 from ..engine.families import get_family
@@ -12,10 +12,11 @@ from ..engine.families.family import UnsupportedError
 from ..engine.kinds import kind_of
 from ..engine.runtime.environment import installed
 from ..engine.types import Precision, Target
-from ..engine.utils.errors import RunError, first_line, flag
+from ..engine.utils.errors import RunError, flag
 from ..engine.utils.room import require_disk, require_memory
 from ..engine.utils.storage import atomic_folder
 
+_FULL = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 _BYTES = {"fp32": 4, "int16": 2, "int8": 1}  # of a parameter
 
 
@@ -60,10 +61,12 @@ def stock_precisions(precision: Precision) -> tuple[Precision, ...]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """As `atomic_folder`, with one error for a disk that fails, whichever library was writing."""
+    """As `atomic_folder`, with one error for a full disk, whichever library was writing."""
     try:
         with atomic_folder(path) as scratch:
             yield scratch
-    except (OSError, SafetensorError) as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        raise RunError(f"Cannot write {path}: {cause}. Nothing there has changed. Fix that, and try again.") from error
+    except Exception as error:
+        # Libraries in Rust pass on the system's message, and not its number.
+        if not (full := next((text for text in _FULL if text in str(error)), None)):
+            raise
+        raise RunError(f"Cannot write {path}: {full}. Nothing there has changed. Make room, and try again.") from error
