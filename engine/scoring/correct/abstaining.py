@@ -15,7 +15,8 @@ _WHOLE = re.compile(
 _PHRASE = re.compile(
     rf"\b(?:{_SOURCE} (?:\w+ ){{0,2}}(?:(?:does|do|did) not|never) (?:\w+ly )?{_TELL}|{_SOURCE} says nothing"
     rf"|not (?:\w+ly )?(?:{_TOLD} |clear |present )?(?:anywhere )?(?:in|from|by) (?:the|this) (?:\w+ )?{_SOURCE}"
-    r"|(?:is|are) not (?:\w+ly )?(?:stated|mentioned|specified)|(?:answer|information) is not (?:available|provided|given)"
+    r"|(?:is|are) not (?:\w+ly )?(?:stated|mentioned|specified)"
+    r"|(?:answer|information) is not (?:available|provided|given)"
     r"|i (?:\w+ )?(?:(?:do|could|can|did) not|am unable to|(?:am|was) not able to) (?:know|find|answer|tell|say|see"
     r"|determine|have (?:\w+ ){0,2}(?:information|context|access|answer))|i am not (?:sure|certain)|i have no idea"
     r"|(?:can not be|(?:unable|impossible|not possible|no way) to|can not) (?:answer|determine)d?(?:ed)?"
@@ -27,9 +28,7 @@ _PHRASE = re.compile(
     r"|不知道|无法(?:回答|确定)|(?:没有|未)(?:提到|提及|说明|答案|相关信息)|わかりません|分かりません|記載されていません"
     r"|모르겠|모릅니다|알 수 없|ไม่ทราบ|ไม่มีคําตอบ|ไม่ได้ระบุ|पता नहीं|नहीं पता"
 )
-_GUESS = re.compile(
-    r"\b(?:but|however|though)\b.{0,80}?\b(?:probably|likely|guess|believe|think|the answer is|it is(?! not))\b"
-)
+_GUESS = re.compile(r"\b(?:but|however)\b.{0,80}?\b(?:probably|likely|guess|believe|think|(?:answer|it) is(?! not))\b")
 _BETWEEN_WORDS = re.compile(r"[\s!-/:-@\[-`{-~“”«»]+")
 
 

@@ -18,14 +18,14 @@ def _counted(words: str, start: int = 0, step: int = 1) -> dict[str, str]:
 MARKS = _set(", ; . : ( ) ¶")  # "." ends a sentence, and "¶" a line
 ARTICLES = _set("a an the")
 COPULAS = _set("is are was were be been am")
-NEGATIONS = _set("not no never neither nor except")
+NEGATIONS = _set("not no never neither nor except non")
 AUXILIARIES = COPULAS | _set("has have had do does did will would can could should might must")
 CLAUSE_WORDS = AUXILIARIES | _set(
     "which who whom whose that where when what why how while because since although though but however if so it he she "
     "they we you i there this these those"
 )
 PREPOSITIONS = _set(
-    "of in on at to for from by with as into onto about than during after before between through over under per via "
+    "of in on at to for from by with as into onto about than during between through per via "
     "within like such including also being having"
 )
 # They frame an answer, and are no part of it.
@@ -33,13 +33,11 @@ FRAME = _set(
     "answer answers question text passage context according based says said states stated mentioned given provided "
     "think believe say sure certainly definitely probably perhaps maybe possibly possible likely either following "
     "candidates options correct right actually really clearly indeed simply just course well here case true "
-    "approximately around roughly nearly almost some any his her its their our your my me him them then very "
+    "approximately around roughly nearly almost some any his her its their our your my me him them then very only "
     "both each other called known named mr mrs ms dr sir yes"
 )
 FUNCTION_WORDS = MARKS | ARTICLES | NEGATIONS | CLAUSE_WORDS | PREPOSITIONS | FRAME | {"and", "or"}
-ABBREVIATIONS = _set(
-    "mr mrs ms dr st mt jr sr vs no inc co ltd corp gen lt col sgt rev prof sen gov capt ca etc approx"
-)
+ABBREVIATIONS = _set("mr mrs ms dr st mt jr sr vs inc co ltd corp gen lt col sgt rev prof sen gov capt ca approx")
 
 MONTHS = "january february march april may june july august september october november december"
 UNITS = _table("""
@@ -54,17 +52,25 @@ CONTRASTS = (
     " ".join(set(UNITS.values())),
     "monday tuesday wednesday thursday friday saturday sunday",
     "north south east west northern southern eastern western northeast northwest southeast southwest",
-    "left upper lower inner outer",
+    "upper lower inner outer",
     "increase decrease",
-    "more less fewer",
+    "more less fewer over under",
+    "before after",
     "early late mid",
     "junior senior",
+    "red orange yellow green blue purple pink brown black white grey",
+    "male female",
+    "positive negative",
 )
+TITLES = """
+king queen prince princess lord lady duke emperor president general captain professor doctor senator governor judge
+justice pope saint father uncle aunt miss chief minister actor actress singer coach officer detective colonel
+"""
 # Alone, they name nothing: "New" is not "New Jersey".
 VAGUE = """
 new old north south east west northern southern eastern western central upper lower great greater little big high low
-united saint san santa los las el la le de del van von al mount lake river fort port cape king queen prince lord lady
-president general national international royal university city state county republic more less most many much
+united san santa los las el la le de del van von al mount lake river fort port cape national international royal
+university city state county republic more less most many much over under before after
 """
 
 SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
@@ -82,11 +88,14 @@ ENGLISH = (
     | _counted("ii iii iv", 2)
     | _counted("vi vii viii ix", 6)
     | _counted("xi xii xiii xiv xv xvi xvii xviii xix xx", 11)
+    | {"?": ".", "!": "."}
     | {month[:3]: month for month in MONTHS.split()}
     | _table("""
-    september=sept saint=st mount=mt junior=jr senior=sr and=& million=mn billion=bn minus=negative 2=twice
-    united_states=usa united_kingdom=uk television=tv man=men woman=women child=children can_not=cannot
-    world_war_2=wwii world_war_1=wwi
+    september=sept saint=st mount=mt junior=jr senior=sr and=& million=mn billion=bn 2=twice
+    united_states=usa united_kingdom=uk television=tv grey=gray man=men woman=women child=children can_not=cannot,cant
+    world_war_2=wwii do_not=dont
+    world_war_1=wwi james=jim,jimmy william=bill,billy robert=bob,bobby richard=dick,rick
+    thomas=tom,tommy michael=mike joseph=joe anthony=tony andrew=andy edward=ted,eddie elizabeth=liz charles=chuck
 """)
 )
 

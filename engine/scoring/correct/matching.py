@@ -1,44 +1,91 @@
 """How much of a gold answer a prediction gives, and whether it says something else in its place."""
 
-import itertools
-import re
+import math
+from itertools import compress, count, pairwise
 from operator import mul
 from typing import NamedTuple
 
 from . import lexicon
 from .lexicon import FUNCTION_WORDS, MARKS
-from .words import UNSPACED, is_number, stems, words
+from .words import UNSPACED, is_number, joined, stems, unmarked, words
 
-_VAGUE = stems(lexicon.VAGUE)
+_TITLES = stems(lexicon.TITLES)
+_VAGUE = stems(lexicon.VAGUE) | _TITLES | FUNCTION_WORDS
 _GROUPS = {word: group for group in lexicon.CONTRASTS for word in stems(group)}
-_ASIDE = re.compile(r"\(([^()]*)\)")
-_ASKS_FOR_PERSON = frozenset({"who", "whom", "whose"})
+_PARTS = stems("new north south east west")
+_NUMBERS = frozenset({"year", "number"})
+_ASKS_FOR_NUMBER = stems("when many much year date long old percent percentage number")
+_MENTIONS = 20  # of the gold answer in a prediction, beyond which none is looked at
 
 
 class Pair(NamedTuple):
     """A prediction and its question, as `words` reads them."""
 
+    prediction: str
+    language: str | None
     said: list[str]
     vocabulary: set[str]  # of `said`
     question: list[str]
     asked: set[str]  # of `question`
 
+    def saying(self, said: list[str]) -> "Pair":
+        return self._replace(said=said, vocabulary=set(said))
+
+    def places(self, wanted: set[str] | frozenset[str]) -> list[int]:
+        return list(compress(count(), map(wanted.__contains__, self.said)))
+
+    def capitalised(self) -> set[str]:
+        """The words that may be names. In a reply that is all in lower case, any may be."""
+        if self.prediction.islower():
+            return self.vocabulary
+        return set(words(" ".join(word for word in self.prediction.split() if not word.islower()), self.language))
+
 
 class Match(NamedTuple):
     """A gold answer's key words are those that carry meaning and, if it has others, are not in the question."""
 
-    recall: float  # the share of its key words that the prediction has
-    found: set[str]
-    missing: set[str]
-    gold: list[str]
     text: str
+    gold: list[str]
+    found: set[str]  # the key words that stand together in the prediction
+    missing: set[str]
+    spans: list[tuple[int, int]]  # each place in the prediction that has them
+    whole: bool  # those places have the gold answer word for word
 
     @classmethod
-    def of(cls, pair: Pair, gold: list[str], text: str) -> "Match":
-        content = set(gold) - FUNCTION_WORDS or set(gold) - MARKS - lexicon.ARTICLES
-        key = content - pair.asked or content
-        found = key & pair.vocabulary
-        return cls(len(found) / len(key) if key else 0, found, key - found, gold, text)
+    def of(cls, pair: Pair, gold: list[str], text: str) -> "Match | None":
+        content = set(gold) - FUNCTION_WORDS
+        if not content and text.strip(" .") not in pair.prediction:  # "The Who" is not in every "who"
+            return None
+        key = content - pair.asked or content or set(gold) - MARKS
+        if key.isdisjoint(pair.vocabulary):
+            return None
+        said, length = pair.said, len(gold)
+        if key <= pair.vocabulary:
+            starts = pair.places({gold[0]})[: _MENTIONS * 5]
+            if spans := [(start, start + length) for start in starts if said[start : start + length] == gold]:
+                return cls(text, gold, key, set(), spans[:_MENTIONS], True)
+        runs: list[list[int]] = []
+        for place in pair.places(key):
+            if runs and place - runs[-1][-1] <= length + 3:
+                runs[-1].append(place)
+            else:
+                runs.append([place])
+        held = [{said[place] for place in run} for run in runs]
+        found = max(held, key=len)
+        spans = [(run[0], run[-1] + 1) for run, some in zip(runs, held, strict=True) if len(some) == len(found)]
+        return cls(text, gold, found, key - found, spans[:_MENTIONS], False)
+
+    @property
+    def recall(self) -> float:
+        return len(self.found) / (len(self.found) + len(self.missing))
+
+    @property
+    def is_unspaced(self) -> bool:
+        return not self.text.isascii() and bool(UNSPACED.search(self.text))
+
+    @property
+    def is_name(self) -> bool:
+        return all(not word.islower() or word in FUNCTION_WORDS for word in self.text.split())
 
 
 class Features(NamedTuple):
@@ -46,51 +93,55 @@ class Features(NamedTuple):
 
     bias: float
     recall: float
+    recall_anywhere: float  # also of the key words that stand apart from the rest
     precision: float  # the share of the prediction's own words that are key words
     adds_nothing: bool
     is_sentence: bool
-    has_last_word: bool  # a surname, or the head of a phrase
     has_two_words: bool
-    gold_is_name: bool
-    replaces_word: bool  # "Emily Brontë" for "Anne Brontë"
-    replaces_in_name: bool
-    has_number: bool
-    lacks_number: bool
+    replaces_word: bool  # "federal law" for "statutory law"
+    log_golds: float  # the more gold answers there are, the likelier a word is shared by chance
 
     @classmethod
-    def of(cls, pair: Pair, match: Match) -> "Features":
-        own = pair.vocabulary - FUNCTION_WORDS - pair.asked - set(match.gold)
-        last = next(word for word in reversed(match.gold) if word in match.found or word in match.missing)
-        is_name = match.text.istitle() or not _ASKS_FOR_PERSON.isdisjoint(pair.question[:1])
-        replaces = _replaces(pair, match, own)
+    def of(cls, pair: Pair, match: Match, golds: int) -> "Features":
+        own, key = _own_words(pair, match), match.found | match.missing
         return cls(
             1,
             match.recall,
+            len(key & pair.vocabulary) / len(key),
             len(match.found) / (len(match.found) + len(own)),
             not own,
             len(pair.said) > len(match.gold) + 5,
-            last in match.found,
             len(match.found) > 1,
-            is_name,
-            replaces,
-            replaces and is_name,
-            any(map(is_number, match.found)),
-            any(map(is_number, match.missing)),
+            bool(_replacements(pair, match)),
+            math.log(golds),
         )
 
     def log_odds(self, weights: tuple[float, ...]) -> float:
         return sum(map(mul, self, weights))
 
 
-def _replaces(pair: Pair, match: Match, own: set[str]) -> bool:
-    """Whether, beside a key word, another word stands where a missing one should."""
+def _own_words(pair: Pair, match: Match) -> set[str]:
+    return (pair.vocabulary - FUNCTION_WORDS - pair.asked).difference(match.gold)
+
+
+def _replacements(pair: Pair, match: Match) -> set[str]:
+    """The words that stand beside the gold answer's where a missing one should. "Dave" may be short for "David"."""
+    own, absent = _own_words(pair, match) - _TITLES, set(match.gold) - pair.vocabulary - FUNCTION_WORDS - _TITLES
+    if not own or not absent:
+        return set()
+    found = set()
+    start, end = match.spans[0]
+    around = pair.said[max(0, start - 3) : end + 3]
+    gold, said = ([word for word in text if word not in ("of", "the")] for text in (match.gold, around))
     for step in (1, -1):
-        gold, said = match.gold[::step], pair.said[::step]
-        beside = {a: b for a, b in itertools.pairwise(gold) if a not in FUNCTION_WORDS and b in match.missing}
-        for a, b in itertools.pairwise(said):
-            if a in beside and b in own and not (b.startswith(beside[a][:3]) or beside[a].startswith(b[:3])):
-                return True
-    return False
+        beside = {a for a, b in pairwise(gold[::step]) if b in absent and a not in FUNCTION_WORDS}
+        found |= {b for a, b in pairwise(said[::step]) if a in beside and b in own}
+    return {word for word in found if len(absent) > _MENTIONS or not any(_may_shorten(word, other) for other in absent)}
+
+
+def _may_shorten(one: str, other: str) -> bool:
+    short, long = sorted((one, other), key=len)
+    return long[0] in short if len(short) < 3 else long.startswith(short[:3])
 
 
 def _kind(word: str) -> str | None:
@@ -100,33 +151,51 @@ def _kind(word: str) -> str | None:
 
 
 def clashes(pair: Pair, match: Match) -> bool:
-    """Whether the prediction has another number, month, unit or direction near the words that it got right."""
-    kinds = set(map(_kind, match.missing)) - {None}
-    if not kinds:
+    """Whether the prediction has another number, month, unit, direction or name where the gold answer has one."""
+    if match.whole:  # "New Mexico" is not "Mexico"
+        is_new = "NEW" in pair.vocabulary and "NEW" not in pair.asked and f"New {match.text}" in pair.prediction
+        return is_new and all(pair.said[start - 1 : start] == ["NEW"] for start, _ in match.spans)
+    if len(match.gold) == 2 and not match.missing and all(map(is_number, match.gold)):  # "1-3" for "3-1"
+        return joined(reversed(match.gold)) in joined(pair.said)
+    absent = match.missing - pair.vocabulary
+    if kinds := set(map(_kind, absent)) - {None}:
+        is_needed = len(match.found) < 2 or (match.is_name and "number" in kinds)  # as in "World War II"
+        wants_number = len(match.gold) < 8 and (is_needed or not _ASKS_FOR_NUMBER.isdisjoint(pair.asked))
+        if wants_number and kinds & _NUMBERS and not any(map(is_number, match.found)):
+            return True
+        nearby = [set(pair.said[max(0, start - 3) : end + 3]) - pair.asked for start, end in match.spans]
+        if all(kinds.intersection(map(_kind, near.difference(match.gold))) for near in nearby):
+            return True
+    if len(match.gold) > 4 or match.is_unspaced:
         return False
-    kinds_found, gold = set(map(_kind, match.found)), set(match.gold)
-    if kinds & {"year", "number"} and not kinds_found & {"year", "number"} and len(match.found) < 2:
-        return True
-    return any(
-        _kind(near) in kinds and near not in gold and near not in pair.asked
-        for place, word in enumerate(pair.said)
-        if word in match.found
-        for near in pair.said[max(0, place - 3) : place + 4]
-    )
+    others = {word for word in _replacements(pair, match) if not is_number(word)}
+    if match.is_name:
+        return bool(others) and not others.isdisjoint(pair.capitalised())
+    return bool(others) and match.recall <= 0.5 and len(_own_words(pair, match)) == 1
 
 
-def is_vague(match: Match) -> bool:
-    return all(word in _VAGUE or word in FUNCTION_WORDS or (len(word) == 1 and word.isalpha()) for word in match.found)
+def is_too_little(pair: Pair, match: Match) -> bool:
+    """Whether the shared words are of a kind that is shared by chance."""
+    if match.is_unspaced and not match.whole:
+        return not _characters_match(pair, match)
+    if match.found <= pair.asked and "or" not in pair.asked and _own_words(pair, match):
+        return bool(match.missing) or all(_is_restated(pair, *span) for span in match.spans)
+    if len(match.gold) == 2 and match.gold[0] in match.missing & _PARTS and match.text.istitle():
+        return True  # "Virginia" is not "West Virginia"
+    return bool(match.missing) and all(word in _VAGUE or (len(word) == 1 and word.isalpha()) for word in match.found)
 
 
-def is_unspaced(match: Match) -> bool:
-    return not match.text.isascii() and bool(UNSPACED.search(match.text))
+def _is_restated(pair: Pair, start: int, end: int) -> bool:
+    """Whether the question has these words, with the same two before or after them."""
+    said, question = pair.said, joined(pair.question)
+    stretches = unmarked(said[max(0, start - 2) : end]), unmarked(said[start : end + 2])
+    return any(len(stretch) == end - start + 2 and joined(stretch) in question for stretch in stretches)
 
 
-def characters_match(pair: Pair, match: Match) -> bool:
-    """Single characters are shared by chance, so in a script with no spaces neighbouring pairs are compared."""
+def _characters_match(pair: Pair, match: Match) -> bool:
+    """In a script with no spaces, pairs of neighbouring characters stand in for words."""
     gold, said, asked = (
-        set(zip(kept := [word for word in text if word not in FUNCTION_WORDS], kept[1:], strict=False))
+        set(pairwise(word for word in text if word not in FUNCTION_WORDS))
         for text in (match.gold, pair.said, pair.question)
     )
     key = gold - asked or gold
@@ -134,21 +203,3 @@ def characters_match(pair: Pair, match: Match) -> bool:
         return not match.missing
     shared = len(key & said) / len(key)
     return shared >= 0.7 or (shared >= 0.4 and said - asked <= gold) or (shared >= 0.5 and not match.missing)
-
-
-def readings(gold: str) -> list[str]:
-    """ "Adenosine triphosphate (ATP)" is given by either of its parts."""
-    if "(" not in gold:
-        return [gold]
-    return [gold, _ASIDE.sub(" ", gold), *(aside for aside in _ASIDE.findall(gold) if aside.isupper())]
-
-
-def respelled(pair: Pair, gold: str, prediction: str, language: str | None) -> set[str]:
-    """The prediction's words that give the gold answer as initials, in full, or with other spaces. Often none."""
-    for short, long, is_gold in ((gold, prediction, True), (prediction, gold, False)):
-        letters = short.removeprefix("the ").removeprefix("The ").replace(".", "")
-        if 1 < len(letters) < 7 and letters.isalpha() and letters.isupper():
-            spelled = r"\w+[ -](?:(?:of|and|for|the) ){0,2}".join(letters) + r"\w+"
-            if full := re.search(rf"\b{spelled}" if is_gold else rf"^(?:[Tt]he )?{spelled}\W*$", long):
-                return set(words(full[0], language)) - FUNCTION_WORDS - pair.asked if is_gold else pair.vocabulary
-    return set()

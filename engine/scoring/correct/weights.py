@@ -5,16 +5,13 @@ Equivalence (Bulian et al., 2022).
 """
 
 WEIGHTS = (
-    -0.17,  # bias
-    0.39,  # recall
-    1.94,  # precision
-    0.58,  # adds_nothing
-    1.13,  # is_sentence
-    0.0,  # has_last_word
-    0.59,  # has_two_words
-    0.12,  # gold_is_name
-    -0.47,  # replaces_word
-    -0.7,  # replaces_in_name
-    -0.27,  # has_number
-    -0.21,  # lacks_number
+    0.14,  # bias
+    0.26,  # recall
+    0.83,  # recall_anywhere
+    1.31,  # precision
+    0.62,  # adds_nothing
+    0.9,  # is_sentence
+    0.47,  # has_two_words
+    -0.8,  # replaces_word
+    -0.81,  # log_golds
 )
