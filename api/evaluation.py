@@ -11,7 +11,7 @@ from ..engine.answering.function import AnswerFunction
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
 from ..engine.runs.folder import end_attempt
-from ..engine.runs.loop import run_evaluation
+from ..engine.runs.loop import Evaluation, run_evaluation
 from ..engine.scoring.verdicts import Verdicts
 from ..engine.text.settings import Length
 from ..engine.utils.errors import InputError, flag
@@ -21,7 +21,7 @@ from ..engine.utils.storage import safe_name
 from ..engine.utils.workspace import Workspace, require_name
 from .judging import VerdictOptions, require_labelled
 from .planning import Cluster, RunOptions, plan_reader
-from .readers import Model, find_reader, from_checkpoint
+from .readers import find_reader, from_checkpoint
 from .run import Run, conclude
 
 
@@ -52,17 +52,13 @@ def evaluate(
     `name` is the run's label. A function's answers outlive the call only under a `version`. With a list of readers
     or of lengths, the result is a list of runs.
     """
-    workspace = Workspace()
-    with workspace.attempt("run") as attempt:
+    with Workspace().attempt("run") as attempt:
         readers = list(reader) if isinstance(reader, list | tuple) else [reader]
         if not readers or (name is not None and len(readers) > 1):
             raise InputError("Give at least one reader, and a name only with one.")
         name = None if name is None else require_name("name", as_text(name))
         lengths = EvaluateOptions.for_each_length(options | {"data": given_data(data)})
-        found: list[Any] = [
-            find_reader(workspace, r, hub=True) if isinstance(r, str | os.PathLike) else r for r in readers
-        ]
-        runs = list(run_readers(found, lengths, name=name))
+        runs = list(run_readers([found_reader(given) for given in readers], lengths, name=name))
         conclude(attempt, [run._finished for run in runs])
     return runs if isinstance(reader, list | tuple) or isinstance(options.get("length"), list | tuple) else runs[0]
 
@@ -79,10 +75,15 @@ def run_command(
         conclude(attempt, runs, warn=False)
 
 
-def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Model]:
+def found_reader(given: Any) -> Any:
+    """What a caller names or gives, as `plan_reader` takes it."""
+    return find_reader(Workspace(), given, hub=True) if isinstance(given, str | os.PathLike) else given
+
+
+def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Any]:
     """Those that `qaeval run` names: by default, all that were exported into the workspace."""
     workspace = Workspace()
-    models = [find_reader(workspace, n) for n in dict.fromkeys(names or ([] if checkpoints else workspace.readers()))]
+    models = [found_reader(name) for name in dict.fromkeys(names or ([] if checkpoints else workspace.readers()))]
     models += [from_checkpoint(workspace, source) for source in dict.fromkeys(checkpoints)]
     if not models:
         raise InputError(
@@ -92,34 +93,44 @@ def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[Mo
     return models
 
 
+def plan_evaluations(
+    readers: Sequence[Any],
+    lengths: Sequence[RunOptions],
+    stack: ExitStack,
+    load: Callable[[DataRequest], Data] = load_data,
+    name: str | None = None,
+) -> tuple[list[str], list[Evaluation]]:
+    """A label and an evaluation for each reader at each length. All that can be checked is checked before any export.
+
+    `readers` are as `found_reader` gives them, and `lengths` differ in nothing else. `stack` must outlast the runs.
+    """
+    first = lengths[0]
+    cluster = Cluster(first, stack)
+    if first.version is not None and not any(map(callable, readers)):
+        raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('reader-version')} out.")
+    planned = [plan_reader(reader, lengths, cluster, name) for reader in readers]
+    labels = [label for plan in planned for label in plan.labels]
+    if first.out and len(set(labels)) < len(labels):
+        raise InputError(f"Two of {', '.join(labels)} share a name, and so a folder in {flag('out')}. Run them apart.")
+    data = load(first.request)
+    verdicts = first.verdicts() if isinstance(first, VerdictOptions) else Verdicts()
+    require_labelled((query.id for source in data.sets for query in source.queries()), verdicts)
+    return labels, [replace(task, verdicts=verdicts) for plan in planned for task in plan.evaluations(data)]
+
+
 def run_readers(
     readers: Sequence[Any],
     lengths: Sequence[RunOptions],
     load: Callable[[DataRequest], Data] = load_data,
     name: str | None = None,
 ) -> Iterator[Run]:
-    """Each reader at each length. All that can be checked is checked before anything is exported or run.
-
-    A reader is a `Model`, a `Reader` or a function. `lengths` differ in nothing else.
-    """
-    first = lengths[0]
+    """Each run of `plan_evaluations`, as it ends."""
+    first, folders = lengths[0], []
     with ExitStack() as stack:
-        cluster = Cluster(first, stack)
-        if first.version is not None and not any(map(callable, readers)):
-            raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('reader-version')} out.")
-        planned = [plan_reader(reader, lengths, cluster, name) for reader in readers]
-        labels = [label for plan in planned for label in plan.labels]
-        if first.out and len(set(labels)) < len(labels):
-            raise InputError(
-                f"Two of {', '.join(labels)} share a name, and so a folder in {flag('out')}. Run them apart."
-            )
-        data = load(first.request)
-        verdicts = first.verdicts() if isinstance(first, VerdictOptions) else Verdicts()
-        require_labelled((query.id for source in data.sets for query in source.queries()), verdicts)
-        folders = []
-        for label, task in zip(labels, [task for plan in planned for task in plan.evaluations(data)], strict=True):
+        labels, tasks = plan_evaluations(readers, lengths, stack, load, name)
+        for label, task in zip(labels, tasks, strict=True):
             out = first.out and first.out / (safe_name(label) if len(labels) > 1 else "")
-            finished = run_evaluation(replace(task, verdicts=verdicts), out, first.fresh)
+            finished = run_evaluation(task, out, first.fresh)
             folders.append(finished.path)
             yield Run(finished)
         for folder in folders:  # only now, so that a command which stops at a later reader does not pay for these again
