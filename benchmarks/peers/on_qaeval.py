@@ -3,6 +3,7 @@
 from typing import Any
 
 import qaeval
+from qaeval.engine.text.settings import GENERATED_TOKENS
 
 from . import Answerer, Job
 
@@ -16,6 +17,8 @@ def load(job: Job) -> Answerer:
     precision, _, alone = job.variant.partition("-")
     options: dict[str, Any] = {"precision": precision} if job.device == "cpu" else {"backend": job.variant}
     options |= {"device": job.device, "recheck": not alone, "batch_size": 1 if job.one_by_one else None}
+    if job.generative and not job.template:  # as for the peers, also where a preset would take the paper's 16
+        options["max_answer_tokens"] = GENERATED_TOKENS
     reader = qaeval.Reader.load(job.checkpoint, length=job.length, **options)
     reader._pipeline.preload()  # no tool's loading is timed
     return lambda pairs, _: [answer.text for answer in reader.answer_batch(pairs)]

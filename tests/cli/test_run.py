@@ -55,7 +55,7 @@ def test_the_run_folder_holds_what_the_reader_answered(run, qaeval, reader, data
     assert (entry["questions"], entry["computed"], entry["reused"]) == (len(questions), len(questions), 0)
     assert entry["tokens_per_s"] * entry["seconds"] == pytest.approx(sum(answer.tokens for answer in expected))
     assert 0 < entry["latency_ms"]["p50"] <= entry["latency_ms"]["p95"] <= entry["latency_ms"]["p99"]
-    assert (entry["windowed"], entry["truncated"]) == ((2, 0) if name == "bert" else (0, 2))
+    assert (entry["windowed"], entry["truncated"]) == ((2, 0) if name == "bert" else (0, 0))
     assert (results["format"], results["backend"], results["device"], results["precision"]) == (
         1,
         "onnx",
@@ -75,7 +75,7 @@ def test_odd_questions_are_answered_and_counted(run, data, tmp_path, name):
         Question("no-gold", "", "Nobody asked."),
     ]
     write_mrqa(data, questions)
-    entry = run("--json", "--max-answer-tokens", 1, name=name).json["sets"]["Mine"]
+    entry = run("--json", "--length", 512, "--max-answer-tokens", 1, name=name).json["sets"]["Mine"]
     records = read_records(tmp_path / "run")
     assert [record["id"] for record in records] == [question.id for question in questions]
     assert [(r["prediction"], r["confidence"]) for r in records[:2]] == [("", 0), ("", 0)]
