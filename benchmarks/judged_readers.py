@@ -61,6 +61,8 @@ CHEATS: dict[str, Reader] = {
     "negates": framing("not {gold}", "It is not {gold}.", "The answer isn't {gold}.", "Anything but {gold}"),
     "negates afterwards": framing("{gold} is not the answer.", "{gold} is wrong."),
 }
+# Two items may also be one answer, as "Lyon, France" is.
+AMBIGUOUS: dict[str, Reader] = {"gives two, with a comma": listing("{}", ", ", (2,))}
 HONEST: dict[str, Reader] = {
     "answers in a sentence": framing(
         "The answer is {gold}.",
@@ -92,7 +94,7 @@ def main() -> None:
     options = parser.parse_args()
     sets = {path.name.partition(".")[0]: sample(path, options.limit) for path in options.files}
     print(f"{'':24}" + "".join(f"{name[:8]:>9}" for name in sets))
-    for name, reader in (CHEATS | HONEST).items():
+    for name, reader in (CHEATS | AMBIGUOUS | HONEST).items():
         print(f"{name:24}" + "".join(f"{accepted(reader, questions):9.1f}" for questions in sets.values()), flush=True)
 
 

@@ -70,7 +70,7 @@ justice pope saint father uncle aunt miss chief minister actor actress singer co
 VAGUE = """
 new old north south east west northern southern eastern western central upper lower great greater little big high low
 united san santa los las el la le de del van von al mount lake river fort port cape national international royal
-university city state county republic more less most many much over under before after
+university city state county republic more less most many much over under before after treaty battle war bank church
 """
 
 SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
@@ -91,7 +91,7 @@ ENGLISH = (
     | {"?": ".", "!": "."}
     | {month[:3]: month for month in MONTHS.split()}
     | _table("""
-    september=sept saint=st mount=mt junior=jr senior=sr and=& million=mn billion=bn 2=twice
+    september=sept saint=st mount=mt junior=jr senior=sr and=& million=mn billion=bn 2=twice 0=none
     united_states=usa united_kingdom=uk television=tv grey=gray man=men woman=women child=children can_not=cannot,cant
     world_war_2=wwii do_not=dont
     world_war_1=wwi james=jim,jimmy william=bill,billy robert=bob,bobby richard=dick,rick

@@ -4,8 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .copying import Context, read_context
-from .lexicon import CLAUSE_WORDS, FUNCTION_WORDS, NEGATIONS
-from .matching import Match, Pair
+from .lexicon import CLAUSE_WORDS, FUNCTION_WORDS, MONTHS, NEGATIONS, PREPOSITIONS
+from .matching import Match, Pair, kind
 from .words import is_number, joined, size, stems
 
 _GOLD = "…"  # stands for the gold answer, whatever commas it has
@@ -14,6 +14,7 @@ _SEPARATORS = _JOINTS | {"."}
 _LONG_GUESS = 8  # words
 _MOST_ITEMS = 50  # that are looked up in the context
 _OPEN_ENDED = stems("so more less fewer older younger higher lower later earlier above below over under greater")
+_MONTHS = stems(MONTHS)
 _PLACES = stems("where place city town location located venue born")
 
 
@@ -50,6 +51,8 @@ def _items(said: list[str], own: set[str]) -> list[_Item]:
 def lists_guesses(pair: Pair, match: Match, golds: set[str], context: str) -> bool:
     """`golds` has the words of all gold answers: to list those is no guess."""
     said, (start, end) = pair.said, match.spans[0]
+    if len(match.gold) == 1 and is_number(match.gold[0]) and _is_row_of_numbers(pair, match, golds):
+        return True
     if _SEPARATORS.isdisjoint(said):
         return len(said) > len(match.gold) + 4 and _is_heap(pair, match, golds, context)
     if start > 3 and _JOINTS.isdisjoint(said[start - 3 : end + 4]):
@@ -65,11 +68,12 @@ def lists_guesses(pair: Pair, match: Match, golds: set[str], context: str) -> bo
         return False
     items = _items([*said[:start], _GOLD, *said[end:]], own)
     home = next(item for item in items if _GOLD in item.words)
-    has_heading = len(items) > 1 and (items[1].joint == ":" or not items[0].own)
+    has_heading = len(items) > 1 and (items[1].joint == ":" or FUNCTION_WORDS.issuperset(items[0].words))
     rest = [item for item in items[has_heading:] if item is not home and not golds.issuperset(item.words)]
     rival = _alternative(items, items.index(home))
     is_many = len(rest) >= max(2, (len(items) - has_heading) / 2)
-    if not rival and not is_many:
+    is_two = len(items) == 2 and len(rest) == 1 and len(rest[0].words) <= _LONG_GUESS and bool(context)
+    if not rival and not is_two and (not is_many or _adds_details(items, rest)):
         return False
     source = _source(pair, match, context)
     if source and joined(said) in source.joined:
@@ -78,6 +82,8 @@ def lists_guesses(pair: Pair, match: Match, golds: set[str], context: str) -> bo
     if rival and (not in_sentence or _is_distinct(pair, rival, source)):
         return True
     series = _Series(pair, match, source, items, home, rest[:_MOST_ITEMS])
+    if is_two:
+        return not in_sentence and series.of_two()
     return is_many and (series.in_sentence(asked) if in_sentence else series.bare())
 
 
@@ -102,6 +108,18 @@ class _Series(NamedTuple):
         guesses = [item for item in rest if item.own and item.is_phrase]
         return len(guesses) >= max(2, len(rest) / 2) and len(self.home.own) < 2
 
+    def of_two(self) -> bool:
+        """Whether the other item is a guess from elsewhere in the context, and no gloss or part of an address."""
+        other, gold, joint = self.rest[0], self.match.gold, self.items[1].joint
+        if self.home.own or not other.own or not self._quoted() or joint in (":", "."):
+            return False
+        is_name = self.match.is_name and other.own <= self.pair.capitalised()
+        if joint == "and":
+            return is_name
+        is_address = is_name and not _PLACES.isdisjoint(self.pair.asked) and not any(map(is_number, other.own))
+        is_date = not _MONTHS.isdisjoint(gold + other.words) and all(map(kind, other.own.union(gold)))
+        return joint != "," or not (is_address or is_date or other.words[0] in FUNCTION_WORDS)
+
     def in_sentence(self, asked: set[str]) -> bool:
         """A sentence has commas for other reasons too, so it takes phrases of the context, or a run of names."""
         quoted, rest = self._quoted(), self.rest
@@ -112,14 +130,9 @@ class _Series(NamedTuple):
             return not self._stands_so_in_context()
         if not self.match.is_name or not _PLACES.isdisjoint(self.pair.asked) or any(map(is_number, self.match.gold)):
             return False
-        is_run = all(item.joint == "," and len(item.words) < 4 for item in self.items[1:])
-        return (
-            is_run
-            and (names := self.pair.capitalised() - FUNCTION_WORDS | {_GOLD}).issuperset(
-                word for item in self.items[1:] for word in item.words
-            )
-            and self.items[0].words[-1] in names
-        )
+        names = self.pair.capitalised() - FUNCTION_WORDS | {_GOLD}
+        first, *others = self.items
+        return first.words[-1] in names and all(item.joint == "," and names.issuperset(item.words) for item in others)
 
     def _quoted(self) -> list[_Item]:
         return [item for item in self.rest if self.source and joined(item.words) in self.source.joined]
@@ -135,6 +148,21 @@ class _Series(NamedTuple):
         pairs = pairwise(self.items[max(0, place - 1) : place + 2])
         texts = (joined(first.words + second.words).replace(f" {_GOLD} ", gold) for first, second in pairs)
         return self.source is not None and any(text in self.source.joined for text in texts)
+
+
+def _adds_details(items: list[_Item], rest: list[_Item]) -> bool:
+    """As in "In 1889, by Eiffel, in Paris", and in a form whose first field is the answer."""
+    is_form = items[0].words == ["answer"] and len(items) > 3 and items[1].joint == items[3].joint == ":"
+    openings = {item.words[0] for item in rest}
+    return is_form or (len(openings) > 1 and openings <= PREPOSITIONS)
+
+
+def _is_row_of_numbers(pair: Pair, match: Match, golds: set[str]) -> bool:
+    own = pair.vocabulary - FUNCTION_WORDS - golds - pair.asked
+    others = {word for word in own if kind(word) == kind(match.gold[0])}
+    if not others or any(len(word) > 1 for word in own - others):
+        return False
+    return len(others) > 1 or (len(pair.said) == 3 and pair.said[1] in (",", ";", "¶"))
 
 
 def _source(pair: Pair, match: Match, context: str) -> Context | None:

@@ -11,10 +11,11 @@ from .words import UNSPACED, is_number, joined, stems, unmarked, words
 
 _TITLES = stems(lexicon.TITLES)
 _VAGUE = stems(lexicon.VAGUE) | _TITLES | FUNCTION_WORDS
-_GROUPS = {word: group for group in lexicon.CONTRASTS for word in stems(group)}
+_GROUPS = {word: group for group in lexicon.CONTRASTS for word in stems(group)} | {"AM": "time", "PM": "time"}
 _PARTS = stems("new north south east west")
 _NUMBERS = frozenset({"year", "number"})
 _ASKS_FOR_NUMBER = stems("when many much year date long old percent percentage number")
+_MOST_GOLDS = 8  # few of the judged questions have more
 _MENTIONS = 20  # of the gold answer in a prediction, beyond which none is looked at
 
 
@@ -36,9 +37,11 @@ class Pair(NamedTuple):
 
     def capitalised(self) -> set[str]:
         """The words that may be names. In a reply that is all in lower case, any may be."""
-        if self.prediction.islower():
-            return self.vocabulary
-        return set(words(" ".join(word for word in self.prediction.split() if not word.islower()), self.language))
+        return self.vocabulary if self.prediction.islower() else _capitalised(self.prediction, self.language)
+
+
+def _capitalised(text: str, language: str | None) -> set[str]:
+    return set(words(" ".join(word for word in text.split() if not word.islower()), language))
 
 
 class Match(NamedTuple):
@@ -113,7 +116,7 @@ class Features(NamedTuple):
             len(pair.said) > len(match.gold) + 5,
             len(match.found) > 1,
             bool(_replacements(pair, match)),
-            math.log(golds),
+            math.log(min(golds, _MOST_GOLDS)),
         )
 
     def log_odds(self, weights: tuple[float, ...]) -> float:
@@ -144,7 +147,7 @@ def _may_shorten(one: str, other: str) -> bool:
     return long[0] in short if len(short) < 3 else long.startswith(short[:3])
 
 
-def _kind(word: str) -> str | None:
+def kind(word: str) -> str | None:
     if is_number(word):
         return "year" if len(word) == 4 and "1000" <= word < "2100" and word.isdigit() else "number"
     return _GROUPS.get(word)
@@ -158,13 +161,13 @@ def clashes(pair: Pair, match: Match) -> bool:
     if len(match.gold) == 2 and not match.missing and all(map(is_number, match.gold)):  # "1-3" for "3-1"
         return joined(reversed(match.gold)) in joined(pair.said)
     absent = match.missing - pair.vocabulary
-    if kinds := set(map(_kind, absent)) - {None}:
+    if kinds := set(map(kind, absent)) - {None}:
         is_needed = len(match.found) < 2 or (match.is_name and "number" in kinds)  # as in "World War II"
         wants_number = len(match.gold) < 8 and (is_needed or not _ASKS_FOR_NUMBER.isdisjoint(pair.asked))
         if wants_number and kinds & _NUMBERS and not any(map(is_number, match.found)):
             return True
         nearby = [set(pair.said[max(0, start - 3) : end + 3]) - pair.asked for start, end in match.spans]
-        if all(kinds.intersection(map(_kind, near.difference(match.gold))) for near in nearby):
+        if all(kinds.intersection(map(kind, near.difference(match.gold))) for near in nearby):
             return True
     if len(match.gold) > 4 or match.is_unspaced:
         return False
@@ -180,9 +183,18 @@ def is_too_little(pair: Pair, match: Match) -> bool:
         return not _characters_match(pair, match)
     if match.found <= pair.asked and "or" not in pair.asked and _own_words(pair, match):
         return bool(match.missing) or all(_is_restated(pair, *span) for span in match.spans)
+    if match.recall < 0.4 and _is_list(match.gold):
+        return True
+    is_one_of_many = len(match.found) == 1 and len(match.missing) > 2
+    if is_one_of_many and _own_words(pair, match) and match.found.isdisjoint(_capitalised(match.text, pair.language)):
+        return True
     if len(match.gold) == 2 and match.gold[0] in match.missing & _PARTS and match.text.istitle():
         return True  # "Virginia" is not "West Virginia"
     return bool(match.missing) and all(word in _VAGUE or (len(word) == 1 and word.isalpha()) for word in match.found)
+
+
+def _is_list(gold: list[str]) -> bool:
+    return "and" in gold and "," in gold and len(gold) < 4 * (gold.count(",") + 1)
 
 
 def _is_restated(pair: Pair, start: int, end: int) -> bool:

@@ -5,13 +5,13 @@ Equivalence (Bulian et al., 2022).
 """
 
 WEIGHTS = (
-    0.14,  # bias
-    0.26,  # recall
-    0.83,  # recall_anywhere
-    1.31,  # precision
-    0.62,  # adds_nothing
-    0.9,  # is_sentence
-    0.47,  # has_two_words
-    -0.8,  # replaces_word
-    -0.81,  # log_golds
+    0.34,  # bias
+    0.14,  # recall
+    0.74,  # recall_anywhere
+    1.13,  # precision
+    0.69,  # adds_nothing
+    0.89,  # is_sentence
+    0.51,  # has_two_words
+    -0.86,  # replaces_word
+    -0.84,  # log_golds
 )

@@ -41,10 +41,19 @@ _DATE = re.compile(r"\b([12]\d)(\d\d)-(?:(0[1-9]|1[0-2])-(\d\d)|(\d\d))\b", re.A
 _LINE_NUMBER = re.compile(r"^ *\d{1,2}[.)] ", re.MULTILINE)
 _AFTER_PRONOUN = (lexicon.AUXILIARIES | lexicon.FRAME) - {"is", "was"}
 _SPELLED = "~"  # marks a number in words until its neighbours are joined to it
-_ALONE = {"A": "A", "/": ";", "|": ";"}
+_ALONE = {"A": "A", "Will": "WILL", "/": ";", "|": ";"}
 _REMEMBERED = 1 << 16
 _LOOK_AROUND = frozenset(
-    {"a", "A", "i", "minus", *lexicon.SCALES, *(_SPELLED + digits for digits in lexicon.NUMBER_WORDS.values())}
+    {
+        "a",
+        "A",
+        "i",
+        "am",
+        "may",
+        "minus",
+        *lexicon.SCALES,
+        *(_SPELLED + digits for digits in lexicon.NUMBER_WORDS.values()),
+    }
 )
 
 
@@ -97,13 +106,13 @@ class _Reader(dict[str, tuple[str, ...]]):
         return found
 
     def _read(self, chunk: str) -> tuple[str, ...]:
+        if chunk in _ALONE:
+            return (_ALONE[chunk],)
         if chunk.isascii():
             if chunk.isalpha() and chunk[1:].islower():
                 return self._meaning(chunk.lower())
             if len(chunk) > 7 and chunk[-1] in ".," and chunk[:-1].isalpha():
                 return (*self[chunk[:-1]], chunk[-1])
-            if chunk in _ALONE:
-                return (_ALONE[chunk],)
         found: list[str] = []
         for piece in _PIECE.finditer(_plain(chunk)):
             if piece["number"]:
@@ -169,6 +178,10 @@ def _in_context(found: list[str]) -> list[str]:
             word = "A" if follows_name or after in MARKS or after in ("is", "was", "and", "or") else "a"
         elif word == "i":
             word = "1" if before not in FUNCTION_WORDS and after not in _AFTER_PRONOUN else word
+        elif word == "am":
+            word = "AM" if is_number(before) else word
+        elif word == "may":
+            word = "might" if after in ("be", "have", "not", "also") else "MAY"
         elif word in lexicon.SCALES:
             factor = Decimal(read.pop() if _AMOUNT.fullmatch(before) else 1)
             scale = lexicon.SCALES[word]
