@@ -1,4 +1,7 @@
-"""How often the rules of `correct` agree with people, and the fit of their weights."""
+"""How often the rules of `correct` agree with people, and the fit of their weights.
+
+Each line of a file is a JSON object with `question`, `answers`, `prediction`, `correct` and, if known, `system`.
+"""
 
 import argparse
 import gzip
@@ -14,6 +17,7 @@ import numpy as np
 from qaeval.engine.scoring.correct import judge_by_rules, weights
 from qaeval.engine.scoring.correct.matching import Features
 from qaeval.engine.scoring.correct.verdicts import Verdict, examine
+from qaeval.engine.scoring.official import ScoringRule
 
 SETS = {"EVOUNA": "evouna_nq", "NQ301": "nq301", "Answer Equivalence": "ae_train"}
 PENALTY = 1.0  # on the squares of the weights
@@ -79,6 +83,11 @@ def agreement(rows: list[Judged], fitted: tuple[float, ...]) -> float:
     return 100 * sum(row.verdict(fitted) == row.correct for row in rows) / len(rows)
 
 
+def official_agreement(rows: list[dict]) -> np.ndarray:
+    scores = np.array([ScoringRule().score(row["prediction"], row["answers"])[1:] for row in rows])
+    return 100 * ((scores >= 50) == np.array([[bool(row["correct"])] for row in rows])).mean(axis=0)
+
+
 def system_scores(rows: list[Judged], fitted: tuple[float, ...]) -> dict[str, tuple[float, float]]:
     """Each system's score by people, and by the rules."""
     verdicts: dict[str, list[tuple[bool, bool]]] = {}
@@ -107,6 +116,7 @@ def main() -> None:
     for name, file in SETS.items():
         rows = read_rows(options.folder, file)
         print(f"{name}: {microseconds(rows):.0f} µs of CPU time a pair")
+        print("  agreement of F1 of 50 or more: {:.1f}%, of contains: {:.1f}%".format(*official_agreement(rows)))
         sets[name] = examined(rows)
     for name, judged in sets.items():
         fitted = fit_without(name, sets)

@@ -14,6 +14,7 @@ _RUN_ON_AFTER = re.compile(r"(?:in|is|was|are|of|and|on|by|from|for|who|at|with|
 _PERIOD = re.compile(r"(?:in )?(?:the )?(?:(\d{3})0'?s|(\d\d)(?:st|nd|rd|th)[ -]century)", re.IGNORECASE)
 _YEAR = re.compile(r"(?<![\d,.])([12]\d{3})(?:[1-5]{1,3}(?=\.(?!\d)))?(?![\d,]\d|\d| ?B\.?C)")
 _RANGE = re.compile(r"(\d{1,3}(?:\.\d+)?) ?(?:[-–]|to) ?(\d{1,3}(?:\.\d+)?)( [a-z]+)")
+_MOST_KIN = 10  # words of the gold answers that begin alike
 _LONGEST = 60  # characters of a gold answer that has variants
 _PROSE = 40  # characters of a reply that may have footnotes
 
@@ -27,8 +28,12 @@ def readings(gold: str) -> list[str]:
 
 def related(said: set[str], gold: set[str]) -> dict[str, str]:
     """Each word that stands for one of the gold answer, as "Moroccan" does for "Morocco"."""
-    wanted = {word[:3]: word for word in gold if len(word) > 3 and word not in said and word.isupper()}
-    return {word: other for word in said if (other := wanted.get(word[:3])) and word not in gold and _akin(word, other)}
+    wanted: dict[str, list[str]] = {}
+    for word in sorted(gold - said):  # a set's order differs between processes, and verdicts must not
+        if len(word) > 3 and word.isupper():
+            wanted.setdefault(word[:3], []).append(word)
+    candidates = ((word, other) for word in said - gold for other in wanted.get(word[:3], ())[:_MOST_KIN])
+    return {word: other for word, other in candidates if _akin(word, other)}
 
 
 def _akin(one: str, other: str) -> bool:

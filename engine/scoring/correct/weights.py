@@ -8,10 +8,10 @@ WEIGHTS = (
     0.34,  # bias
     0.14,  # recall
     0.74,  # recall_anywhere
-    1.13,  # precision
+    1.14,  # precision
     0.69,  # adds_nothing
     0.89,  # is_sentence
-    0.51,  # has_two_words
+    0.5,  # has_two_words
     -0.86,  # replaces_word
-    -0.84,  # log_golds
+    -0.83,  # log_golds
 )

@@ -200,6 +200,11 @@ def test_several_gold_answers_may_be_listed():
     assert judge_by_rules(WHAT, ["salt", "oil", "rice"], "salt, oil, rice").correct
 
 
+@pytest.mark.parametrize("prediction", ["Moroccan", "Moravian"])
+def test_each_of_two_gold_answers_that_begin_alike_has_its_related_words(prediction):
+    assert judge_by_rules(WHERE, ["Morocco", "Moravia"], prediction).correct
+
+
 def test_an_alias_that_the_question_holds_is_not_given_by_restating_it():
     question, golds = "Which card is called the curse of Scotland?", ["nine of diamonds", "curse of Scotland"]
     assert not judge_by_rules(question, golds, "The card that is called the curse of Scotland is the ace.").correct
