@@ -3,16 +3,15 @@
 import platform
 from typing import NamedTuple
 
-from ..engine.backends.choice import default_gpu_backend
 from ..engine.backends.kernels import find_kernels
-from ..engine.backends.registry import BACKENDS, BackendSpec
+from ..engine.backends.registry import BACKENDS, GPU_BACKENDS, BackendSpec
 from ..engine.runtime.environment import describe_hardware, installed
 from ..engine.utils.errors import InputError
 from ..engine.utils.gpus import Gpu, find_gpus
 from ..engine.utils.version import __version__
 
 _PACKAGES = ("torch", "transformers", "tokenizers", "onnx", "onnxruntime", "onnxruntime-gpu")
-_GPU_PACKAGES = ("cuda-bindings", "nvidia-cudnn-cu13", "tensorrt")
+_GPU_PACKAGES = ("cuda-bindings", "nvidia-cudnn-cu13", "tensorrt", "tensorrt-cu12")
 _GPU_STATUS = (
     "None of the three GPU backends (tensorrt, onnx on cuda, torch on cuda) has yet been run on a GPU by this "
     "project. Each checks itself against the CPU's results when it loads; make test-gpu checks them in full."
@@ -55,15 +54,17 @@ def diagnose() -> Diagnosis:
     problems = {key: _problem(spec, key[1], gpus) for key, spec in BACKENDS.items()}
     lines += [f"  {name} on {device}: {problem or 'usable'}" for (name, device), problem in problems.items()]
     faults += [problem for (_, device), problem in problems.items() if problem and device == "cpu"]
+    if usable := [name for name in GPU_BACKENDS if not problems[name, "cuda"]]:
+        lines.append(f"\nqaeval run takes {usable[0]} on cuda, the fastest that is usable.")
+    elif gpus:
+        faults.append("No backend can use the GPU. Install one as told above, or give --device cpu.")
     lines.append(f"\n{_GPU_STATUS}")
-    if gpus and problems[(default := default_gpu_backend()), "cuda"]:
-        faults.append(f"qaeval run would take {default} on cuda, which is not usable. Fix that, or give --device cpu.")
     return Diagnosis(lines, faults)
 
 
 def _problem(spec: BackendSpec, device: str, gpus: list[Gpu]) -> str | None:
     if device != "cpu":
-        return spec.gpu_problem(gpus[0]) if gpus else f"needs an NVIDIA GPU with driver 580 or later, and {spec.needs}"
+        return spec.gpu_problem(gpus[0]) if gpus else f"needs an NVIDIA GPU, and {spec.needs}"
     try:
         spec.load()
     except (ImportError, OSError) as error:

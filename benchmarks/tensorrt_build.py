@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from qaeval.engine import RunError
-from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.artifacts.folder import GRAPH_VERSIONS, ReaderFolder
 from qaeval.engine.backends.gpu.assembly import AnyBudget, fit_budget
 from qaeval.engine.backends.gpu.backend import GpuReader
 from qaeval.engine.backends.gpu.plans import EngineBuilder, profiles_for
@@ -29,19 +29,25 @@ class Built(NamedTuple):
     with_lengths: int  # those of them that read the rows' lengths,
     with_padding_row: int  # those that read one row of a mask for each input,
     with_square_mask: int  # and those that read a mask by row, query and key
+    over_the_cache: int  # other kernels that read a chat model's cached keys or values
+    with_scores: int  # and those that write or read scores by head, query and key
 
 
-def build_on_rtx(graph: Path, budget: AnyBudget) -> Built:
+def build_on_rtx(graph: Path, budget: AnyBudget, version: int = GRAPH_VERSIONS["tensorrt"]) -> Built:
     builder = _builder()
     builder.messages.clear()
     with TemporaryDirectory() as scratch:
-        plan = builder.build(graph, profiles_for(budget), Path(scratch) / "timings")
+        plan = builder.build(graph, profiles_for(budget, version), Path(scratch) / "timings")
     if faults := [message for message in builder.messages if "not self-consistent" in message]:
         raise RunError(faults[0])  # TensorRT itself only warns
     final_layers = "\n".join(message for message in builder.messages if message.startswith("Layers:"))
     fused = re.findall(r"(?m)^Name: _gem[mv]_mha.*", final_layers)  # only the log tells of them
     inputs = "Name: lengths", r"Dimensions: \[-1,1,1,", r"Dimensions: \[-1,\d+,-1,-1\]"
-    return Built(plan.nbytes, len(fused), *(sum(bool(re.search(kind, line)) for line in fused) for kind in inputs))
+    others = re.findall(r"(?m)^Name: (?!_gem[mv]_mha).*", final_layers)
+    tensors = r"Name: (key|value)_\d+,", r"Dimensions: \[(1,)?([2-9]|\d\d+),-1,-1\]"
+    counts = [sum(bool(re.search(kind, line)) for line in fused) for kind in inputs]
+    counts += [sum(bool(re.search(kind, line)) for line in others) for kind in tensors]
+    return Built(plan.nbytes, len(fused), *counts)
 
 
 def main() -> None:
@@ -56,7 +62,7 @@ def main() -> None:
         GpuReader(reader.card, reader.graphs.geometry, reader.graphs.precision), options.memory_gb << 30
     )
     for graph in sorted(reader.path.glob("*.onnx")):
-        built, seconds = timed(build_on_rtx, graph, budget)
+        built, seconds = timed(build_on_rtx, graph, budget, reader.graphs.version)
         print(f"{graph.name}: {seconds:.1f} s, {budget}, {built}")
 
 

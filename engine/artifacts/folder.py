@@ -29,7 +29,8 @@ MEMORY_SLOTS = 4  # the CPU's decoder takes the encoder's states as this many ru
 # an older folder's source weights; `Reader.load` cannot, so the backends have to keep running the older ones.
 # In version 2, a GPU's graphs take masks and a `cap`, and its decoder takes the first row's position for all rows.
 # Before version 4, a GPU's span graph does not give its logits.
-GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 4, "tensorrt": 4}
+GRAPH_VERSIONS: dict[Target, int] = {"cpu": 2, "cuda": 5, "tensorrt": 5}
+CACHE_ATTENTION_VERSION = 5  # before it, a GPU's causal graph gathers each row's past, and rounds its scores
 OLDEST_GRAPH_VERSION = 2  # that a release has written
 FIRST_RELEASE = "0.1.0"  # which did not record its version
 

@@ -1,7 +1,8 @@
 """Chooses the backend, device and precision, and says why. What was asked for and is missing is an error."""
 
-import importlib.util
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -10,12 +11,17 @@ import msgspec
 from ..artifacts.card import Card
 from ..artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, ReaderFolder
 from ..families import get_family
+from ..families.architecture import Architecture
+from ..families.family import UnsupportedError
 from ..types import PRECISIONS, Precision, quantized
 from ..utils.errors import InputError, flag
 from ..utils.gpus import Gpu, find_gpus
 from ..utils.options import Options, option
+from .gpu.shapes import DTYPES
 from .kernels import find_kernels, require_kernels
-from .registry import BACKENDS, BackendName, BackendSpec
+from .registry import BACKENDS, GPU_BACKENDS, BackendName, BackendSpec
+
+_WEIGHTS_SHARE = 0.9  # of a GPU's memory, at most
 
 
 class Runtime(msgspec.Struct, frozen=True):
@@ -31,12 +37,12 @@ class Runtime(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class RuntimeOptions(Options):
-    backend: BackendName | None = option(None, "What runs the model. Default: tensorrt where it can run, else onnx.")
+    backend: BackendName | None = option(None, "What runs the model. Default: the fastest that works here.")
     device: str | None = option(None, "Default: the GPU, where there is one.", "cpu|cuda[:N]")
     precision: Precision | None = option(
         None,
-        "The arithmetic. The default on a CPU is int16, and int8 is faster still. On a GPU it is fp16, or bf16 for T5 "
-        "and decoder-only models.",
+        "The arithmetic. The default on a CPU is int16, and int8 is faster still. On a GPU it is fp16, or bf16 for T5, "
+        "ModernBERT and decoder-only models.",
     )
     no_recheck: bool = option(
         False,
@@ -58,9 +64,27 @@ class Choice(NamedTuple):
     processor: str | None = None  # the GPU's model, or the kernels' instruction set: either can change a close call
 
 
+class _Model(NamedTuple):
+    """What a choice depends on. Before its export, a reader's architecture is not known."""
+
+    card: Card
+    has_graphs: bool  # qaeval can write them
+    architecture: Architecture | None
+    parameters: Callable[[], int]
+
+    @classmethod
+    def of(cls, reader: ReaderFolder) -> "_Model":
+        family, architecture = get_family(reader.card.family), None
+        if family.builds(reader.card.kind):
+            with suppress(UnsupportedError):
+                architecture = family.architecture(reader.config)
+        return cls(reader.card, architecture is not None, architecture, lambda: reader.manifest.parameters)
+
+
 def choose_precision(asked: Precision | None, card: Card, on_gpu: bool) -> Precision:
     if asked is None:
-        return "fp32" if not on_gpu else "bf16" if get_family(card.family).overflows_in_fp16 else "fp16"
+        wide = card.kind == "d_gen" or get_family(card.family).overflows_in_fp16
+        return "fp32" if not on_gpu else "bf16" if wide else "fp16"
     if asked not in PRECISIONS:
         raise InputError(f"{flag('precision', asked)} is unknown. Give one of {', '.join(PRECISIONS)}.")
     if on_gpu and "cuda" not in PRECISIONS[asked].devices:
@@ -93,15 +117,20 @@ def find_gpu(device: str | None) -> Gpu | None:
 
 
 def choose_runtime(
-    reader: Card | ReaderFolder, wishes: RuntimeOptions, graphs: Literal["any", "exported", "own"] = "any"
+    reader: Card | ReaderFolder,
+    wishes: RuntimeOptions,
+    graphs: Literal["any", "exported", "own"] = "any",
+    parameters: Callable[[], int] = lambda: 0,
 ) -> Choice:
-    """What `wishes` leave open goes to TensorRT, then CUDA, and to the CPU where there is no GPU.
+    """What `wishes` leave open goes to the fastest backend that works on the GPU, and to the CPU where there is none.
 
-    A card stands for a reader that is yet to be exported. With `graphs` "exported", a folder runs by default on the
-    target and in the precision of its export. With "own" it runs on nothing else, since nothing can be derived.
+    A card stands for a reader that is yet to be exported, whose `parameters` are counted only for a GPU. With `graphs`
+    "exported", a folder runs by default on the target and in the precision of its export. With "own" it runs on nothing
+    else, since nothing can be derived.
     """
     if isinstance(reader, Card):
-        return _on_this_machine(reader, wishes)
+        model = _Model(reader, get_family(reader.family).builds(reader.kind), None, parameters)
+        return _on_this_machine(model, wishes)
     own, card, reason = reader.graphs, reader.card, None
     held = RuntimeOptions("tensorrt" if own.target == "tensorrt" else "onnx", "cpu" if own.target == "cpu" else "cuda")
     if reader.slim:
@@ -112,15 +141,19 @@ def choose_runtime(
         reason = (
             f"qaeval has no graph of this {card.family} model, so it runs in transformers' own layers, which is slower"
         )
-    if graphs == "own" or (graphs == "exported" and not (wishes.backend or wishes.device or wishes.precision)):
+    as_exported = graphs == "exported" and not (wishes.backend or wishes.device or wishes.precision)
+    gpu = find_gpu(None) if as_exported and own.target != "cpu" else None
+    if gpu and BACKENDS[held.backend or "onnx", "cuda"].gpu_problem(gpu):
+        as_exported = False
+    if graphs == "own" or as_exported:
         wishes = replace(wishes, backend=wishes.backend or held.backend, device=wishes.device or held.device)
         if wishes.backend != "torch":
             wishes = replace(wishes, precision=wishes.precision or own.precision)
     if graphs == "own" and wishes.backend != "torch":
         _require_graphs(reader, wishes)
-    choice = _on_this_machine(card, wishes)
+    choice = _on_this_machine(model := _Model.of(reader), wishes)
     if graphs == "exported" and not wishes.precision and choice.runtime.precision == "int16" and own.target == "cpu":
-        choice = _on_this_machine(card, replace(wishes, precision=own.precision))
+        choice = _on_this_machine(model, replace(wishes, precision=own.precision))
     return choice._replace(reason=reason or choice.reason)
 
 
@@ -157,9 +190,9 @@ def _require_graphs(reader: ReaderFolder, wishes: RuntimeOptions) -> None:
         raise InputError(f"{path} was exported in {own.precision}. {fix}")
 
 
-def _on_this_machine(card: Card, wishes: RuntimeOptions) -> Choice:
+def _on_this_machine(model: _Model, wishes: RuntimeOptions) -> Choice:
     backend, device, precision, recheck = wishes.backend, wishes.device, wishes.precision, not wishes.no_recheck
-    builds = get_family(card.family).builds(card.kind)
+    card, builds = model.card, get_family(model.card.family).builds(model.card.kind)
     if precision and quantized(precision):
         if backend not in (None, "onnx") or device not in (None, "cpu"):
             raise InputError(
@@ -192,33 +225,49 @@ def _on_this_machine(card: Card, wishes: RuntimeOptions) -> Choice:
                 f"{flag('backend', backend)} needs a GPU, but {reason}. Give {flag('backend', 'onnx')} for the CPU."
             )
         return Choice(Runtime(backend or "onnx", "cpu", choose_precision(precision, card, on_gpu=False)), reason)
-    reason = f"{gpu.name} is there"
-    if backend is None and not builds:
-        backend, reason = "torch", f"{reason}, and qaeval has no GPU graph of a {card.family} model"
-    if backend is None:
-        backend = default_gpu_backend()
-        reason += f", and TensorRT is {'' if backend == 'tensorrt' else 'not '}installed"
-    if problem := BACKENDS[backend, "cuda"].gpu_problem(gpu):
-        way_out = (
-            "" if "--device cpu" in problem else f" Or give {'--backend onnx or ' * (backend != 'onnx')}--device cpu."
-        )
-        raise InputError(f"{gpu.name} cannot be used with {backend}. {problem}{way_out}")
-    chosen = choose_precision(precision, card, on_gpu=True)
+    backend, reason = _gpu_backend(model, gpu, backend)
+    family, chosen = get_family(card.family), choose_precision(precision, card, on_gpu=True)
+    # qaeval's own layers keep in fp32 what would overflow, and transformers' do not.
+    overflows = family.overflows_in_fp16 and backend == "torch" and not (model.has_graphs and family.own_torch_layers)
     if chosen == "bf16" and not gpu.has_bf16:
         if precision:
-            raise InputError(f"{gpu.name} has no bf16. Give {flag('precision', 'fp16')} or fp32.")
-        chosen, reason = "fp32" if backend == "torch" else "fp16", f"{reason}; it has no bf16"
-    if (backend, chosen) == ("torch", "fp16") and get_family(card.family).overflows_in_fp16:
+            raise InputError(f"{gpu.name} has no bf16. Give {flag('precision', 'fp32')}, or leave it out.")
+        chosen, reason = "fp32" if overflows else "fp16", f"{reason}; it has no bf16"
+    if chosen == "fp16" and overflows:
         raise InputError(
-            f"{card.family.upper()} overflows in fp16 under PyTorch. Give {flag('precision', 'bf16')} or fp32, or "
+            f"A {card.family} model can overflow in fp16 under PyTorch. Give {flag('precision', 'bf16')} or fp32, or "
             f"another {flag('backend')}."
         )
+    _require_fit(model, gpu, chosen)
     return Choice(Runtime(backend, f"cuda:{gpu.index}", chosen), reason, gpu.name)
+
+
+def _gpu_backend(model: _Model, gpu: Gpu, asked: BackendName | None) -> tuple[BackendName, str]:
+    """With the reason, which tells how to get each faster one."""
+    names, reason = [asked] if asked else list(GPU_BACKENDS), f"{gpu.name} is there"
+    if not asked and not model.has_graphs:
+        names, reason = ["torch"], f"{reason}, and qaeval has no GPU graph of this {model.card.family} model"
+    elif not asked and model.architecture and model.architecture.encoder.attention.score_cap:
+        names, reason = names[1:], f"{reason}, and TensorRT has no fused attention that caps scores"
+    problems = []
+    for name in names:
+        if not (problem := BACKENDS[name, "cuda"].gpu_problem(gpu)):
+            return name, f"{reason}. A faster backend is missing. {' '.join(problems)[:-1]}" if problems else reason
+        problems.append(f"{name}: {problem}")
+    way_out = f"leave {flag('backend')} out, or " * bool(asked)
+    raise InputError(f"{gpu.name} cannot be used. {' '.join(problems)} Or {way_out}give {flag('device', 'cpu')}.")
+
+
+def _require_fit(model: _Model, gpu: Gpu, precision: Precision) -> None:
+    parameters, room = model.parameters(), _WEIGHTS_SHARE * gpu.memory
+    if (size := parameters * DTYPES[precision].itemsize) > room:
+        half = f"half {flag('precision')}, " * (precision == "fp32" and size / 2 <= room)
+        raise InputError(
+            f"{model.card.name} does not fit {gpu.name}. Its {parameters:,} parameters take {size / 1e9:.1f} GB in "
+            f"{precision}, and the GPU has {gpu.memory / 1e9:.1f} GB, of which a run needs a tenth. Use {half}a "
+            f"smaller model, a larger GPU, or {flag('device', 'cpu')}."
+        )
 
 
 def _checking(recheck: bool) -> str:
     return "close calls are checked again" if recheck else "nothing is checked again, so answers may change"
-
-
-def default_gpu_backend() -> BackendName:
-    return "tensorrt" if importlib.util.find_spec("tensorrt") else "onnx"

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 def gpu_problem(gpu: Gpu) -> str | None:
-    gpu.require_cuda_13()
+    gpu.require("ONNX Runtime", cuda=13)
     importlib.import_module("cuda.bindings.driver")
-    return None if onnx_program.cuda_provider_loads(gpu.index) else "ONNX Runtime cannot load CUDA 13 and cuDNN 9"
+    return None if onnx_program.cuda_provider_runs(gpu) else "ONNX Runtime cannot load CUDA 13 and cuDNN 9"
 
 
 def open_backend(config: BackendConfig) -> Backend:

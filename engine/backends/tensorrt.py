@@ -1,6 +1,7 @@
 """`--backend tensorrt`: TensorRT 11, on its native API."""
 
-import importlib
+import importlib.util
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +18,18 @@ if TYPE_CHECKING:
 
 
 def gpu_problem(gpu: Gpu) -> str | None:
-    gpu.require_cuda_13()
+    gpu.require("TensorRT", cuda=12)
+    if not importlib.util.find_spec("tensorrt"):
+        return "TensorRT is not installed"
     importlib.import_module("cuda.bindings.driver")
+    if not (gpu.runs_cuda_13 or _built_for_cuda_12()):
+        return f"TensorRT or cuda-bindings is built for CUDA 13, and the driver runs CUDA {gpu.cuda_version}"
     version = importlib.import_module("tensorrt").__version__
     return None if int(version.partition(".")[0]) >= 11 else f"TensorRT is {version}, and 11 is needed"
+
+
+def _built_for_cuda_12() -> bool:
+    return any(metadata.distributions(name="tensorrt-cu12")) and metadata.version("cuda-bindings").startswith("12.")
 
 
 def open_backend(config: BackendConfig) -> Backend:

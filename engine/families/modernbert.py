@@ -13,6 +13,7 @@ class ModernBert(Family):
     span_head = "classifier"
     head_modules = ("head", "classifier")
     own_torch_layers = False
+    overflows_in_fp16 = True
 
     def max_length(self, config: Config) -> int:
         return config.get("max_position_embeddings", 8192)

@@ -10,7 +10,8 @@ from .errors import InputError, flag
 
 _NO_GPU = (34, 100)  # cuInit's answers for the toolkit's stub library, and for no device
 _MAJOR, _MINOR = 75, 76  # attributes of the compute capability
-_FIX = f"Install or reload the NVIDIA driver (release 580 or later), or give {flag('device', 'cpu')}."
+_LEAST_CAPABILITY = 7, 5  # of CUDA 13, and of TensorRT 11
+_FIX = f"Install or reload the NVIDIA driver, or give {flag('device', 'cpu')}."
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,18 @@ class Gpu:
     def cuda_version(self) -> str:
         return f"{self.driver // 1000}.{self.driver % 1000 // 10}"
 
-    def require_cuda_13(self) -> None:
-        if self.driver < 13000:
-            raise InputError(f"The driver runs CUDA {self.cuda_version}, and 13 is needed. Install release 580.")
-        if self.capability < (7, 5):
-            raise InputError(f"{self.name} is too old for CUDA 13, which needs compute capability 7.5.")
+    @property
+    def runs_cuda_13(self) -> bool:
+        return self.driver >= 13000 and self.capability >= _LEAST_CAPABILITY
+
+    def require(self, runtime: str, cuda: int) -> None:
+        """`runtime` needs that major version of CUDA."""
+        if self.capability < _LEAST_CAPABILITY:
+            raise InputError(f"{self.name} is too old for {runtime}, which needs compute capability 7.5.")
+        if self.driver < 1000 * cuda:
+            raise InputError(
+                f"{runtime} needs CUDA {cuda}, and the driver runs CUDA {self.cuda_version}. Install its release 580."
+            )
 
 
 def find_gpus() -> list[Gpu]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import MemoryProfile
-from ...engine.backends.gpu.causal import pool_names
 from ...engine.backends.gpu.shapes import CACHE_LENGTH, DTYPES, cache_names, estimate_memory, memory_names
 from ...engine.families.architecture import Architecture, Stack
 from ...engine.types import CONTEXT_END, CONTEXT_START, LENGTH, Precision
@@ -17,9 +16,7 @@ from ..layers.score_bias import score_bias
 from ..layers.selection import add_span_search, add_token_choice
 from ..layers.weights import Weights
 from .gpu_attention import AttentionForm, AttentionWriter, Visible
-from .plain_attention import causal_attention
-
-_NEVER_SEEN = 1 << 30  # the position of a padding slot, which lies after every query
+from .gpu_cache_attention import CacheAttention
 
 
 class _CudaNetwork(Network):
@@ -144,26 +141,14 @@ class GpuGraphs:
         return g
 
     def causal_step(self) -> GraphBuilder:
-        """Each row of `ids` follows its first `cached` slots, and the token `last`, counted over all rows, chooses."""
+        """All chunks' tokens end to end, of which those in `last` choose."""
         g = self._graph()
         net = self._network(g, self._model.encoder)
-        self._cached, channels = net.stack, sum(net.attention.widths[1:])
-        ids, slots = g.input("ids", np.int32, ["rows", "width"]), g.input("slots", np.int32, ["rows", "past"])
-        cached = g.unsqueeze(g.cast(g.input("cached", np.int32, ["rows"]), np.int64), 1)
-        own, earlier = g.op("Add", cached, g.positions(ids, 1)), g.positions(slots, 1)
-        earlier = g.op("Where", g.op("Less", earlier, cached), earlier, g.constant(_NEVER_SEEN))
-        behind = g.op("Sub", g.unsqueeze(own, 2), g.unsqueeze(g.op("Concat", earlier, own, axis=1), 1))
-        positions = g.op("Min", own, g.constant(self._card.max_length - 1))  # padding may reach further
-
-        def attend(x: Value, layer: int) -> Value:
-            (query, *new), (pool, written) = net.query_key_value(x, layer, positions), pool_names(layer)
-            joined = g.op("Concat", *new, axis=-1)
-            g.output(written, joined, self._dtype, ["rows", "width", channels])
-            past = g.op("Gather", g.input(pool, self._dtype, ["capacity", channels]), slots)
-            return causal_attention(g, net, layer, query, g.op("Concat", past, joined, axis=1), behind)
-
-        states = g.reshape(net.layers(net.embed(ids, positions), attend), -1, self._model.hidden)
-        add_token_choice(g, net.token_logits(g.op("Gather", states, g.input("last", np.int32, ["rows"]))))
+        self._cached = net.stack
+        ids, positions = g.input("ids", np.int32, [1, "tokens"]), g.input("positions", np.int32, ["tokens"])
+        states = net.layers(net.embed(ids, positions), CacheAttention(net, self._form, positions))
+        states = g.op("Gather", g.reshape(states, -1, self._model.hidden), g.input("last", np.int32, ["rows"]))
+        add_token_choice(g, net.token_logits(states))
         return g
 
     def _shape(self, net: Network, length: int | str) -> Shape:

@@ -1,4 +1,4 @@
-"""A decoder-only model's attention in operators that every runtime has: two products and a softmax."""
+"""A decoder-only model's attention on a CPU, in stock operators and in fp32: two products and a softmax."""
 
 import numpy as np
 
@@ -20,15 +20,13 @@ def causal_attention(g: GraphBuilder, net: Network, layer: int, query: Value, me
         seen = g.op("And", seen, g.op("LessOrEqual", behind, g.constant(window)))
     mask = g.op("Where", seen, g.constant(0, np.float32), g.constant(masked(np.float32), np.float32))
 
-    query = g.reshape(g.op("Mul", query, g.constant(attention.scale, net.dtype)), 0, 0, groups, -1, size)
+    query = g.reshape(g.op("Mul", query, g.constant(attention.scale, np.float32)), 0, 0, groups, -1, size)
     query = g.op("Transpose", query, perm=[0, 2, 3, 1, 4])  # [rows, groups, heads of a group, queries, size]
     key, value = (g.reshape(part, 0, 0, groups, size) for part in g.split(memory, 2))
     scores = g.op("MatMul", g.reshape(query, 0, 0, -1, size), g.op("Transpose", key, perm=[0, 2, 3, 1]))
     scores = g.op("Reshape", scores, g.op("Concat", g.op("Shape", query, end=4), g.constant([-1]), axis=0))
-    wide = scores if net.dtype == np.float32 else g.cast(scores, np.float32)
-    wide = soft_capped(g, wide, attention.score_cap)
-    weights = g.op("Softmax", g.op("Add", wide, g.unsqueeze(mask, 1, 2)), axis=-1)
-    weights = weights if net.dtype == np.float32 else g.cast(weights, net.dtype)
+    scores = soft_capped(g, scores, attention.score_cap)
+    weights = g.op("Softmax", g.op("Add", scores, g.unsqueeze(mask, 1, 2)), axis=-1)
     flat = g.op("Concat", g.constant([0, 0, -1]), g.op("Shape", behind, start=2), axis=0)
     out = g.op("MatMul", g.op("Reshape", weights, flat), g.op("Transpose", value, perm=[0, 2, 1, 3]))
     out = g.op("Transpose", g.op("Reshape", out, g.op("Shape", query)), perm=[0, 3, 1, 2, 4])

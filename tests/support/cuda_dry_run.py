@@ -11,6 +11,7 @@ import numpy as np
 
 from qaeval.engine.artifacts.card import CARD_FILE, Card
 from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
+from qaeval.engine.backends.causal.scheduler import Chunk
 from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.protocol import BackendConfig
@@ -40,7 +41,12 @@ def dry_run(source, folder):
             card, graphs.precision, kind_of(card).graph_files(folder), graphs, None, find_gpus()[0], 256, 1, folder
         )
     )
-    generates, trace = len(backend._programs) > 1, Path(os.environ["IDLE_CUDA_TRACE"])
+    programs = [backend.model._program] if card.kind == "d_gen" else backend._programs
+    generates, trace, placed = len(programs) > 1, Path(os.environ["IDLE_CUDA_TRACE"]), {}
+    for program in programs:
+        for part in program.session.get_provider_graph_assignment_info():
+            placed.setdefault(part.ep_name, []).extend(node.op_type for node in part.get_nodes())
+    found = {"device": runtime.device, "placed": placed}
 
     def traced(work, *arguments):
         trace.write_text("")
@@ -56,14 +62,16 @@ def dry_run(source, folder):
         backend._programs[1]._graph_ids = itertools.repeat(-1)
         backend._decoder._launch(8, 128)()
 
+    def after(past):  # two rows that decode, and a question
+        slots = np.arange(past + 40, dtype=np.int32)
+        return [Chunk(own, slots[:past], own, 1) for own in np.split(slots[past:], [1, 2])]
+
+    if card.kind == "d_gen":
+        return found | {"steps": [traced(backend.model.step, after(past)) for past in (64, 2000)]}
     traces = {"run": traced(answer, zeros(3, 40), zeros(600 if generates else 9, 200), zeros(3, 48))}
     traces["pass"] = traced(backend._decoder.encode, zeros(3, 40), 128) if generates else traced(answer, zeros(3, 40))
     traces["step"] = traced(step) if generates else []
-    placed = {}
-    for program in backend._programs:
-        for part in program.session.get_provider_graph_assignment_info():
-            placed.setdefault(part.ep_name, []).extend(node.op_type for node in part.get_nodes())
-    return {"device": runtime.device, "placed": placed} | traces
+    return found | traces
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 // The few CUDA functions that need a body for ONNX Runtime and NVIDIA's bindings to believe in an H100.
-// Device memory is host memory, and no kernel ever runs: launches and waits are only written to the file
+// Device memory is host memory, and no kernel ever runs: launches, copies and waits are only written to the file
 // that IDLE_CUDA_TRACE names. Test code only: see idle_cuda.py.
 #include <dlfcn.h>
 #include <stdio.h>
@@ -30,18 +30,32 @@ void __cudaRegisterFunction(void *module, const void *function, char *device_fun
   kernels[kernel_count].function = function, kernels[kernel_count++].name = name;
 }
 int __cudaGetKernel(const void **kernel, const void *function) { *kernel = function; return 0; }
-int cudaLaunchKernel(const void *function) {
+static __thread dim3 next_grid;
+static int last_error;
+int __cudaPushCallConfiguration(dim3 grid) { next_grid = grid; return 0; }
+int __cudaPopCallConfiguration(dim3 *grid) { *grid = next_grid; return 0; }
+int cudaLaunchKernel(const void *function, dim3 grid) {
+  char what[64];
+  snprintf(what, sizeof what, "kernel of %zu blocks", (size_t)grid.x * grid.y * grid.z);
+  if (getenv("IDLE_CUDA_NO_KERNELS")) return last_error = cudaErrorNoKernelImageForDevice;
   for (int n = 0; n < kernel_count; n++)
-    if (kernels[n].function == function) return trace("kernel", kernels[n].name);
-  return trace("kernel", "unknown");
+    if (kernels[n].function == function) return trace(what, kernels[n].name);
+  return trace(what, "unknown");
 }
-int __cudaLaunchKernel(const void *kernel) { return cudaLaunchKernel(kernel); }
+int __cudaLaunchKernel(const void *kernel, dim3 grid) { return cudaLaunchKernel(kernel, grid); }
+int cudaGetLastError(void) { int error = last_error; last_error = 0; return error; }
+int cudaMemcpyAsync(void *to, void *from, size_t size) {
+  char bytes[32];
+  snprintf(bytes, sizeof bytes, "%zu", size);
+  memmove(to, from, size);
+  return trace("copy", bytes);
+}
 TRACED(cudaStreamSynchronize, "sync") TRACED(cudaDeviceSynchronize, "sync") TRACED(cudaEventSynchronize, "sync")
 TRACED(cudaGraphLaunch, "replay")
 HANDLE(cudaStreamCreate) HANDLE(cudaStreamCreateWithFlags) HANDLE(cudaEventCreate) HANDLE(cudaEventCreateWithFlags)
 HANDLE(cudaGraphInstantiate)
 ALLOCATOR(cudaMalloc) ALLOCATOR(cudaMallocHost) ALLOCATOR(cudaHostAlloc)
-COPY(cudaMemcpy) COPY(cudaMemcpyAsync)
+COPY(cudaMemcpy)
 VALUE(cudaGetDeviceCount, int, 1) VALUE(cudaGetDevice, int, 0)
 VALUE(cudaDriverGetVersion, int, 13000) VALUE(cudaRuntimeGetVersion, int, 13000)
 MEMORY_INFO(cudaMemGetInfo) ATTRIBUTE(cudaDeviceGetAttribute)

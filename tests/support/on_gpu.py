@@ -3,6 +3,7 @@
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.choice import find_gpu
 from qaeval.engine.data.question import Question
+from qaeval.engine.families import get_family
 from qaeval.engine.types import PRECISIONS
 from support.data import read_records, sample_questions, write_mrqa
 
@@ -12,7 +13,8 @@ _DATA = ("--data", "sample", "--sample", 12)
 def check_against_cpu(qaeval, folder, backend, precision, scratch):
     command = ("run", "--reader", folder, *_DATA, "--length", "full", "--json", "--out")
     on_gpu = (*command, scratch / "gpu", "--device", "cuda", "--backend", backend, "--precision", precision)
-    overflows = (backend, precision, ReaderFolder.open(folder).card.family) == ("torch", "fp16", "t5")
+    family = get_family(ReaderFolder.open(folder).card.family)
+    overflows = (backend, precision) == ("torch", "fp16") and family.overflows_in_fp16 and not family.own_torch_layers
     if overflows or (precision == "bf16" and not find_gpu("cuda").has_bf16):
         assert precision in qaeval(*on_gpu, code=2).err
         return "refused, as it should be"

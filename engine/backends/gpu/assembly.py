@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from ...artifacts.folder import CACHE_ATTENTION_VERSION
+from ...utils.progress import log
 from ..causal.scheduler import Scheduler
 from .backend import GpuBackend, GpuReader
 from .causal import CausalBudget, GpuModelRunner
+from .causal_v4 import GatheringRunner
 from .device import Device, Program
 from .shapes import DTYPES, Budget
 
@@ -27,10 +30,15 @@ def device_backend(
     streams: int = 1,
     warm_up_length: int | None = None,
 ) -> DeviceBackend:
-    model: GpuBackend | GpuModelRunner
+    model: GpuBackend | GpuModelRunner | GatheringRunner
     backend: DeviceBackend
     if isinstance(budget, CausalBudget):
-        model = GpuModelRunner(device, programs[0], reader.profile, DTYPES[reader.precision], budget)
+        runner = GatheringRunner if reader.version < CACHE_ATTENTION_VERSION else GpuModelRunner
+        if runner is GatheringRunner:
+            log.warning(
+                "%s has an earlier qaeval's graphs, which are slower and less exact. Export it again.", reader.card.name
+            )
+        model = runner(device, programs[0], reader.profile, DTYPES[reader.precision], budget)
         backend = Scheduler(model)
     else:
         backend = model = GpuBackend(device, programs, reader, budget, streams)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...artifacts.card import Card
-from ...artifacts.folder import MemoryProfile
+from ...artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, MemoryProfile
 from ...types import FINISHED, Batch, Precision, Spans, Tokens
 from ..protocol import Prefill, feed_prefix
 from .buffers import Buffer, EncoderInputs
@@ -28,7 +28,12 @@ class GpuReader(NamedTuple):
     card: Card
     profile: MemoryProfile
     precision: Precision
-    one_position: bool = False  # its decoder takes the first row's position for all rows
+    version: int = GRAPH_VERSIONS["cuda"]  # of its graphs
+
+    @property
+    def one_position(self) -> bool:
+        """Whether its decoder takes the first row's position for all rows."""
+        return self.version == OLDEST_GRAPH_VERSION
 
 
 class _SpanBuffers(NamedTuple):

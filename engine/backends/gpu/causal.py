@@ -1,7 +1,10 @@
-"""A decoder-only model's steps on a device. Chunks of similar size are padded into rows, and the cache stays there."""
+"""A decoder-only model's steps on a device. All tokens of a call are one sequence, which attends to the whole cache.
 
-from collections import defaultdict
-from collections.abc import Sequence
+A mask tells each token's own past from the other prompts', so the cache is read where it lies, and a context that
+several prompts share is read once.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,51 +17,53 @@ from ...utils.errors import RunError, flag
 from ..causal.cache import BLOCK_TOKENS, NO_SLOTS
 from ..causal.scheduler import Chunk, StepLimits
 from ..protocol import round_up
-from . import shapes
 from .buffers import Buffer, RowBuffers
-from .device import Device, Program
-from .shapes import ALIGNMENT
+from .device import Device, Program, Tensor
+from .shapes import MAX_ELEMENTS, cache_names
 
-_WIDTHS = (1, 64, BLOCK_TOKENS)  # a step of decoding, a question, and a block of a context
-_PASTS = (1024, 4096, 16384, 65536)
-_MAX_ROWS, _MAX_SLOTS, _LEAST_SLOTS = 128, 1 << 18, 512
+STEP_ROWS = 128
+STEP_ALIGNMENT = 16  # of a call's tokens and slots: the fused kernels want it, and TensorRT its addresses aligned
+_TOKENS = (1024, 512, BLOCK_TOKENS)  # in one call. No chunk is longer than a block.
+_WORKING_SLOTS = 8192  # each token's attention costs as many as are in use, so only a long prompt gets more
+_PASTS = (_WORKING_SLOTS, 1 << 15, 1 << 17, 1 << 19)
+_LEAST_SLOTS = 512
+_SCORE_BYTES = 6  # the least that `bytes_per_square` counts for each head
 
 
 class StepShape(NamedTuple):
-    """The most rows of one call, the most tokens in each, and the most cached tokens that each attends to."""
+    """The most tokens of one call, and the most slots that they attend to."""
 
-    rows: int
-    width: int
+    tokens: int
     past: int
 
 
 @dataclass(frozen=True)
 class CausalBudget:
-    """Half of the memory is the KV cache's. All sizes are powers of two, so that the same plans serve again."""
+    """Half of the memory is the KV cache's. The shapes are few and far apart, so that the same plans serve again."""
 
-    shapes: tuple[StepShape, ...]
+    tokens: int
     capacity: int  # slots
 
     @classmethod
     def fit(cls, profile: MemoryProfile, item: int, max_length: int, memory: int, halvings: int = 0) -> "CausalBudget":
         """`item` is the bytes of one value."""
-        half, key_bytes = memory >> halvings + 1, 2 * profile.heads * profile.head_size * item
-        capacity = _power_of_two(min(half // (profile.layers * key_bytes), _MAX_SLOTS))
-        found = []
-        for past in [*(past for past in _PASTS if past < min(max_length, capacity)), min(max_length, capacity)]:
-            rows = []
-            for width in _WIDTHS:
-                by_key = 4 * key_bytes + width * profile.bytes_per_square  # keys are gathered, joined and transposed
-                cost = profile.bytes_per_row + width * profile.bytes_per_token + (past + width) * by_key
-                rows.append(
-                    _power_of_two(min(half // cost, _MAX_ROWS, max(1, (shapes.MAX_TOKENS >> halvings) // width)))
-                )
-            found += [StepShape(count, width, past) for count, width in zip(rows, _WIDTHS, strict=True)] * all(rows)
-        if not found or capacity < _LEAST_SLOTS:
+        half, slot = memory >> halvings + 1, 2 * profile.heads * profile.head_size * item
+        squares = min(half, _SCORE_BYTES * MAX_ELEMENTS) // profile.bytes_per_square
+        per_token = _WORKING_SLOTS + profile.bytes_per_token // profile.bytes_per_square
+        tokens = next((n for n in _TOKENS[halvings:] if n * (n + per_token) <= squares), BLOCK_TOKENS)
+        fits = min(half // (profile.layers * slot), MAX_ELEMENTS // slot, squares // BLOCK_TOKENS) - tokens
+        wanted = round_up(max(max_length, _WORKING_SLOTS), STEP_ALIGNMENT)
+        capacity = min(fits - fits % STEP_ALIGNMENT, wanted, _PASTS[-1])
+        if capacity < _LEAST_SLOTS:
             raise RunError(
                 f"The GPU has too little free memory for this reader. Free some, or give {flag('device', 'cpu')}."
             )
-        return cls(tuple(found), capacity)
+        return cls(tokens, capacity)
+
+    @property
+    def shapes(self) -> list[StepShape]:
+        longest = next(past for past in _PASTS if past >= self.capacity)
+        return [StepShape(self.tokens, _WORKING_SLOTS), *[StepShape(BLOCK_TOKENS, longest)] * (longest > _PASTS[0])]
 
     @property
     def buckets(self) -> list[int]:
@@ -66,88 +71,108 @@ class CausalBudget:
 
     @property
     def longest(self) -> int:
-        return self.shapes[-1].past
+        return self.capacity
 
     @property
-    def tokens(self) -> int:
-        return max(shape.rows * shape.width for shape in self.shapes)
+    def limits(self) -> StepLimits:
+        return StepLimits(self.capacity, _WORKING_SLOTS, STEP_ROWS, self.tokens)
 
-    def bucket(self, chunk: Chunk) -> int:
-        for number, shape in enumerate(self.shapes):
-            if len(chunk.ids) <= shape.width and len(chunk.past) <= shape.past:
-                return number
-        raise RunError(
-            f"A prompt of over {self.longest:,} tokens does not fit the GPU's free memory. Lower {flag('length')}, or "
-            f"give {flag('device', 'cpu')}."
-        )
+    def bucket(self, past: int) -> int:
+        return int(past > _WORKING_SLOTS)
 
 
-def _power_of_two(most: int) -> int:
-    return 1 << most.bit_length() >> 1
+def slots_in_use(chunks: Sequence[Chunk]) -> int:
+    return round_up(1 + max(int(chunk.past.max(initial=0)) for chunk in chunks), STEP_ALIGNMENT)
 
 
-def pool_names(layer: int) -> tuple[str, str]:
-    """Of one layer's cache, and of a call's new keys and values."""
-    return f"cache_{layer}", f"written_{layer}"
+def adjacent_runs(slots: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The start and end of each run of slots that one copy can fill."""
+    return pairwise([*np.flatnonzero(np.diff(slots, prepend=-2) != 1).tolist(), len(slots)])
 
 
 class GpuModelRunner:
-    """A call writes its keys and values behind the cache's last slot, and copies then move them into their own."""
+    """A call writes its keys and values just before the cache's first slot, and copies then move them into their own.
+
+    Its graph takes `readers` [2, keys]: for each of those and of the slots, the first token that sees it, and the one
+    after the last.
+    """
 
     def __init__(
         self, device: Device, program: Program, profile: MemoryProfile, dtype: np.dtype, budget: CausalBudget
     ) -> None:
-        self._device, self._program, self._budget = device, program, budget
-        self._slot = (2 * profile.heads * profile.head_size,)
-        self._written = dict(map(pool_names, range(profile.layers)))
-        self._pool = RowBuffers(device, dtype, list(self._written), (budget.capacity + budget.tokens) * self._slot[0])
-        rows, slots = max(s.rows for s in budget.shapes), max(s.rows * s.past for s in budget.shapes)
-        sizes = {"ids": budget.tokens, "slots": slots, "cached": rows, "last": rows}
+        self._device, self._program, self._budget, self.limits = device, program, budget, budget.limits
+        self._slot, keys = (profile.heads * profile.head_size,), budget.tokens + budget.capacity
+        names = [name for layer in range(profile.layers) for name in cache_names(layer)]
+        self._cache = RowBuffers(device, dtype, names, keys * self._slot[0])
+        sizes = {"ids": budget.tokens, "positions": budget.tokens, "last": STEP_ROWS}
+        sizes |= {"readers": 2 * keys, "key_positions": keys}
         self._inputs = {name: Buffer(device, np.int32, size) for name, size in sizes.items()}
-        self._indices, self._values = Buffer(device, np.int32, rows), Buffer(device, np.float32, 2 * rows)
-        self.limits = StepLimits(budget.capacity, budget.capacity, 2 * rows, budget.tokens)
+        self._indices, self._values = Buffer(device, np.int32, STEP_ROWS), Buffer(device, np.float32, 2 * STEP_ROWS)
+        self._in_place = program.has_output(f"new_{names[0]}")
 
     def warm_up(self, length: int) -> None:
         """Runs the largest call of each shape that inputs of `length` can reach."""
         self._device.activate()
-        reached = min((s.past for s in self._budget.shapes if s.past >= length), default=self._budget.longest)
-        for number, (rows, width, past) in enumerate(self._budget.shapes):
-            if past <= reached:
-                self._call([Chunk(np.zeros(width, np.int32), np.zeros(past, np.int32), NO_SLOTS, 1)] * rows, number)
+        for tokens, past in self._budget.shapes:
+            past = min(past, self._budget.capacity, round_up(max(length, _WORKING_SLOTS), STEP_ALIGNMENT))
+            chunk = Chunk(np.zeros(tokens // STEP_ROWS, np.int32), np.int32([past - 1]), NO_SLOTS, 1)
+            self._call([chunk] * STEP_ROWS, past)
 
     def step(self, chunks: Sequence[Chunk]) -> Tokens:
         self._device.activate()
-        by_bucket, chosen = defaultdict(list), np.empty((len(chunks), 3))
-        for number, chunk in enumerate(chunks):
-            assert chunk.choices <= 1  # drafts come only from a re-check, which a GPU never makes
-            by_bucket[self._budget.bucket(chunk)].append(number)
-        for bucket, numbers in by_bucket.items():
-            numbers.sort(key=lambda number: len(chunks[number].past))
-            for at in range(0, len(numbers), rows := self._budget.shapes[bucket].rows):
-                part = numbers[at : at + rows]
-                chosen[part] = self._call([chunks[number] for number in part], bucket)
+        assert all(chunk.choices <= 1 for chunk in chunks)  # drafts come only from a re-check, which a GPU never makes
+        past, chosen = slots_in_use(chunks), np.empty((len(chunks), 3))
+        most, calls, tokens = self._budget.shapes[self._budget.bucket(past)].tokens, list[list[int]](), 0
+        # Chunks that share a slot share all before it, so in this order the readers of each slot stand together.
+        for number in sorted(range(len(chunks)), key=lambda number: chunks[number].past.tobytes()):
+            if not calls or (tokens := tokens + len(chunks[number].ids)) > most:
+                calls.append([])
+                tokens = len(chunks[number].ids)
+            calls[-1].append(number)
+        for numbers in calls:
+            choosing = [number for number in numbers if chunks[number].choices]
+            chosen[choosing] = self._call([chunks[number] for number in numbers], past)[: len(choosing)]
         token, margin, log_probability = chosen[[bool(chunk.choices) for chunk in chunks]].T
         return Tokens(token.astype(np.int32), margin, log_probability)
 
-    def _call(self, chunks: Sequence[Chunk], bucket: int) -> np.ndarray:
-        """Each row's token, margin and log probability."""
-        rows, most, capacity = len(chunks), self._budget.shapes[bucket], self._budget.capacity
-        lengths, cached = (np.array([len(part) for part in parts]) for parts in list(zip(*chunks, strict=True))[:2])
-        width = min(most.width, round_up(int(lengths.max()), ALIGNMENT))
-        past = min(most.past, round_up(max(int(cached.max()), 1), ALIGNMENT))
-        ids, slots = np.zeros((rows, width), np.int32), np.zeros((rows, past), np.int32)
-        for row, chunk in enumerate(chunks):
-            ids[row, : len(chunk.ids)], slots[row, : len(chunk.past)] = chunk.ids, chunk.past
-        given = {"ids": ids, "slots": slots, "cached": cached, "last": np.arange(rows) * width + lengths - 1}
-        inputs = {name: self._inputs[name].put(values) for name, values in given.items()}
+    def _call(self, chunks: Sequence[Chunk], past: int) -> np.ndarray:
+        """The token, margin and log probability of each chunk that chooses."""
+        starts = np.cumsum([0, *(len(chunk.ids) for chunk in chunks)]).tolist()
+        tokens, first_slot = round_up(starts[-1], STEP_ALIGNMENT), self._budget.tokens
+        inputs = {name: self._inputs[name].put(values) for name, values in _feeds(chunks, starts, tokens, past).items()}
+        (rows,), first = inputs["last"].shape, first_slot - tokens
         outputs = {"indices": self._indices.tensor(rows, 1), "values": self._values.tensor(rows, 2)}
-        for name, tensor in self._pool.tensors(rows * width, self._slot, first=capacity).items():
-            outputs[self._written[name]] = tensor._replace(shape=(rows, width, *self._slot))
-        self._program.bind(inputs | self._pool.tensors(capacity, self._slot), outputs, bucket)()
-        for row, chunk in enumerate(chunks):
-            starts = np.flatnonzero(np.diff(chunk.slots, prepend=-2) != 1).tolist()  # of its runs of adjacent slots
-            for start, end in pairwise([*starts, len(chunk.slots)]):
-                self._pool.move(self._slot, capacity + row * width + start, int(chunk.slots[start]), end - start)
+        if self._in_place:
+            inputs |= self._keys(first, tokens + past)
+            outputs |= self._keys(first, tokens + past, "new_")
+        else:
+            inputs |= self._keys(first_slot, past)
+            outputs |= self._keys(first, tokens, "written_")
+        self._program.bind(inputs, outputs, self._budget.bucket(past))()
+        for chunk, at in zip(chunks, starts, strict=False):
+            for start, end in adjacent_runs(chunk.slots):
+                self._cache.move(self._slot, first + at + start, first_slot + int(chunk.slots[start]), end - start)
         chosen = self._indices.request(rows, 1), self._values.request(rows, 2)
         self._device.record()()
         return np.hstack(chosen)
+
+    def _keys(self, first: int, count: int, prefix: str = "") -> dict[str, Tensor]:
+        """Each layer's keys and values, as [1, count, channels]."""
+        tensors = self._cache.tensors(count, self._slot, first).items()
+        return {prefix + name: tensor._replace(shape=(1, *tensor.shape)) for name, tensor in tensors}
+
+
+def _feeds(chunks: Sequence[Chunk], starts: list[int], tokens: int, past: int) -> dict[str, np.ndarray]:
+    """A token of padding sees only itself."""
+    ids, positions = np.zeros((1, tokens), np.int32), np.zeros(tokens + past, np.int32)
+    first, stop = readers = np.zeros((2, tokens + past), np.int32)
+    first[:tokens], stop[:tokens] = np.arange(tokens), np.arange(tokens) + 1
+    spans = list(zip(chunks, starts, starts[1:], strict=False))
+    for chunk, start, end in reversed(spans):
+        first[tokens:][chunk.past] = start
+        ids[0, start:end], positions[start:end] = chunk.ids, len(chunk.past) + np.arange(end - start)
+    for chunk, start, end in spans:
+        stop[tokens:][chunk.past] = stop[start:end] = end
+        positions[tokens:][chunk.past] = np.arange(len(chunk.past))
+    last = np.array([end - 1 for chunk, _, end in spans if chunk.choices] or [0])  # the graph cannot choose none
+    return {"ids": ids, "positions": positions[:tokens], "key_positions": positions, "readers": readers, "last": last}

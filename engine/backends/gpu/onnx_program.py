@@ -7,7 +7,10 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
+import numpy as np
+
 from ...utils.errors import InputError, OutOfMemoryError, RunError, flag, one_line
+from ...utils.gpus import Gpu
 from ..ort import ort
 from .device import Launch, Tensor
 
@@ -101,9 +104,17 @@ def cuda_program(path: Path, index: int, stream: int, capture: bool) -> OnnxProg
     return OnnxProgram(session, "cuda", index, capture)
 
 
-def cuda_provider_loads(index: int) -> bool:
-    """Tried on a graph of one node."""
+def cuda_provider_runs(gpu: Gpu) -> bool:
+    """Tried on a graph of one node. Only running it shows whether this build has kernels for the GPU."""
     from onnx import parser
 
     model = parser.parse_model('<ir_version: 10, opset_import: ["": 20]> g (float[1] x) => (float[1] y) { y = Neg(x) }')
-    return _cuda_session(model.SerializeToString(), device_id=index) is not None
+    try:
+        session = _cuda_session(model.SerializeToString(), device_id=gpu.index)
+        options = ort.RunOptions()
+        options.log_severity_level = 4  # the error is raised too
+        with _runtime_errors():
+            return bool(session and session.run(None, {"x": np.ones(1, np.float32)}, options))
+    except RunError as error:
+        cause = one_line(error.__cause__ or error)[-200:]
+        raise InputError(f"ONNX Runtime {ort.__version__} cannot compute on {gpu.name} ({cause}).") from error

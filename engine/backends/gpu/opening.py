@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ...artifacts.folder import OLDEST_GRAPH_VERSION
 from ...utils.errors import OutOfMemoryError, flag
 from ...utils.progress import log
 from ..protocol import MAX_HALVINGS, BackendConfig
@@ -18,6 +17,14 @@ if TYPE_CHECKING:
     from .cuda import CudaDevice
 
 D = TypeVar("D", bound=Device)
+
+
+def require_room(name: str, weights: int, free_memory: int) -> None:
+    if weights >= free_memory:
+        raise OutOfMemoryError(
+            f"The weights of {name} take {weights / 1e9:.2f} GB, and the GPU has {free_memory / 1e9:.2f} GB free. Free "
+            f"some, or use a smaller model or {flag('device', 'cpu')}."
+        )
 
 
 def open_gpu_backend(
@@ -33,7 +40,7 @@ def open_gpu_backend(
     Running out of memory on the way halves the budget and starts over, on a new stream: the old one may have been
     left in the middle of a capture.
     """
-    memory = int(0.7 * free_memory)  # the rest is for the runtime's own libraries, and for what its allocator strands
+    memory = int(0.7 * max(free_memory, 0))  # the rest is for the runtime's libraries, and what its allocator strands
     halvings = 0
     while True:
         budget, device = fit_budget(reader, memory, halvings), new_device()
@@ -59,11 +66,13 @@ def open_graphs(config: BackendConfig, load: Callable[[Path, "CudaDevice", AnyBu
     graphs = config.graphs
     assert config.gpu and graphs and graphs.geometry
     weights = sum(config.graph_files[0].with_name(name).stat().st_size for name in graphs.files)
+    free_memory = CudaDevice(config.gpu.index).free_memory()
+    require_room(config.card.name, weights, free_memory)
     return open_gpu_backend(
         partial(CudaDevice, config.gpu.index),
         lambda device, budget: [load(path, device, budget) for path in config.graph_files],
-        GpuReader(config.card, graphs.geometry, config.precision, graphs.version == OLDEST_GRAPH_VERSION),
-        CudaDevice(config.gpu.index).free_memory() - weights,
+        GpuReader(config.card, graphs.geometry, config.precision, graphs.version),
+        free_memory - weights,
         config.length,
         config.streams,
     )

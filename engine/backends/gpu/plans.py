@@ -7,28 +7,35 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...artifacts.folder import Graphs
+from ...artifacts.folder import CACHE_ATTENTION_VERSION, Graphs
 from ...text.settings import SPAN_TOKENS
 from ...utils.errors import OutOfMemoryError, RunError, flag
 from ...utils.gpus import Gpu
 from ...utils.progress import log
 from ...utils.storage import atomic_write, cache_lock, fingerprint
+from ..causal.cache import BLOCK_TOKENS
 from .assembly import AnyBudget
-from .causal import CausalBudget
+from .causal import STEP_ALIGNMENT, STEP_ROWS, CausalBudget
 from .shapes import memory_slots
 
 Profile = dict[str, tuple[int, int, int]]  # a named axis, and its least, usual and greatest size
 # TensorRT only warns where it drops an input, such as the lengths of attention.
 _UNUSED = re.compile(r"Unused Input|Input Tensor \S+ is unused")
+# A build that is short of memory warns of that, and then fails with an error that does not name it.
+_NO_MEMORY = re.compile(r"out ?of ?memory|memory is insufficient|insufficient (device )?memory", re.IGNORECASE)
 
 
-def profiles_for(budget: AnyBudget) -> list[Profile]:
-    """One for each bucket. They never depend on the data."""
+def profiles_for(budget: AnyBudget, version: int) -> list[Profile]:
+    """One for each bucket. They never depend on the data. `version` is the graph's."""
     profiles: list[Profile] = []
     if isinstance(budget, CausalBudget):
-        for shape in budget.shapes:
-            ranges = {axis: (1, -(-most // 2), most) for axis, most in shape._asdict().items()}
-            profiles.append(ranges | {"capacity": (budget.capacity,) * 3})
+        for tokens, past in budget.shapes:
+            new, old = ((STEP_ALIGNMENT, most // 2, most) for most in (tokens, past))
+            keys = (2 * STEP_ALIGNMENT, (tokens + past) // 2, tokens + past)
+            profiles.append({"tokens": new, "past": old, "keys": keys, "rows": (1, STEP_ROWS // 2, STEP_ROWS)})
+            if version < CACHE_ATTENTION_VERSION:
+                width = STEP_ALIGNMENT, STEP_ALIGNMENT, BLOCK_TOKENS
+                profiles[-1] = {"rows": (1, 1, 1), "width": width, "past": old, "capacity": old}
         return profiles
     for bucket, rows in budget.rows.items():
         low = budget.least_width(bucket)
@@ -52,7 +59,8 @@ class EngineBuilder:
 
         class Logger(trt.ILogger):
             def log(self, severity: Any, message: str) -> None:
-                if keep_all or int(severity) <= int(trt.ILogger.Severity.ERROR) or _UNUSED.search(message):
+                telling = _UNUSED.search(message) or _NO_MEMORY.search(message)
+                if keep_all or telling or int(severity) <= int(trt.ILogger.Severity.ERROR):
                     messages.append(message)
 
         self.trt, self.logger, self.messages, self._detailed = trt, Logger(), messages, keep_all
@@ -61,7 +69,7 @@ class EngineBuilder:
         if result is not None and result is not False:
             return result
         cause = " ".join(" ".join(self.messages[:2]).split())[:500] or "it gave no reason"
-        memory = any("outofmemory" in message.lower().replace(" ", "") for message in self.messages)
+        memory = any(map(_NO_MEMORY.search, self.messages))
         self.messages.clear()
         if memory:
             raise OutOfMemoryError(f"The GPU is out of memory: TensorRT could not {action}.")
@@ -90,8 +98,9 @@ class EngineBuilder:
         timed = require(config.create_timing_cache(stored), f"read the timing cache {timings}, which can be deleted")
         require(config.set_timing_cache(timed, False), f"use the timing cache {timings}, which can be deleted")
         plan = require(builder.build_serialized_network(network, config), f"build {graph}")
-        self.messages[:0] = unused = list(filter(_UNUSED.search, self.messages))
-        require(not unused, f"use every input of {graph}")
+        if unused := list(filter(_UNUSED.search, self.messages)):
+            self.messages[:] = unused
+            require(False, f"use every input of {graph}")
         with atomic_write(timings) as file:
             file.write(memoryview(require(timed.serialize(), "save the timing cache")))
         if not self._detailed:
@@ -124,7 +133,7 @@ def _shape_range(tensor: Any, profile: Profile) -> list[tuple[int, ...]]:
 def cached_plan(builder: EngineBuilder, graph: Path, graphs: Graphs, budget: AnyBudget, gpu: Gpu, folder: Path) -> Path:
     """The plan of one graph, keyed by its content, the profiles, TensorRT's version and the GPU."""
     machine = fingerprint(builder.trt.__version__, gpu.name, gpu.capability)
-    profiles = profiles_for(budget)
+    profiles = profiles_for(budget, graphs.version)
     content = [graphs.files[name] for name in sorted(graphs.files) if name.startswith(graph.name)]
     path = folder / "plans" / f"{graph.stem}-{fingerprint(content, profiles, machine)}.plan"
     with cache_lock(path):

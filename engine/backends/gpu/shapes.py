@@ -21,7 +21,8 @@ ALIGNMENT = 8  # of widths and the cache: the fused attention kernels want it
 CACHE_LENGTH = round_up(MAX_GENERATED_TOKENS + 2, ALIGNMENT)  # the answer and the decoder's prefix
 BUCKETS = (128, 256, 512, 1024, 2048, 4096, 8192)
 MAX_TOKENS = 1 << 15
-_MAX_SQUARES = 1 << 26  # times the heads, this stays under the 2**31 elements that CUDA kernels can index
+MAX_ELEMENTS = 2**31 - 1  # that CUDA kernels can index
+_MAX_SQUARES = 1 << 26  # times the heads, this stays within those
 MAX_PADDING = 0.06
 _DECODER_ROWS = (1, 8, 32, 128)
 _SLOT_ALIGNMENT = 128  # so that each row of the decoder's memory starts on 256 bytes, as TensorRT requires
@@ -35,6 +36,11 @@ def memory_names(layer: int) -> tuple[str, str]:
 
 def cache_names(layer: int) -> tuple[str, str]:
     return f"key_{layer}", f"value_{layer}"
+
+
+def tensorrt_fuses(attention: Attention) -> bool:
+    """Whether it has a kernel for a decoder-only model's attention in half precision."""
+    return not attention.score_cap and attention.head_size in range(16, 257, 8) and attention.heads > 1
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...types import Precision
 from ..gpu.assembly import AnyBudget, device_backend
 from ..gpu.backend import GpuReader
 from ..gpu.cpu_emulation import cpu_budget
-from ..gpu.opening import open_gpu_backend
+from ..gpu.opening import open_gpu_backend, require_room
 from ..gpu.shapes import DTYPES
 from ..protocol import Backend
 from .causal_pass import CausalPasses
@@ -37,13 +37,17 @@ def open_torch_backend(
     """On `cpu` it runs the same code in small batches, to check it."""
     place, dtype = torch.device(device), getattr(torch, DTYPES[precision].name)
     model: NativePasses | CausalPasses | TransformersPasses
+    if place.type != "cpu":
+        size = sum(parameter.numel() for parameter in module.parameters()) * dtype.itemsize
+        held = sum(p.nbytes for p in module.parameters() if p.device.type != "cpu" and p.dtype == dtype)
+        require_room(module.card.name, size, free_gpu_memory(device) + held)
     with memory_errors():
         if has_own_layers(module):
             model = (CausalPasses if isinstance(module, CausalModule) else NativePasses)(module, place, dtype)
         elif isinstance(module, CausalModule | GenerativeModule):
-            for parameter in module.to(place).parameters():  # buffers, such as rotary frequencies, stay in fp32
+            for parameter in module.parameters():  # buffers, such as rotary frequencies, stay in fp32
                 parameter.data = parameter.data.to(dtype)
-            return transformers_backend(module)
+            return transformers_backend(module.to(place))
         else:
             model = TransformersPasses(module, place, dtype)
     reader = GpuReader(module.card, model.profile, precision)

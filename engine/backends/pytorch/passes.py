@@ -36,8 +36,8 @@ class NativePasses:
             weights["head.weight"] = weights["lm_head.weight"] * model.output_scale
             weights |= {"head.bias": weights["final_logits_bias"][0]} if "final_logits_bias" in weights else {}
         self._head = linear_layer(weights, ["head" if generates else "qa_outputs"], device, torch.float32)
-        feed = len(weights[model.encoder.names["up"].format(0) + ".weight"])
-        self.profile = estimate_memory(model, feed, model.decoder if generates else None, dtype.itemsize, joined=True)
+        cached = model.decoder if generates else None
+        self.profile = estimate_memory(model, self._encoder.feed, cached, dtype.itemsize, joined=True)
 
     def _encode(self, tensors: Tensors) -> tuple[Tensor, Tensor]:
         """The states, and their positions."""

@@ -1,13 +1,17 @@
 """Which backend, device and precision a run gets, and what it is told when one is missing."""
 
 import dataclasses
+import re
 import sys
 
 import pytest
 
 from qaeval.engine import InputError
+from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.choice import Runtime, RuntimeOptions, choose_runtime
 from qaeval.engine.utils import gpus as discovery
+from qaeval.export import export_reader
+from support import fake_tensorrt
 
 
 @pytest.mark.parametrize(
@@ -38,39 +42,91 @@ def test_a_gpu_whose_driver_does_not_answer_is_an_error(monkeypatch):
         discovery.find_gpus()
 
 
-def test_defaults_on_a_gpu(fake_gpu, reader, monkeypatch):
-    bert, t5 = reader("bert").card, reader("t5-gen").card
-    assert choose_runtime(bert, RuntimeOptions(None, None, None))[0] == Runtime("tensorrt", "cuda:0", "fp16")
-    assert choose_runtime(t5, RuntimeOptions(None, None, None))[0] == Runtime("tensorrt", "cuda:0", "bf16")
-    assert choose_runtime(t5, RuntimeOptions(None, "cpu", "fp32"))[0] == Runtime("onnx", "cpu", "fp32")
-    fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], capability=(7, 5))
-    monkeypatch.setitem(sys.modules, "tensorrt", None)
-    monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_loads", lambda index: True)
-    runtime, reason, _ = choose_runtime(t5, RuntimeOptions(None, None, None))
-    assert (runtime, reason) == (
-        Runtime("onnx", "cuda:0", "fp16"),
-        "Stand-in is there, and TensorRT is not installed; it has no bf16",
-    )
-    with pytest.raises(InputError, match=r"\[tensorrt\]"):
-        choose_runtime(t5, RuntimeOptions("tensorrt", None, None))
+@pytest.fixture
+def machine(fake_gpu, monkeypatch):
+    """Changes the GPU and what is installed. As it starts, every backend works."""
+
+    def change(tensorrt=True, onnx=True, torch="13.0", kernels=("sm_75", "sm_80", "sm_90", "compute_120"), **gpu):
+        fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], **gpu)
+        monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt if tensorrt else None)
+        monkeypatch.setattr("qaeval.engine.backends.tensorrt._built_for_cuda_12", lambda: tensorrt == "cu12")
+        monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_runs", lambda gpu: onnx)
+        monkeypatch.setattr("torch.version.cuda", torch)
+        monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+        monkeypatch.setattr("torch.cuda.get_arch_list", lambda: kernels)
+
+    change()
+    return change
+
+
+NOTEBOOK = {"tensorrt": False, "onnx": False, "torch": "12.6", "driver": 12040, "capability": (7, 5)}
+V100 = {"torch": "12.6", "capability": (7, 0), "kernels": ["sm_70"]}
 
 
 @pytest.mark.parametrize(
-    ("gpu", "asked", "message"),
+    ("name", "given", "expected", "told"),
     [
-        ({"driver": 12040}, (None, None, None), "runs CUDA 12.4"),
-        ({"capability": (7, 0)}, (None, None, None), "too old"),
-        ({"capability": (7, 5)}, (None, None, "bf16"), "has no bf16"),
-        ({}, (None, "cuda:1", None), "only 1 NVIDIA GPUs"),
-        ({}, ("torch", None, "fp16"), "T5 overflows"),
+        ("bert", {}, "tensorrt fp16", "Stand-in is there$"),
+        ("t5-gen", {}, "tensorrt bf16", "there$"),
+        ("modernbert", {}, "tensorrt bf16", "there$"),
+        ("gemma2", {}, "onnx bf16", "TensorRT has no fused attention that caps scores"),
+        ("t5-gen", {"tensorrt": False, "capability": (7, 5)}, "onnx fp16", r"'.\[tensorrt\]'.*; it has no bf16"),
+        ("bert", {"tensorrt": False, "onnx": False, "capability": (8, 6)}, "torch fp16", r"\[tensorrt\].*\[cuda\]"),
+        ("llama", NOTEBOOK, "torch fp16", r"\[tensorrt-cu12\].*needs CUDA 13, and the driver runs CUDA 12.4"),
+        ("modernbert", NOTEBOOK, "torch fp32", "no bf16"),
+        ("bert", {"torch": "12.6", "driver": 12040}, "torch fp16", r"built for CUDA 13.*\[tensorrt-cu12\]"),
+        ("bert", {"tensorrt": "cu12", "driver": 12040}, "tensorrt fp16", "there$"),
+        ("bert", V100, "torch fp16", "too old for TensorRT"),
     ],
 )
-def test_what_a_gpu_cannot_do_is_refused(fake_gpu, reader, monkeypatch, gpu, asked, message):
-    card = reader("t5-gen").card
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    fake_gpu.gpus[0] = dataclasses.replace(fake_gpu.gpus[0], **gpu)
+def test_a_gpu_gets_the_fastest_backend_that_works_and_is_told_of_the_others(
+    machine, reader, name, given, expected, told
+):
+    folder = reader(name)
+    machine(**given)
+    runtime, reason, _ = choose_runtime(folder, RuntimeOptions())
+    assert f"{runtime.backend} {runtime.precision} {runtime.device}" == f"{expected} cuda:0"
+    assert re.search(told, reason), reason
+
+
+@pytest.mark.parametrize(
+    ("given", "asked", "message"),
+    [
+        ({"driver": 12040}, (), r"built for CUDA 13.0, and the driver runs CUDA 12.4. Install PyTorch for CUDA 12.6"),
+        ({"capability": (7, 0)}, (), r"no kernels for compute capability 7.0. Install PyTorch for CUDA 12.6"),
+        ({"torch": None}, ("torch",), "built for the CPU alone. Install a CUDA build"),
+        ({"tensorrt": False}, ("tensorrt",), r"\[tensorrt\].*leave --backend out"),
+        ({"capability": (7, 5)}, (None, None, "bf16"), "has no bf16"),
+        ({}, (None, "cuda:1"), "only 1 NVIDIA GPUs"),
+        ({}, ("torch", None, "fp16"), "can overflow in fp16"),
+    ],
+)
+def test_what_a_gpu_cannot_do_is_refused(machine, reader, given, asked, message):
+    card = reader("modernbert").card
+    machine(**given)
     with pytest.raises(InputError, match=message):
         choose_runtime(card, RuntimeOptions(*asked))
+
+
+def test_a_full_export_for_a_backend_that_is_missing_takes_another(machine, checkpoint, tmp_path):
+    folder = ReaderFolder.open(export_reader(checkpoint("bert"), tmp_path / "out", target="tensorrt"))
+    machine(**NOTEBOOK)
+    assert choose_runtime(folder, RuntimeOptions(), "exported").runtime == Runtime("torch", "cuda:0", "fp16")
+    with pytest.raises(InputError, match="TensorRT is not installed"):
+        choose_runtime(folder, RuntimeOptions(), "own")
+
+
+def test_a_model_that_cannot_fit_is_refused_with_its_size_and_the_gpus(machine, reader):
+    folder = reader("llama")
+    machine(memory=16 * 10**9)
+    with pytest.raises(InputError, match=r"8,000,000,000 parameters take 16.0 GB in bf16, and the GPU has 16.0 GB"):
+        choose_runtime(folder.card, RuntimeOptions(), parameters=lambda: 8 * 10**9)
+    with pytest.raises(InputError, match="Use half --precision"):
+        choose_runtime(folder.card, RuntimeOptions(precision="fp32"), parameters=lambda: 4 * 10**9)
+    assert choose_runtime(folder.card, RuntimeOptions(device="cpu"), parameters=lambda: 1 / 0).runtime.device == "cpu"
+    machine(memory=2 * folder.manifest.parameters)
+    with pytest.raises(InputError, match="does not fit Stand-in"):
+        choose_runtime(folder, RuntimeOptions())
 
 
 def test_doctor_lists_backends_and_says_what_has_run_on_a_gpu(qaeval):
@@ -80,8 +136,9 @@ def test_doctor_lists_backends_and_says_what_has_run_on_a_gpu(qaeval):
     assert "has yet been run on a GPU" in report
 
 
-def test_doctor_fails_where_a_plain_run_would(qaeval, fake_gpu, monkeypatch):
-    monkeypatch.setattr("qaeval.engine.backends.gpu.onnx_program.cuda_provider_loads", lambda index: True)
-    assert "tensorrt on cuda: usable" in qaeval("doctor").out
-    monkeypatch.setattr(sys.modules["tensorrt"], "__version__", "10.9")
-    assert "would take tensorrt" in qaeval("doctor", code=1).err
+def test_doctor_names_the_backend_of_a_plain_run_and_fails_where_there_is_none(qaeval, machine):
+    assert "run takes tensorrt" in qaeval("doctor").out
+    machine(**NOTEBOOK)
+    assert "run takes torch" in qaeval("doctor").out
+    machine(driver=12040)
+    assert "No backend can use the GPU" in qaeval("doctor", code=1).err

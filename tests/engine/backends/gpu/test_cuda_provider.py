@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,8 @@ import pytest
 
 from support import idle_cuda
 from support.data import ROOT
-from support.readers import QUICK_SHAPES
+from support.every_family import CHAT_MODELS
+from support.readers import QUICK_SHAPES, slow_except
 
 PRECISIONS = ("fp32", "fp16", "bf16")
 
@@ -73,6 +75,32 @@ def test_the_host_waits_once_for_a_batch_of_spans_or_for_four_steps(dry_runs, re
     waits, steps = (dry_runs[name, precision]["run"].count(what) for what in ("sync", "replay"))
     record_property("measured", f"{waits} waits and {steps} decoder steps")
     assert 0 < waits <= steps / 4 if name.endswith("gen") else (waits, steps) == (3, 0)
+
+
+@pytest.mark.parametrize("name", slow_except(CHAT_MODELS, "qwen3", "gemma2"))
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_chat_models_attention_is_one_kernel_and_no_step_copies_the_past(dry_runs, name, precision):
+    found = dry_runs[name, precision]
+    on_gpu, on_cpu = (found["placed"].get(f"{place}ExecutionProvider", []) for place in ("CUDA", "CPU"))
+    assert (on_cpu, "Softmax" in on_gpu, [node for node in on_gpu if "Memcpy" in node]) == (["Gather"], False, [])
+    for trace in found["steps"]:
+        assert sum("attention_kernel_batched" in line for line in trace) == on_gpu.count("Attention") == 2
+        assert trace.count("sync") == 1
+    # Only the kernels that build masks grow with the past, and none of them comes between a cache's update and its use.
+    short, long = found["steps"]
+    growing = {line.partition(" blocks ")[2] or line for line in set(long) - set(short)}
+    assert growing
+    assert not [line for line in growing if not re.search("OP_(Less|Greater|And|Sub|Cast)|Tenary|Concat|Split", line)]
+    attentions = [number for number, line in enumerate(long) if "attention_kernel_batched" in line]
+    for end in attentions:
+        start = max(number for number, line in enumerate(long[:end]) if "TensorScatter" in line)
+        assert short[start : end + 1] == long[start : end + 1]
+
+
+def test_a_build_with_no_kernels_for_the_gpu_is_not_called_usable(on_idle_gpu, monkeypatch):
+    monkeypatch.setenv("IDLE_CUDA_NO_KERNELS", "1")
+    done = on_idle_gpu("-m", "qaeval.cli", "doctor")
+    assert re.search(r"onnx on cuda: ONNX Runtime \S+ cannot compute on Idle GPU", done.stdout)
 
 
 def test_garbage_from_the_gpu_is_refused_and_leaves_no_result(on_idle_gpu, reader, tmp_path):

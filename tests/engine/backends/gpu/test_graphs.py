@@ -11,14 +11,16 @@ from hypothesis import given
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.host_path import InstantBackend, run_host_path
-from qaeval.engine import Reader, RunError
+from qaeval.engine import RunError
 from qaeval.engine.artifacts.folder import MemoryProfile
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
+from qaeval.engine.backends.onnx_cpu import cpu_backend
 from qaeval.engine.backends.ort import ort
 from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.backends.pytorch.selection import search_spans
 from qaeval.engine.data.request import DataRequest
+from qaeval.engine.families import get_family
 from qaeval.engine.kinds.probes import check_probes
 from qaeval.engine.types import Spans
 from qaeval.export import export_reader
@@ -26,13 +28,29 @@ from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.selection import add_span_search
 from support import tiny
 from support.data import mixed_questions, pairs, real_file, sample_questions
-from support.readers import NEWER_SHAPES, QUICK_SHAPES, assert_same_answers, graph_files, module_of, reader_on
+from support.every_family import EVERY_FAMILY
+from support.readers import (
+    MORE_CHAT_SHAPES,
+    NEWER_SHAPES,
+    QUICK_SHAPES,
+    assert_same_answers,
+    graph_files,
+    module_of,
+    reader_on,
+    slow_except,
+)
 from support.spans import assert_equals_brute_force, span_cases
 
 QUESTIONS = pairs(sample_questions("short")[:12] + mixed_questions())
+SHAPES = QUICK_SHAPES + NEWER_SHAPES
+SHAPES += slow_except([name for name in EVERY_FAMILY if name in MORE_CHAT_SHAPES], "gemma2", "phi4")
 
 
-@pytest.mark.parametrize("name", QUICK_SHAPES + NEWER_SHAPES)
+def on_the_cpu(source, **options):
+    return reader_on(source, cpu_backend(graph_files(source), source.card, 1), **options).answer_batch(QUESTIONS)
+
+
+@pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("target", ["cuda", "tensorrt"])
 def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target):
     source, (folder, described) = reader(name), graphs(name, target, "fp32")
@@ -40,16 +58,19 @@ def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target
     found = reader_on(
         source, emulated_backend(graph_files(source, folder), source.card, described.geometry), **options
     ).answer_batch(QUESTIONS)
-    expected = Reader.load(source.path, **options).answer_batch(QUESTIONS)
+    expected = on_the_cpu(source, **options)
     assert [answer.text for answer in found] == [answer.text for answer in expected]
     assert assert_same_answers(found, expected, 2e-4) > len(QUESTIONS) / 2
 
 
-@pytest.mark.parametrize("name", QUICK_SHAPES + NEWER_SHAPES)
-def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, name):
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, monkeypatch, name):
     source = reader(name)
-    found = reader_on(source, open_torch_backend(module_of(source.path), "cpu", "fp32", 512, 2)).answer_batch(QUESTIONS)
-    assert assert_same_answers(found, Reader.load(source.path).answer_batch(QUESTIONS), 2e-4) > len(QUESTIONS) / 2
+    if source.card.kind == "d_gen":
+        monkeypatch.setattr(get_family(source.card.family), "own_torch_layers", True)
+    backend, options = open_torch_backend(module_of(source.path), "cpu", "fp32", 512, 2), {"max_answer_tokens": 16}
+    found = reader_on(source, backend, **options).answer_batch(QUESTIONS)
+    assert assert_same_answers(found, on_the_cpu(source, **options), 2e-4) > len(QUESTIONS) / 2
 
 
 def test_any_other_family_runs_in_transformers_layers(reader, monkeypatch):

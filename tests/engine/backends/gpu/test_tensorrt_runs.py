@@ -40,12 +40,12 @@ def predictions(folder):
     return [record["prediction"] for record in read_records(folder)]
 
 
-@pytest.mark.parametrize("name", ["bert", "preset:t5_e_ext", "bart-span", "t5-gen", "bart-gen"])
+@pytest.mark.parametrize("name", ["bert", "preset:t5_e_ext", "bart-span", "t5-gen", "bart-gen", "qwen2"])
 def test_tensorrt_is_chosen_named_and_gives_the_cpus_answers(run, tmp_path, name):
     outcome = run("--precision", "fp32", "--length", 1024, name=name)
     assert [outcome.json[key] for key in ("backend", "device", "precision")] == ["tensorrt", "cuda:0", "fp32"]
     assert outcome.json["hardware"]["gpu"] == "Stand-in"
-    assert "Stand-in is there, and TensorRT is installed" in outcome.err
+    assert "Stand-in is there." in outcome.err
     run("--device", "cpu", "--length", 1024, name=name, out="cpu")
     assert predictions(tmp_path / "run") == predictions(tmp_path / "cpu")
 
@@ -216,6 +216,25 @@ def test_buffers_that_do_not_fit_halve_the_budget_a_bounded_number_of_times(run,
     fake_gpu.failing, fake_gpu.reason = "deserialize_cuda_engine", "Error Code 2: OutOfMemory"
     error = run(code=1, out="other").err
     assert (error.count("batches are halved"), "--device cpu" in error) == (4, True)
+
+
+def test_a_build_that_only_warns_of_its_lack_of_memory_is_halved(run, fake_gpu, monkeypatch):
+    build, refusals = fake_tensorrt.Builder.build_serialized_network, iter(["Could not find any implementation"])
+
+    def short_of_memory(builder, network, config):
+        for error in refusals:
+            builder._logger.log(fake_tensorrt.ILogger.Severity.WARNING, "Tactic Device memory is insufficient to use")
+            return builder._logger.log(fake_tensorrt.ILogger.Severity.ERROR, error)
+        return build(builder, network, config)
+
+    monkeypatch.setattr(fake_tensorrt.Builder, "build_serialized_network", short_of_memory)
+    assert run().err.count("batches are halved") == 1
+
+
+def test_weights_that_outgrow_the_free_memory_are_refused_before_any_build(run, fake_gpu):
+    fake_gpu.driver.reported_memory = 10_000
+    error = run(name="qwen2", code=1).err
+    assert ("The weights of qwen2 take" in error, "--length" in error, fake_gpu.builds) == (True, False, [])
 
 
 @pytest.mark.parametrize(("name", "precision"), [("roberta", "fp16"), ("bart-gen", "fp32"), ("bert", "bf16")])
