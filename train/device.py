@@ -43,7 +43,14 @@ class TrainDevice:
     def fit(self, module: ReaderModule, checkpointing: bool) -> tuple[int, bool]:
         """Tokens in a micro-batch, and whether to recompute activations: as asked, or where one input would not fit."""
         # A weight that learns also has its gradient and Adam's two averages.
-        room = 0.7 * (self.free_memory() - sum(p.numel() * (16 if p.requires_grad else 4) for p in module.parameters()))
+        size, free = sum(p.numel() * (16 if p.requires_grad else 4) for p in module.parameters()), self.free_memory()
+        if self.on_gpu and size >= free:
+            lora = f"give {flag('lora', 16)}, " * all(p.requires_grad for p in module.parameters())
+            raise InputError(
+                f"Training {module.card.name} takes {size / 1e9:.2f} GB for its weights and their optimiser, and the "
+                f"GPU has {free / 1e9:.2f} GB free. Free some, {lora}or use a smaller model."
+            )
+        room = 0.7 * (free - size)
         # An upper estimate: a token keeps a few copies of each product's output, and each attention's scores.
         widths = [
             layer.out_features

@@ -1,7 +1,9 @@
 """The epochs of one training: updates, dev F1, checkpoints and resume."""
 
+import csv
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +11,19 @@ from typing import Any
 import msgspec
 import torch
 
-from ..engine.artifacts.card import Training
+from ..engine.artifacts.card import CARD_FILE, Card, Training
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.seen import Seen
 from ..engine.data.sets import QuestionSet
 from ..engine.text.tokenizer import Tokenizer
 from ..engine.utils.errors import NotFiniteError, RunError, flag
 from ..engine.utils.progress import Bar, log, progress_bar
-from ..engine.utils.storage import folder_hashes, write_document
+from ..engine.utils.storage import folder_hashes, read_document, write_document
 from .batches import epoch_batches
 from .dev import dev_f1
 from .device import TrainDevice
 from .features import Features
-from .folder import POSITION_FILE, Position, TrainingFolder
+from .folder import METRICS_FILE, POSITION_FILE, Position, TrainingFolder
 from .recipe import Recipe
 from .step import OPTIMISER_FILE, TrainStep
 from .weights import FullWeights, LoraWeights
@@ -42,6 +44,10 @@ class TrainingSetup:
     checkpointing: bool
 
 
+class _DevError(RunError):
+    """The dev data could not be scored, though the weights are sound."""
+
+
 class Trainer:
     def __init__(self, plan: TrainingSetup, folder: TrainingFolder, device: TrainDevice) -> None:
         self._plan, self._folder, self._device = plan, folder, device
@@ -55,6 +61,8 @@ class Trainer:
         if saved:
             self._step.load_optimiser(saved)
             log.info("Resuming %s after update %d.", folder.path, self._position.updates)
+        record = read_document(saved / CARD_FILE, Card).training if saved and plan.dev else None
+        self._unscored = bool(record and record.dev_f1 is None and self._position.updates % self._per_epoch == 0)
         self._saved_at = time.monotonic()
 
     def run(self) -> None:
@@ -69,6 +77,8 @@ class Trainer:
             log.warning(f"%d updates are very few. Lower {flag('batch-size')}, or raise {flag('epochs')}.", self._total)
         if self._writes:
             self._folder.rewind_metrics(self._position.updates)
+        if self._unscored:
+            self._score_saved_epoch()
         with progress_bar("Training", self._total, self._position.updates) as bar:
             while self._position.updates < self._total:
                 self._epoch(bar)
@@ -94,11 +104,31 @@ class Trainer:
             bar.label(f"Epoch {epoch + 1} of {recipe.epochs}, loss {recent:.3f}")
             bar.advance(1)
             ends_epoch = (number + 1) % self._per_epoch == 0
-            f1 = self._score_dev(epoch + 1) if ends_epoch and plan.dev else None
-            if self._writes:
-                self._folder.log(number + 1, epoch + 1, loss, rate, norm, self._position.seconds, f1)
-                if ends_epoch or time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-                    self._save(f1)
+            row = number + 1, epoch + 1, loss, rate, norm, self._position.seconds
+            try:
+                f1 = self._score_dev(epoch + 1) if ends_epoch and plan.dev else None
+            except (_DevError, KeyboardInterrupt):
+                self._record(row, None, save=True)
+                raise
+            self._record(row, f1, ends_epoch or time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS)
+
+    def _record(self, row: Sequence[Any], f1: float | None, save: bool) -> None:
+        if self._writes:
+            self._folder.log(*row, f1)
+            if save:
+                self._save(f1)
+
+    def _score_saved_epoch(self) -> None:
+        """The training stopped while it scored this epoch, whose row of the metrics now gets the score."""
+        updates = self._position.updates
+        f1 = self._score_dev(updates // self._per_epoch)
+        if self._writes:
+            with (self._folder.path / METRICS_FILE).open(newline="") as file:
+                rows = [row[:-1] for row in csv.reader(file) if row[0] == str(updates)]
+            self._folder.rewind_metrics(updates - len(rows))
+            for row in rows:
+                self._folder.log(int(row[0]), int(row[1]), *map(float, row[2:]), f1)
+            self._save(f1)
 
     def _update_position(self, **changes: float) -> None:
         self._position = msgspec.structs.replace(self._position, **changes)
@@ -109,6 +139,11 @@ class Trainer:
             f1 = dev_f1(self._weights.plain(), text, self._plan.dev, self._device)
         except NotFiniteError as error:
             raise self._diverged("the scores on the dev data are not finite") from error
+        except (RunError, torch.OutOfMemoryError) as error:
+            cause = error.quoted if isinstance(error, RunError) else "The GPU is out of memory."
+            raise _DevError(
+                f"Epoch {epoch} is saved, but its dev F1 could not be taken. {cause} The same command then resumes."
+            ) from error
         log.info("Epoch %d: dev F1 %.2f", epoch, f1)
         best = self._position.best_f1
         if self._plan.recipe.keep == "best" and (best is None or f1 >= best):

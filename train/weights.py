@@ -4,6 +4,8 @@ import copy
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.backends.pytorch.modules import ReaderModule
 from ..engine.backends.pytorch.weights import save_card_and_tokenizer, save_module
@@ -38,7 +40,11 @@ class LoraWeights(FullWeights):
             adapters.load_adapter(self._wrapped, saved, adapters.adapter_weights(saved))
 
     def plain(self) -> ReaderModule:
-        return type(self.module)(copy.deepcopy(self._wrapped).merge_and_unload(), self.module.card)
+        """Merged on the host, tensor by tensor, since the device may have no room for a second copy in fp32."""
+        on_host: dict[int, Any] = {id(buffer): buffer.to("cpu", copy=True) for buffer in self._wrapped.buffers()}
+        for parameter in self._wrapped.parameters():
+            on_host[id(parameter)] = torch.nn.Parameter(parameter.detach().to("cpu", copy=True), requires_grad=False)
+        return type(self.module)(copy.deepcopy(self._wrapped, on_host).merge_and_unload(), self.module.card)
 
     def save(self, tokenizer: Any, folder: Path) -> None:
         self._adapters.save_adapter(self._wrapped, folder)
