@@ -21,12 +21,13 @@ SECONDS = 525  # of the nine minutes. The rest is for stopping a stage and remov
 # A stage's name, its function in `benchmarks.gpu`, and the share of the time that earlier stages must leave it.
 STAGES = {
     "environment": ("environment.describe", 0.03),
-    "parity": ("parity.against_the_cpu", 0.12),
-    "bart_e_ext": ("speed.spans", 0.18),
-    "t5_ed_gen": ("speed.generation", 0.18),
-    "llama_d_gen": ("speed.decoder_only", 0.16),
-    "training": ("training.a_few_updates", 0.08),
-    "profile": ("profile.both_readers", 0.10),
+    "parity": ("parity.against_the_cpu", 0.10),
+    "families": ("families.every_family", 0.14),
+    "bart_e_ext": ("speed.spans", 0.16),
+    "t5_ed_gen": ("speed.generation", 0.16),
+    "llama_d_gen": ("speed.decoder_only", 0.18),
+    "training": ("training.a_few_updates", 0.07),
+    "profile": ("profile.both_readers", 0.08),
 }
 
 

@@ -28,7 +28,8 @@ def _config(family: str, tiny: bool) -> Any:
     if family == "llama":  # SmolLM2-360M's sizes
         heads, groups, layers, feed = (4, 2, 2, 128) if tiny else (15, 5, 32, 2560)
         sizes = {"hidden_size": 64 * heads, "num_hidden_layers": layers, "intermediate_size": feed}
-        sizes |= {"num_attention_heads": heads, "num_key_value_heads": groups, "max_position_embeddings": 2048}
+        sizes |= {"num_attention_heads": heads, "num_key_value_heads": groups, "tie_word_embeddings": not tiny}
+        sizes["max_position_embeddings"] = 2048 if tiny else 131_072  # as Llama 3.2, so that the cache is as large
         return transformers.LlamaConfig(vocab_size=vocabulary, initializer_range=0.05 if tiny else 0.02, **sizes)
     if family == "t5":
         hidden, layers, feed = (128, 2, 128) if tiny else (768, 12, 3072)

@@ -8,20 +8,20 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import cast
 
 import numpy as np
 
 from qaeval.api.deriving import loader_for
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.artifacts.probes import Probe
-from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime, find_gpu
+from qaeval.engine.backends.choice import RuntimeOptions, choose_precision, choose_runtime, find_gpu
 from qaeval.engine.backends.gpu.backend import IN_FLIGHT
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.protocol import Backend
 from qaeval.engine.backends.pytorch.cpu import transformers_backend
 from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.backends.registry import BACKENDS, BackendName
-from qaeval.engine.families import get_family
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.kinds.probes import run_probes
 from qaeval.engine.types import FloatPrecision
@@ -37,11 +37,11 @@ _PRESETS = ("bart_e_ext", "t5_ed_ext", "t5_ed_gen", "llama_d_gen", "bart_ed_gen"
 _LENGTH = 256
 
 
-def expected_results(reader: ReaderFolder) -> list[Probe]:
+def expected_results(reader: ReaderFolder, vocabulary: int = TINY_VOCABULARY) -> list[Probe]:
     """transformers' results on random tokens. The lengths differ widely, so batches hold much padding."""
     random, kind = np.random.default_rng(0), kind_of(reader.card)
     lengths = np.geomspace(8, _LENGTH, 24).astype(int).tolist()
-    probes = [Probe(random.integers(4, TINY_VOCABULARY, n).tolist(), (2, n - 1, 2)) for n in lengths]
+    probes = [Probe(random.integers(4, vocabulary, n).tolist(), (2, n - 1, 2)) for n in lengths]
     return run_probes(transformers_backend(kind.load_module(reader.checkpoint)), reader.card, probes)
 
 
@@ -61,7 +61,7 @@ def relative_error(backend: Backend, reader: ReaderFolder, expected: list[Probe]
 def open_backend(setup: Setup, reader: ReaderFolder, name: BackendName, precision: FloatPrecision) -> Backend:
     """On the CPU, the GPU's own graphs and code still run."""
     if setup.on_gpu:
-        runtime = choose_runtime(reader.card, RuntimeOptions(name, setup.device, precision)).runtime
+        runtime = choose_runtime(reader, RuntimeOptions(name, setup.device, precision)).runtime
         return loader_for(Workspace(), reader, runtime).backend(_LENGTH, IN_FLIGHT)
     kind, target = kind_of(reader.card), BACKENDS[name, "cuda"].target
     if not target:
@@ -73,8 +73,6 @@ def open_backend(setup: Setup, reader: ReaderFolder, name: BackendName, precisio
 
 
 def _left_out(setup: Setup, reader: ReaderFolder, name: BackendName, precision: FloatPrecision) -> str | None:
-    if (name, precision) == ("torch", "fp16") and get_family(reader.card.family).overflows_in_fp16:
-        return "qaeval refuses this family in fp16 under PyTorch"
     if gpu := find_gpu(setup.device):
         return "this GPU has no bf16" if precision == "bf16" and not gpu.has_bf16 else None
     return "a CPU runs these graphs in fp32 only" if name != "torch" and precision != "fp32" else None
@@ -91,6 +89,16 @@ def _check(
     if not error <= tolerance:
         result["error"] = f"{reader.card.name} on {name} in {precision} is off by {error:.3g} of its scores' spread."
     return result
+
+
+def compared(setup: Setup, reader: ReaderFolder, expected: list[Probe], name: BackendName) -> Result:
+    """In the precision that a run on a GPU would take."""
+    if setup.on_gpu:
+        precision = choose_runtime(reader, RuntimeOptions(name, setup.device)).runtime.precision
+    else:
+        precision = choose_precision(None, reader.card, on_gpu=True)
+    case = {"reader": reader.card.name, "backend": name, "precision": precision}
+    return attempted(case, partial(_check, setup, reader, expected, name, cast(FloatPrecision, precision)))
 
 
 def against_the_cpu(setup: Setup) -> Iterator[Result]:

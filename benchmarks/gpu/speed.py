@@ -24,6 +24,7 @@ from ..plain import plain_reader
 from ..plain_chat import PlainChatReader
 from .data import pairs, question_files
 from .models import backbone, random_reader
+from .parity import compared, expected_results
 from .setup import Result, Setup, attempted
 
 LENGTH = 1024
@@ -113,4 +114,12 @@ def _measure(preset: str, setup: Setup) -> Iterator[Result]:
 
 
 spans, generation = partial(_measure, "bart_e_ext"), partial(_measure, "t5_ed_gen")
-decoder_only = partial(_measure, "llama_d_gen")
+
+
+def decoder_only(setup: Setup) -> Iterator[Result]:
+    """Rounding adds up over a real model's layers, so it is also held against transformers on the CPU."""
+    yield from _measure("llama_d_gen", setup)
+    reader = random_reader(setup, "llama_d_gen", setup.quick)
+    expected = expected_results(reader)
+    for backend in setup.backends():
+        yield compared(setup, reader, expected, backend)

@@ -81,9 +81,10 @@ class Worker:
     def answer(self, job: Job, questions: Sequence[Question], batch_size: int) -> Reply:
         self.load(job, batch_size)
         pairs = [(question.text, question.context) for question in questions]
-        return self._request(
-            "answer", calls=[[pair] for pair in pairs] if job.one_by_one else [pairs], batch_size=batch_size
-        )
+        calls = [[pair] for pair in pairs] if job.one_by_one else [pairs]
+        if job.device != "cpu":  # a tool may build a plan for each new shape, which a few questions do not all reach
+            self._request("answer", calls=calls, batch_size=batch_size)
+        return self._request("answer", calls=calls, batch_size=batch_size)
 
     def close(self) -> None:
         if self._process:

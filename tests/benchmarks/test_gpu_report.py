@@ -11,13 +11,14 @@ import pytest
 import torch
 
 from benchmarks import gpu_report
-from benchmarks.gpu import environment, parity
+from benchmarks.gpu import environment, families, parity
 from benchmarks.gpu.models import random_reader
 from benchmarks.gpu.profile import busy_time
 from benchmarks.gpu.setup import Setup
 from qaeval.engine.backends.gpu.decoder import Decoder
 from qaeval.engine.backends.pytorch import passes
 from support.data import ROOT
+from support.every_family import EVERY_FAMILY
 from support.processes import run_without_network
 
 
@@ -29,13 +30,24 @@ def test_every_stage_passes_with_no_network_and_no_weights(tmp_path, monkeypatch
     stages = {stage["name"]: stage for stage in json.loads((tmp_path / "out/report.json").read_text())["stages"]}
     assert [(name, stage["status"]) for name, stage in stages.items()] == [(n, "passed") for n in gpu_report.STAGES]
     assert stages["environment"]["results"][2]["missing_backends"]["tensorrt"] == "--device cpu was given"
-    assert sum("relative_error" in result for result in stages["parity"]["results"]) == 17
+    assert sum("relative_error" in result for result in stages["parity"]["results"]) == 20
+    assert [[*result][-1] for result in stages["families"]["results"]] == ["losses"] * 2 + ["tolerance"] * 2
+    assert stages["llama_d_gen"]["results"].pop()["relative_error"] > 0
     for name in ("bart_e_ext", "t5_ed_gen", "llama_d_gen"):
         ours, *_, theirs, ratio = stages[name]["results"]
         assert (ours["questions"], ours["precision"]) == (theirs["questions"], theirs["precision"])
         assert ratio["times_transformers"]["torch"] == pytest.approx(theirs["seconds"] / ours["seconds"])
     assert all(0 <= result["idle_share"] < 1 and result["top_kernels"] for result in stages["profile"]["results"])
     assert not (tmp_path / "workspace").exists()
+
+
+@pytest.mark.slow
+def test_every_family_trains_and_is_within_the_tolerance_of_its_half_precision(tmp_path, record_property):
+    results = list(families.every_family(Setup("cpu", False, tmp_path)))
+    assert [result for result in results if "error" in result] == []
+    errors = {result["reader"]: round(result["relative_error"], 3) for result in results if "tolerance" in result}
+    record_property("measured", errors)
+    assert list(errors) == EVERY_FAMILY
 
 
 def test_without_a_gpu_it_says_so_with_no_traceback(tmp_path, monkeypatch):

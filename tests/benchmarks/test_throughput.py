@@ -110,6 +110,15 @@ def test_a_worker_s_error_becomes_the_reason_and_ends_its_process(monkeypatch, t
     assert "Traceback" in (tmp_path / "missing.log").read_text()
 
 
+@pytest.mark.parametrize(("device", "passes"), [("cpu", 1), ("cuda", 2)])
+def test_on_a_gpu_a_timed_pass_repeats_an_untimed_one(monkeypatch, tmp_path, device, passes):
+    asked, tool = [], worker.Worker("tool", tmp_path / "tool.log", [])
+    monkeypatch.setattr(tool, "_request", lambda action, calls=None, **_: asked.append(calls) or len(asked))
+    job = Job("tool", "fp32", "", False, 512, device, str(tmp_path), 1, 1)
+    assert tool.answer(job, [SimpleNamespace(text="Who?", context="Me.")], 8) == len(asked)
+    assert asked.count([[("Who?", "Me.")]]) == passes
+
+
 @pytest.mark.parametrize(("script", "reason"), [("exec sleep 60", "computed nothing"), ("exit 3", "exit code 3")])
 def test_a_worker_that_stalls_or_dies_does_not_hold_up_the_run(script, reason, monkeypatch, tmp_path):
     python = tmp_path / "python"
