@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..engine.analysis.audit import Audited
 from ..engine.analysis.compare import Comparison, compare_runs
 from ..engine.analysis.slices import SliceOptions
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import FinishedRun
 from ..engine.scoring.metrics import Metric, MetricOptions
+from ..engine.scoring.verdicts import Verdicts
 from ..engine.utils.errors import InputError
 from ..engine.utils.spelling import public
 from .judging import VerdictOptions, judged_runs
@@ -38,10 +40,13 @@ class Report(Displayed):
     path: Path  # of the HTML file
     recommendation: list[str]  # the sentences at its top
     notes: list[str]
+    audited: dict[str, Audited]  # by label, for each run that has labels for the audit's questions
     _ranking: Table
+    _audit: list[str | Table]
 
     def _blocks(self) -> list[str | Table]:
-        return [*self.recommendation, *self.notes, *[self._ranking] * bool(self._ranking.rows), f"Report: {self.path}"]
+        ranking = [self._ranking] * bool(self._ranking.rows)
+        return [*self.recommendation, *self.notes, *ranking, *self._audit, f"Report: {self.path}"]
 
 
 @public(CompareOptions)
@@ -55,7 +60,8 @@ def report(
     """Write one HTML file that recommends a reader, and shows where each fails.
 
     A run is a `Run`, a run folder, a folder of runs or "latest". The folder `tables` gets each table as CSV, Markdown
-    and LaTeX. `slice` names extra columns of the data, and adds a table for each.
+    and LaTeX. `slice` names extra columns of the data, and adds a table for each. With `labels` from an audit, the
+    result's `audited` has each run's score as people would give it.
     """
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     if not given:
@@ -63,9 +69,9 @@ def report(
     folder = None if tables is None else Path(tables).expanduser()
     chosen, opened = CompareOptions.parse(options), open_runs(given)
     verdicts = chosen.verdicts()
-    return write_runs_report(
-        judged_runs(opened, verdicts), Path(out).expanduser(), folder, (), chosen.slice, chosen.metric
-    )
+    inputs = [Path(chosen.labels).expanduser()] if isinstance(chosen.labels, str | os.PathLike) else []
+    judged = judged_runs(opened, verdicts)
+    return write_runs_report(judged, Path(out).expanduser(), folder, (), chosen.slice, chosen.metric, verdicts, inputs)
 
 
 def write_runs_report(
@@ -75,8 +81,11 @@ def write_runs_report(
     notes: Sequence[str] = (),
     columns: Sequence[str] = (),
     metric: Metric = "correct",
+    verdicts: Verdicts | None = None,
+    inputs: Sequence[Path] = (),
 ) -> Report:
     from ..engine.analysis.report.page import write_report
 
-    decision, ranking = write_report(runs, out, tables, notes, columns, metric)
-    return Report(out, decision.sentences, ranking.notes, ranking.table().without_empty_columns())
+    decision, ranking, audit = write_report(runs, out, tables, notes, columns, metric, verdicts, inputs)
+    table = ranking.table().without_empty_columns()
+    return Report(out, decision.sentences, ranking.notes, audit.scores, table, audit.blocks())

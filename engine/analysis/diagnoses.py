@@ -10,6 +10,7 @@ import numpy as np
 
 from ..data.catalog import DOMAINS
 from ..runs.results import Results, domain_mean
+from ..scoring.metrics import METRICS, Metric
 from ..utils.errors import InputError, flag
 from .aligned import AlignedRuns, RunScores, facets, labels
 from .paper import paper_f1, paper_single_task_f1
@@ -79,21 +80,21 @@ def slices_table(slices: list[Slices], parts: list[str], title: str, note: str) 
     return Table(["Pool", "Run", *parts], rows, 2, title, note)
 
 
-def column_table(aligned: AlignedRuns, column: str) -> Table:
-    """F1 for each value of one of the data's extra columns, on the questions that all runs have."""
+def column_table(aligned: AlignedRuns, column: str, metric: Metric) -> Table:
+    """The score for each value of one of the data's extra columns, on the questions that all runs have."""
     common = aligned.common(aligned.members)
-    if not common:
+    if not common and not aligned.trained_on(aligned.members):
         raise InputError(
             f"{flag('slice', repr(column))} needs questions with a gold answer that all runs share. Leave it out."
         )
-    parts = [("All questions", np.concatenate(list(common.values()))), *aligned.slices(column, common).items()]
+    parts = {"All questions": np.concatenate(list(common.values()))} if common else {}
     rows: list[list[Cell]] = [
-        [value, len(held), *(float(member.f1[held].mean()) for member in aligned.members)] for value, held in parts
+        [value, len(held), *(float(getattr(member, metric)[held].mean()) for member in aligned.members)]
+        for value, held in (*parts.items(), *(aligned.slices(column, common).items() if common else ()))
     ]
     header = [column, "Questions", *(member.label for member in aligned.members)]
-    return Table(
-        header, rows, 1, f"F1 by the column {column}", "The questions that all runs have, pooled over the sets."
-    )
+    note = "The questions that all runs have, pooled over the sets."
+    return Table(header, rows, 1, f"{METRICS[metric]} by the column {column}", note)
 
 
 def figures_table(aligned: AlignedRuns) -> Table:
@@ -103,7 +104,7 @@ def figures_table(aligned: AlignedRuns) -> Table:
         for name, entry in member.sets.items()
         if entry.contains is not None
     ]
-    note = "Contains is the percentage of predictions that hold a gold answer. It is fair to wordy models."
+    note = "Contains is the percentage of predictions that hold a gold answer."
     return Table(["Run", "Set", "Contains", *FURTHER_FIGURES], rows, 2, "Other figures", note).without_empty_columns()
 
 
@@ -122,11 +123,11 @@ def _set_header(sets: list[str]) -> list[str]:
     return [*sets, *(f"{_POOLS[domain]} ({count} of 6)" for domain, count in counts.items() if count)]
 
 
-def _figures(member: RunScores, score: str = "f1") -> dict[str, float]:
+def _figures(member: RunScores, score: Metric = "f1") -> dict[str, float]:
     return {name: getattr(entry, score) for name, entry in member.sets.items() if entry.scored}
 
 
-def scores_table(aligned: AlignedRuns, score: str) -> Table:
+def scores_table(aligned: AlignedRuns, score: Metric) -> Table:
     sets = list(aligned.sets)
     rows: list[list[Cell]] = []
     for member in aligned.members:
@@ -136,7 +137,7 @@ def scores_table(aligned: AlignedRuns, score: str) -> Table:
     note = "Each run on all of its own questions. An average is over the sets that its row has."
     if partial := [n for n in sets if any(n in (s := e.sets) and s[n].partial for e in aligned.members)]:
         note += f" Only part of the set was run, so not comparable with published scores: {', '.join(partial)}."
-    return Table(["Run", *_set_header(sets)], rows, 1, f"{score.upper()} by set", note)
+    return Table(["Run", *_set_header(sets)], rows, 1, f"{METRICS[score]} by set", note)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ..utils.errors import escape_controls
 Cell = str | int | float | None
 
 _CELL_CHARACTERS = 70
+_BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read a CSV as UTF-8
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -117,7 +118,11 @@ class Table:
         name = re.sub(r"\W+", "-", self.title.lower())[:60]
         stems = (f"{name}-{number}" if number > 1 else name for number in count(1))
         stem = next(stem for stem in stems if f"{stem}.csv" not in taken)
-        return {f"{stem}.csv": self.csv(), f"{stem}.md": self.markdown(), f"{stem}.tex": self.latex()}
+        return {
+            f"{stem}.csv": _BYTE_ORDER_MARK + self.csv(),
+            f"{stem}.md": self.markdown(),
+            f"{stem}.tex": self.latex(),
+        }
 
 
 class Displayed:

@@ -4,11 +4,14 @@ import base64
 import gzip
 from bisect import bisect_right
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from ...data.formats.columns import Schema, find_columns
+from ...utils.errors import InputError
 from ..aligned import AlignedRuns
 from ..causes import CAUSES
 from ..diagnoses import is_rare
@@ -17,6 +20,15 @@ from .errors import RunErrors
 MOST_BYTES = 14_000_000  # of the packed records and contexts together
 _LEAST_CHARACTERS = 80  # of a context that is cut; with less room, it is left out
 _ABSENT, _UNSCORED, _RIGHT = -3, -2, -1  # in place of a cause's number
+_SAVED = (
+    "subset",
+    "id",
+    "question",
+    "context",
+    "answers",
+    "is_impossible",
+    "prediction",
+)  # a saved list's first columns
 
 
 class Packed(NamedTuple):
@@ -34,7 +46,6 @@ def _packed(value: object) -> str:
 def pack(
     aligned: AlignedRuns,
     errors: list[RunErrors],
-    agreed: list[int],
     slices: Mapping[str, np.ndarray],
     page: Mapping[str, Any],
 ) -> Packed:
@@ -47,6 +58,10 @@ def pack(
         member, states = run.member, np.full(len(questions), _ABSENT)
         states[member.rows] = np.where(np.isnan(member.f1[member.rows]), _UNSCORED, _RIGHT)
         return {
+            "correct": [int(bool(r and r.correct)) for r in run.records],
+            "scorer": [int(bool(r and r.scorer_correct)) for r in run.records],
+            "labelled": [int(bool(r and r.judged_by == "label")) for r in run.records],
+            "reason": [texts.setdefault(r and r.reason, len(texts)) for r in run.records],
             "label": member.label,
             "text": [texts.setdefault(text, len(texts)) for text in member.predictions.tolist()],
             "f1": np.nan_to_num(member.f1).round(4).tolist(),
@@ -59,17 +74,33 @@ def pack(
         "set": [set_numbers[question.set] for question in questions],
         "id": [question.id for question in questions],
         "question": [question.question for question in questions],
-        "gold": [[texts.setdefault(text, len(texts)) for text in dict.fromkeys(q.answers)] for q in questions],
+        "gold": [[texts.setdefault(text, len(texts)) for text in q.answers] for q in questions],
         "context": [keys[question.context] for question in questions],
         "unanswerable": [int(question.unanswerable) for question in questions],
         "rare": [int(is_rare(question.answers)) for question in questions],
+        "audit": [int(any(r and r.audit for r in own)) for own in zip(*(e.records for e in errors), strict=True)],
+        "extra": [
+            (_saved_name(name), [question.extra.get(name, "") for question in questions])
+            for name in dict.fromkeys(name for question in questions for name in question.extra)
+        ],
         "runs": [run_columns(run) for run in errors],
     }
-    lists = {"sets": sets, "causes": list(CAUSES.items()), "agreed": agreed, "texts": list(texts)}
+    lists: dict[str, Any] = {"sets": sets, "causes": list(CAUSES.items()), "saved": _SAVED, "texts": list(texts)}
+    # A label holds whatever space stands around a prediction, and JavaScript has other spaces than Python.
+    lists["stripped"] = [(number, text.strip()) for text, number in texts.items() if text and text != text.strip()]
     records = _packed(
         columns | lists | {"slices": [(name, rows.tolist()) for name, rows in slices.items()]} | dict(page)
     )
     return Packed(records, *_contexts(aligned, list(keys), MOST_BYTES - len(records)))
+
+
+def _saved_name(name: str) -> str:
+    """An extra column's in a saved list, where it must not pass for the answer or for another of the first columns."""
+    name = name.replace(", ", ",")  # or the whole file would be read as padded
+    with suppress(InputError):
+        if (found := find_columns((*_SAVED, name), Schema(holds="log"))) and found.extra and not found.guesses:
+            return name
+    return f"extra {name}"
 
 
 def _contexts(aligned: AlignedRuns, keys: list[str], room: int) -> tuple[str, int]:

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from ..tables import printable
 
 WIDTH, LINE = 420, 15
-_LEFT, _RIGHT, _TOP, _BELOW = 46, 14, 12, 42
+_LEFT, _RIGHT, _TOP, _BELOW = 46, 14, 26, 42
 _CHARACTER = 6.9  # about the width of one
 _NAME_CHARACTERS = 34
 
@@ -43,6 +43,7 @@ class Chart:
         y_ticks: Sequence[float] = (),
         x_names: Sequence[str] = (),
         height: int = 300,
+        y_title: str = "",
     ) -> None:
         self._xs, self._ys, self._height, self._left = x_ticks, y_ticks, height, _LEFT if y_ticks else 2 * _RIGHT
         self._bottom, self._right = height - _BELOW, WIDTH - 2 * _RIGHT
@@ -60,7 +61,7 @@ class Chart:
         self._line([(self._left, self._bottom), (self._right, self._bottom)], "axis")
         self.text(((self._left + self._right) / 2, height - 5), x_title, "middle", "tick")
         if y_ticks:
-            self.text((1, (_TOP + self._bottom) / 2 - 6), "F1", "start", "tick")
+            self.text((1, 11), y_title, "start", "tick")
 
     def pixel(self, point: Point) -> Point:
         x, y = point
@@ -116,5 +117,5 @@ class Chart:
             return covered + math.dist((x, y), (min(max(x, left), right), (top + bottom) / 2))
 
         lefts = [min(max(left, self._left + 2), WIDTH - width) for left in (x + 8, x - 8 - width, x - width / 2)]
-        tops = [top for row in range(-10, 11) if 0 <= (top := y + (row - 0.5) * LINE) <= self._bottom - LINE]
+        tops = [top for row in range(-10, 11) if LINE <= (top := y + (row - 0.5) * LINE) <= self._bottom - LINE]
         return min(((left, top, left + width, top + LINE) for left, top in product(lefts, tops)), key=cost)

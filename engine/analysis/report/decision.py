@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...scoring.metrics import METRICS, Metric
 from ..aligned import AlignedRuns, RunScores
 from ..causes import CAUSES, Cause
 from ..intervals import LEVEL, estimate_means, holm
 from .errors import RunErrors
-from .ranking import RankedRun, Ranking
+from .ranking import RankedRun, Ranking, points, rank_runs, stated
 
-CLOSE = 1.0  # F1 points
+CLOSE = 1.0  # points
+LOW_F1 = 50
 _LEAST_QUESTIONS = 10  # of a part that is named
 
 
@@ -23,6 +25,7 @@ class Figure(NamedTuple):
     name: str
     value: str
     rival: str | None
+    meaning: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,44 +41,51 @@ class Decision:
     def sentences(self) -> list[str]:
         rival = self.rival.label if self.rival else ""
         costs = [
-            f"{f.name}: {f.value}" + f", against {f.rival} for {rival}" * bool(f.rival) + "." for f in self.figures[1:]
+            f"{f.name}: {f.value}{f', against {f.rival} for {rival}' * bool(f.rival)}. {f.meaning}".strip()
+            for f in self.figures[1:]
         ]
         return [self.headline, *self.reasons, *costs, *self.weaknesses]
+
+
+def pick(ranking: Ranking) -> RankedRun:
+    """The fastest run that is surely within `CLOSE` of the best."""
+    best, *_ = runs = ranking.ranked_runs
+    close = [run for run in runs if run.rate and best.rate and run.interval and run.interval[0] >= -CLOSE]
+    return max(close, key=lambda run: run.rate or 0, default=best)
 
 
 def decide(
     aligned: AlignedRuns, ranking: Ranking, parts: Mapping[str, np.ndarray], errors: list[RunErrors]
 ) -> Decision:
-    """The fastest run that is surely within `CLOSE` of the best. `parts` are groups of questions, by their wording."""
+    """`parts` are groups of questions, by their wording."""
     if not ranking.ranked_runs:
         return _undecided(aligned)
     best, *rest = runs = ranking.ranked_runs
-    close = [run for run in runs if run.rate and best.rate and run.interval and run.interval[0] >= -CLOSE]
-    chosen = max(close, key=lambda run: run.rate or 0, default=best)
-    rival = best if chosen is not best else next(iter(rest), None)
-    count, sets = sum(map(len, ranking.rows.values())), len(ranking.rows)
-    basis = f"F1 {chosen.f1:.2f} on {count:,} question{'s' * (count > 1)}" + f" of {sets} sets" * (sets > 1)
+    chosen, metric = pick(ranking), ranking.metric
+    rival = best if chosen is not best else min(rest, key=lambda run: run.behind, default=None)
+    count, sets = len(ranking.pooled), len(ranking.rows)
+    basis = f"{stated(metric, chosen.score)} on {count:,} question{'s' * (count > 1)}" + f" of {sets} sets" * (sets > 1)
     if rival:
-        headline, *reasons = _verdict(chosen, rival, runs, basis)
+        headline, *reasons = (*_verdict(ranking, chosen, rival, basis), *_other_pick(aligned, ranking, chosen))
     else:
         headline, reasons = f"{chosen.label} has {basis}.", ["With one run there is nothing to choose between."]
-    if more := int(np.logical_or.reduce([~np.isnan(run.member.f1) for run in runs]).sum()) - count:
+    scored = np.array([~np.isnan(run.member.score) for run in runs])
+    if more := int(scored.any(axis=0).sum() - scored.all(axis=0).sum()):
         reasons.append(f"Only the questions that all runs have are counted, which leaves out {more:,}.")
-    timed = [chosen.member.timed[name] for name in ranking.rows if name in chosen.member.timed]
-    if any(entry.seen_in_training + entry.seen_in_dev for entry in timed):
-        reasons.append("It saw some of these questions in training, so check it on others before you rely on this.")
     own = errors[aligned.members.index(chosen.member)].causes
-    causes = Counter(cause for rows in ranking.rows.values() for row in rows.tolist() if (cause := own[row]))
-    weaknesses = [*_weakest(chosen, parts, causes), *_beaten(aligned, chosen, runs, parts)]
-    return Decision(headline, reasons, list(_figures(chosen, rival)), weaknesses, chosen, rival)
+    causes = Counter(cause for row in ranking.pooled.tolist() if (cause := own[row]))
+    weaknesses = [*_weakest(chosen, metric, parts, causes), *_beaten(aligned, chosen, runs, parts)]
+    return Decision(headline, reasons, list(_figures(chosen, rival, metric)), weaknesses, chosen, rival)
 
 
 def _undecided(aligned: AlignedRuns) -> Decision:
     start = "The data cannot tell which reader to choose"
     if not (trained := [member for member in aligned.members if not (member.results and member.results.untrained)]):
         return Decision(f"{start}: no reader is trained.")
-    if unscored := [member for member in trained if not aligned.common([member])]:
+    if unscored := [member for member in trained if np.isnan(member.score).all()]:
         return Decision(f"{start}: the questions of {_some(unscored)} have no gold answers.")
+    if why := aligned.trained_on(trained):
+        return Decision(f"{start}.", [why, "Run the readers on questions that none of them was trained on."])
     groups: list[list[RunScores]] = []
     for member in trained:
         if group := next((group for group in groups if aligned.common([*group, member])), None):
@@ -93,27 +103,29 @@ def _some(runs: Sequence[RankedRun | RunScores]) -> str:
     return "; ".join(run.label for run in runs[:3]) + f"; and {len(runs) - 3} more" * (len(runs) > 3)
 
 
-def _verdict(chosen: RankedRun, rival: RankedRun, runs: list[RankedRun], basis: str) -> Iterator[str]:
+def _verdict(ranking: Ranking, chosen: RankedRun, rival: RankedRun, basis: str) -> Iterator[str]:
+    """A gap is called a lead only where it is more than chance."""
+    runs, metric = ranking.ranked_runs, ranking.metric
     best, lower = runs[0], rival if chosen is runs[0] else chosen
-    tied = f"{best.f1 - lower.f1:.2f}" == "0.00"
+    size, close = points(metric, f"{best.score - lower.score:z.2f}"), points(metric, f"{CLOSE:g}")
+    tied = size.startswith("0.00")
     if lower.interval is None:
         if tied:
             yield f"{chosen.label} and {rival.label} tie, with {basis}."
         else:
             yield f"{best.label} scores highest, with {basis}."
-            yield f"It leads {rival.label} by {best.f1 - rival.f1:.2f} F1."
+            yield f"That is {size} more than {rival.label}."
         yield "The questions are all on one context, so that may be chance. Add questions on other contexts."
         return
-    gap = f"{best.f1 - lower.f1:.2f} F1 ({LEVEL:.0%} interval {-lower.interval[1]:z.2f} to {-lower.interval[0]:z.2f})"
+    gap = f"{size} ({LEVEL:.0%} interval {-lower.interval[1]:z.2f} to {-lower.interval[0]:z.2f})"
     level = [run for run in runs[1:] if not run.behind]
-    lead = f"ties with {rival.label}, with a gap of {gap}" if tied else f"leads {rival.label} by {gap}"
     no_loss = all(
         run.rate and run.rate < (chosen.rate or 0) and run.interval and run.interval[1] <= CLOSE for run in level
     )
     if chosen is not best and chosen.rate and best.rate:
         yield f"Choose {chosen.label}."
         yield f"It has {basis}, and is {chosen.rate / best.rate:.2f} times as fast as {best.label}."
-        yield f"{best.label} scores highest, and leads it by only {gap}."
+        yield f"{best.label} scores highest, but by only {gap}, so speed decides."
     elif not level:
         yield f"Choose {chosen.label}."
         yield f"It has {basis}, and leads {rival.label} by {gap}."
@@ -122,21 +134,57 @@ def _verdict(chosen: RankedRun, rival: RankedRun, runs: list[RankedRun], basis: 
         )
     elif no_loss and chosen.rate and (next_rate := max(run.rate or 0 for run in level)):
         yield f"Choose {chosen.label}."
-        yield f"It has {basis}, and {lead}."
-        yield f"It is {'at least ' * (len(level) > 1)}{chosen.rate / next_rate:.2f} times as fast as {_some(level)}."
-        yield f"No run is likely to be more than {CLOSE:g} F1 better."
+        speed = f"{'at least ' * (len(level) > 1)}{chosen.rate / next_rate:.2f} times as fast as {_some(level)}"
+        yield f"It has {basis}, and is {speed}."
+        yield f"No run is likely to be more than {close} better, so speed decides."
     else:
         yield f"Choose {chosen.label} for now."
-        yield f"It has {basis}, and {lead}."
-        yield f"The data cannot yet tell it from {_some(level)}."
+        yield f"It has {basis}, and the data cannot yet tell it from {_some(level)}."
+        if tied:
+            yield f"It ties with {rival.label}."
+        elif lower.interval[1] < 0:  # an interval is of one pair, and the test is corrected for all of them
+            yield f"Its gap of {size} to {rival.label} may be chance, since {len(runs)} runs are compared."
+        else:
+            yield f"Its gap of {gap} to {rival.label} may be chance."
+        if ranking.more_contexts:
+            yield f"If that gap is real, about {ranking.more_contexts:,} more contexts would show it."
     faster = [run for run in runs if chosen.rate and (run.rate or 0) > chosen.rate]
     if open_cases := [run for run in faster if run.interval and run.interval[1] >= -CLOSE]:
-        yield f"Faster, and perhaps within {CLOSE:g} F1 of the best: {_some(open_cases)}."
+        yield f"More questions could change the choice to a faster run, if it is within {close}: {_some(open_cases)}."
 
 
-def _figures(chosen: RankedRun, rival: RankedRun | None) -> Iterator[Figure]:
+def _other_pick(aligned: AlignedRuns, ranking: Ranking, chosen: RankedRun) -> Iterator[str]:
+    """Where F1 would pick another run, and why. Where F1 decides, the same is said of `correct`."""
+    other: Metric = "correct" if ranking.metric == "f1" else "f1"
+    theirs, rows = pick(rank_runs(aligned, other)), ranking.pooled
+    if theirs.member is chosen.member:
+        return
+    faster = " and is faster" * (theirs.score < chosen.scores[other])
+    yield (
+        f"By {'F1' if other == 'f1' else 'correct answers'} the choice would be {theirs.label}, which has "
+        f"{stated(other, theirs.score)} against {chosen.scores[other]:.2f}{faster}."
+    )
+
+    def counts(run: RankedRun) -> tuple[int, int]:
+        right, low = getattr(run.member, "correct" if other == "correct" else ranking.metric)[rows] > 0, run.member.f1
+        return int((right & (low[rows] < LOW_F1)).sum()), int((~right & (low[rows] > 0)).sum())
+
+    (own_low, own_paid), (their_low, their_paid) = counts(chosen), counts(theirs)
+    if own_low != their_low:
+        yield (
+            f"F1 counts shared words, so it marks down a right answer in other or more words: {chosen.label} has "
+            f"{own_low:,} right answers with F1 under {LOW_F1}, and {theirs.label} has {their_low:,}."
+        )
+    if own_paid != their_paid and (own_paid < their_paid) == (other == "f1"):
+        yield (
+            f"F1 gives part of the credit to {own_paid:,} wrong answers of {chosen.label}, and to {their_paid:,} of "
+            f"{theirs.label}."
+        )
+
+
+def _figures(chosen: RankedRun, rival: RankedRun | None, metric: Metric) -> Iterator[Figure]:
     def texts(run: RankedRun | None) -> dict[str, str]:
-        found = {"F1": f"{run.f1:.2f}"} if run else {}
+        found = {METRICS[metric]: f"{run.score:.2f}" + "%" * (metric == "correct")} if run else {}
         if run and run.rate:
             found["Speed"] = f"{run.rate:,.{1 if run.rate >= 1 else 2}f} questions/s"
         if run and run.latency:
@@ -149,18 +197,28 @@ def _figures(chosen: RankedRun, rival: RankedRun | None) -> Iterator[Figure]:
         return found
 
     theirs = texts(rival)
-    return (Figure(name, value, theirs.get(name)) for name, value in texts(chosen).items())
+    for name, value in texts(chosen).items():
+        yield Figure(name, value, theirs.get(name), _what_was_timed(chosen) if name == "Latency" else "")
+
+
+def _what_was_timed(run: RankedRun) -> str:
+    if not run.member.results:
+        return "The median time of one call of the reader."
+    timed = "The median time of one batch, from tokens in to answers out, without loading or tokenizing."
+    return timed + " A long context takes several windows." * bool(run.latency and run.latency[1] < 0.95)
 
 
 def _named(parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in parts.items() if len(rows) >= _LEAST_QUESTIONS}
 
 
-def _weakest(chosen: RankedRun, parts: Mapping[str, np.ndarray], causes: Counter[Cause]) -> Iterator[str]:
-    scores = {name: float(chosen.member.f1[rows].mean()) for name, rows in _named(parts).items()}
+def _weakest(
+    chosen: RankedRun, metric: Metric, parts: Mapping[str, np.ndarray], causes: Counter[Cause]
+) -> Iterator[str]:
+    scores = {name: float(chosen.member.score[rows].mean()) for name, rows in _named(parts).items()}
     if scores and (lowest := min(scores.values())) < max(scores.values()):
         name = min(scores, key=scores.__getitem__)
-        yield f"It is weakest on {name}, with F1 {lowest:.2f} on {len(parts[name]):,} questions."
+        yield f"It is weakest on {name}, with {stated(metric, lowest)} on {len(parts[name]):,} questions."
     for cause, count in causes.most_common(1):
         yield f"Its most common error, {count:,} of {causes.total():,}: {CAUSES[cause].lower()}."
 
@@ -172,7 +230,7 @@ def _beaten(
     others, named = [run for run in runs if run is not chosen], _named(parts)
     if not (others and named):
         return
-    gaps, tests = np.column_stack([run.member.f1 - chosen.member.f1 for run in others]), []
+    gaps, tests = np.column_stack([run.member.score - chosen.member.score for run in others]), []
     for name, rows in named.items():
         estimate = estimate_means(gaps[rows], aligned.context_keys[rows])
         tests += [(float(estimate.mean[n]), name, run.label, estimate.p_value(n)) for n, run in enumerate(others)]
@@ -182,4 +240,5 @@ def _beaten(
         size = f" that has {_LEAST_QUESTIONS} questions or more" * (len(named) < len(parts))
         yield f"No other run scores higher on any part of the data{size}."
     for significant, gap, name, label in [win for win in wins if win[0]][:3] or wins[:1]:
-        yield f"{label} beats it on {name} by {gap:.2f} F1, which {'is more than' if significant else 'may be'} chance."
+        verb, chance = ("beats it", "is more than") if significant else ("scores higher", "may be")
+        yield f"{label} {verb} on {name} by {points(aligned.metric, f'{gap:.2f}')}, which {chance} chance."

@@ -1,12 +1,9 @@
-"""What the report takes from each run's records beyond its scores: causes, the threshold curve and the passages."""
+"""What the report takes from each run's records beyond its scores: causes, passages and doubtful labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-import numpy as np
-
-from ...runs.finished import FinishedRun
-from ...scoring.abstention import Curve, Outcome
+from ...scoring.metrics import METRICS, Metric
 from ...scoring.official import normalise
 from ...scoring.records import Record
 from ..aligned import AlignedRuns, RunScores
@@ -14,82 +11,88 @@ from ..causes import CAUSES, Cause, CauseFinder
 from ..tables import Cell, Table, short_cell
 
 _LISTED = 10
+_ERRORS: dict[Metric, str] = {"correct": "is judged wrong", "contains": "holds no gold answer"}
 
 
 @dataclass(frozen=True)
 class RunErrors:
     member: RunScores
-    causes: list[Cause | None]  # of each aligned question
-    curve: Curve | None  # over its sets that have unanswerable questions
-    by_passage: dict[bool, list[float]]  # each question's F1, by whether its passages hold the answer
+    records: list[Record | None]  # of each aligned question
+    causes: list[Cause | None]
 
 
 def read_errors(aligned: AlignedRuns) -> list[RunErrors]:
     finder, found = CauseFinder(aligned.contexts), []
     for member in aligned.members:
-        run = member.run
-        records, causes = list(run.records()), list[Cause | None]([None] * len(aligned.questions))
-        for row, cause in zip(member.rows.tolist(), finder.causes(records, aligned.metric), strict=True):
-            causes[row] = cause
-        by_passage = {held: [r.f1 or 0.0 for r in records if r.answer_in_context is held] for held in (True, False)}
-        found.append(RunErrors(member, causes, _curve(run, records), by_passage))
+        own, run = list(member.run.records()), RunErrors(member, [], [])
+        placed = dict(zip(member.rows.tolist(), zip(own, finder.causes(own, aligned.metric), strict=True), strict=True))
+        for row in range(len(aligned.questions)):
+            record, cause = placed.get(row, (None, None))
+            run.records.append(record)
+            run.causes.append(cause)
+        found.append(run)
     return found
-
-
-def _curve(run: FinishedRun, records: list[Record]) -> Curve | None:
-    sets = run.results.sets
-    scored = [Outcome.of(r) for r in records if r.f1 is not None and sets[r.set].best_f1 is not None]
-    return Curve.of(np.array(scored)) if any(np.isfinite(outcome.score) for outcome in scored) else None
 
 
 def found_causes(errors: list[RunErrors]) -> list[Cause]:
     return [cause for cause in CAUSES if any(cause in run.causes for run in errors)]
 
 
-def causes_table(errors: list[RunErrors]) -> Table:
+def causes_table(errors: list[RunErrors], metric: Metric) -> Table:
     rows: list[list[Cell]] = [[CAUSES[c], *(run.causes.count(c) for run in errors)] for c in found_causes(errors)]
     total: list[Cell] = ["Every error", *(len(run.causes) - run.causes.count(None) for run in errors)]
-    note = "An error is an answer that matches no gold answer exactly. Each count opens its questions."
+    error = _ERRORS.get(metric, "matches no gold answer exactly")
+    note = f"An error is an answer that {error}. Each count opens its questions."
     return Table(
         ["Cause", *(run.member.label for run in errors)], rows and [*rows, total], 1, "Errors by cause", note, 1
     )
 
 
-def passages_table(errors: list[RunErrors]) -> Table:
+def passages_table(errors: list[RunErrors], metric: Metric) -> Table:
     rows: list[list[Cell]] = []
     for run in errors:
-        held, missed = run.by_passage[True], run.by_passage[False]
+        held, missed = (
+            [getattr(r, metric) or 0.0 for r in run.records if r and r.answer_in_context is side]
+            for side in (True, False)
+        )
         if count := len(held) + len(missed):
             rows.append(
                 [run.member.label, count, 100 * len(held) / count, *(fmean(f) if f else None for f in (held, missed))]
             )
-    header = ["Run", "Questions", "Answer retrieved (%)", "F1 where it was", "F1 where it was not"]
+    header = [
+        "Run",
+        "Questions",
+        "Answer retrieved (%)",
+        *(f"{METRICS[metric]} where it {w}" for w in ("was", "was not")),
+    ]
     note = "Where no passage holds the answer, the miss is the retriever's. Elsewhere it is the reader's."
     return Table(header, rows, 1, "Retrieved passages", note)
 
 
-def agreed_rows(aligned: AlignedRuns) -> list[int]:
+def agreed_rows(aligned: AlignedRuns, errors: list[RunErrors]) -> list[int]:
     """The questions to which all runs give one and the same wrong answer, the lowest F1 first."""
-    members, language = aligned.members, aligned.members[0].run.results.language
+    members, questions = aligned.members, aligned.questions
     if len(members) < 2:
         return []
-    wrong = np.flatnonzero(np.logical_and.reduce([member.em == 0 for member in members])).tolist()
+    wrong = [row for row, causes in enumerate(zip(*(run.causes for run in errors), strict=True)) if all(causes)]
     said = {row: {member.predictions[row] for member in members} for row in wrong}
     rows = [
         row
         for row, texts in said.items()
-        if None not in texts and len({(*normalise(t, language),) for t in texts}) == 1
+        if None not in texts and len({(*normalise(t, questions[row].language),) for t in texts}) == 1
     ]
     return sorted(rows, key=lambda row: (not members[0].predictions[row], members[0].f1[row]))
 
 
-def agreed_table(aligned: AlignedRuns, agreed: list[int]) -> Table:
+def agreed_tables(aligned: AlignedRuns, agreed: list[int]) -> tuple[Table, Table]:
+    """All of it, and its start for the page."""
     rows: list[list[Cell]] = [
-        [short_cell(text) for text in (question.question, gold or "(no answer)", said or "(no answer)")]
-        for row in agreed[:_LISTED]
-        for question, said in [(aligned.questions[row], aligned.members[0].predictions[row])]
-        for gold in [" | ".join(dict.fromkeys(question.answers))]
+        [q.question, " | ".join(dict.fromkeys(q.answers)) or "(no answer)", said or "(no answer)", q.set, q.id]
+        for row in agreed
+        for q, said in [(aligned.questions[row], aligned.members[0].predictions[row])]
     ]
     note = "All runs give the same answer, and it is not the gold one. That often means a wrong or incomplete label."
-    note += f" These are the first {_LISTED}." * (len(agreed) > _LISTED)
-    return Table(["Question", "Gold", "All runs say"], rows, 3, "Labels to check", note)
+    note += f" These are the first {_LISTED}. A saved table has all {len(agreed):,}." * (len(agreed) > _LISTED)
+    whole = Table(["Question", "Gold", "All runs say", "Set", "Id"], rows, 5, "Labels to check", note)
+    start = [list(map(short_cell, row[:3])) for row in rows[:_LISTED]]
+    return whole, replace(whole, header=whole.header[:3], rows=start, text_columns=3)

@@ -5,25 +5,35 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
 from ...runs.finished import FinishedRun
 from ...scoring.metrics import Metric
-from ...utils.errors import InputError, flag
+from ...scoring.verdicts import Verdicts
 from ...utils.storage import atomic_write
 from ...utils.version import __version__
 from .. import diagnoses
 from ..aligned import AlignedRuns, Rows
 from ..tables import shown
-from . import browser
-from .decision import Decision, decide
+from . import browser, outputs, review
+from .decision import LOW_F1, Decision, decide
 from .errors import agreed_rows, read_errors
 from .ranking import Ranking, rank_runs
 from .sections import sections
+from .thresholds import abstentions
 
 _HERE = Path(__file__).parent
+# They become one script, so that one hash in the page's policy covers them.
+_SCRIPTS = ("page.text.js", "page.marks.js", "page.review.js", "page.list.js", "page.threshold.js", "page.js")
+
+
+class Findings(NamedTuple):
+    decision: Decision
+    ranking: Ranking
+    audit: review.Audit
 
 
 def write_report(
@@ -33,32 +43,46 @@ def write_report(
     notes: Sequence[str] = (),
     columns: Sequence[str] = (),
     metric: Metric = "correct",
-) -> tuple[Decision, Ranking]:
-    """Write the HTML file `out`, and each table in every form into the folder `tables`."""
-    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{flag('out', out)} is not an HTML file. Give a name such as report.html.")
-    if tables and tables.exists() and not tables.is_dir():
-        raise InputError(f"{flag('tables', tables)} is a file. Give a folder.")
-    aligned = AlignedRuns(runs, metric)
-    sliced = [diagnoses.column_table(aligned, column) for column in columns]
-    ranking, errors, agreed = rank_runs(aligned), read_errors(aligned), agreed_rows(aligned)
+    verdicts: Verdicts | None = None,
+    inputs: Sequence[Path] = (),
+) -> Findings:
+    """Write the HTML file `out`, and each table in every form into the folder `tables`.
+
+    `verdicts` are those that the runs were judged by. None of the files `inputs` is replaced.
+    """
+    outputs.require_report_place(out, tables, inputs)
+    aligned, verdicts = AlignedRuns(runs, metric), verdicts or Verdicts()
     slices = {f"{c} = {value}": rows for c in columns for value, rows in aligned.slices(c, aligned.sets).items()}
-    word_bins = diagnoses.word_bins(aligned)
+    ranking, errors, word_bins = rank_runs(aligned, metric), read_errors(aligned), diagnoses.word_bins(aligned)
     decision = decide(aligned, ranking, _parts(aligned, ranking.rows, slices, word_bins), errors)
-    parts = sections(aligned, ranking, errors, agreed, sliced, word_bins)
+    agreed, pool = agreed_rows(aligned, errors), review.pool(aligned, ranking)
+    audit, abstaining = review.audit(errors, pool), abstentions(errors, metric, verdicts)
+    parts = sections(aligned, ranking, errors, agreed, columns, audit.table(), abstaining, word_bins)
     exports: dict[str, str] = {}
     for number, section in enumerate(parts):
         exports |= (own := section.table.exports(taken=exports))
         parts[number] = replace(section, files=list(own))
-    first = aligned.members.index(decision.chosen.member) if decision.chosen else 0
-    script = _asset("page.js")
+        for name, text in own.items() if tables else ():
+            outputs.require_table_place(Path(tables or "", name), text, section.table.text_columns, inputs)
+    for_script = {
+        "metric": metric,
+        "lowF1": LOW_F1,
+        "exports": exports,
+        "agreed": agreed,
+        "first": aligned.members.index(decision.chosen.member) if decision.chosen else 0,
+        "lookUps": [run.look_up for run in abstaining],
+        "review": review.for_page(aligned, ranking, decision, errors, pool, verdicts.labels.all),
+    }
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["shown"] = shown
     page = environment.from_string(_asset("page.html")).render(
         decision=decision,
         notes=[*notes, *ranking.notes],
         sections=[section for section in parts if section.shown],
-        packed=browser.pack(aligned, errors, agreed, slices, {"exports": exports, "first": first}),
+        packed=browser.pack(aligned, errors, slices, for_script),
+        metric=metric,
+        reviewable=bool(pool),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -68,7 +92,7 @@ def write_report(
     for path, text in files.items():
         with atomic_write(path) as file:
             file.write(text.encode())
-    return decision, ranking
+    return Findings(decision, ranking, audit)
 
 
 def _asset(name: str) -> str:

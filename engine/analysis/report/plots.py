@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...scoring.metrics import METRICS, Metric
 from ..diagnoses import WORD_BINS, AtLength, Slices
 from ..intervals import LEVEL
 from .chart import LINE, WIDTH, Chart, Point, round_ticks, short_name
-from .errors import RunErrors
-from .ranking import RankedRun
+from .ranking import RankedRun, stated
+from .thresholds import Abstention
 
 COLOURS = 10  # as page.css has them. Further runs are grey, and get no lines.
 _CURVE_POINTS = 120
@@ -22,47 +23,48 @@ class Plot(NamedTuple):
     svg: str
 
 
-def interval_plot(runs: list[RankedRun], colours: Colours) -> Iterator[Plot]:
+def interval_plot(runs: list[RankedRun], metric: Metric, colours: Colours) -> Iterator[Plot]:
     if len(runs) < 2 or not runs[1].interval:
         return
     ends, row = [end for run in runs[1:] for end in run.interval or ()], 2.8 * LINE
-    chart = Chart("F1 against the best", round_ticks(min(0, *ends), max(0, *ends)), height=int(row * len(runs)) + 50)
+    ticks = round_ticks(min(0, *ends), max(0, *ends))
+    chart = Chart(f"{METRICS[metric]}, against the best", ticks, height=int(row * len(runs)) + 50)
     for rank, run in enumerate(runs):
         y, colour = row * (rank + 0.8), colours[run.label]
-        chart.text((0, y - 14), short_name(run.label, 44), style=f"name c{colour}")
-        chart.text((WIDTH, y - 14), f"F1 {run.f1:.2f}", "end")
+        chart.text((0, y - 14), short_name(run.label, 42), style=f"name c{colour}")
+        chart.text((WIDTH, y - 14), stated(metric, run.score), "end")
         chart.line([(0, y - 9), (0, y + 9)], "zero")
         if rank and run.interval:
             chart.line([(end, y) for end in run.interval], f"interval c{colour}")
-        chart.dot((run.f1 - runs[0].f1, y), colour)
+        chart.dot((run.score - runs[0].score, y), colour)
     caption = f"Each run's gap to the best, with its {LEVEL:.0%} interval. A bar that reaches 0 may be chance."
     yield Plot(caption, chart.svg())
 
 
-def speed_plot(runs: list[RankedRun], colours: Colours) -> Iterator[Plot]:
-    points = {run.label: (run.rate, run.f1) for run in runs if run.rate}
+def speed_plot(runs: list[RankedRun], metric: Metric, colours: Colours) -> Iterator[Plot]:
+    points = {run.label: (run.rate, run.score) for run in runs if run.rate}
     if len(points) < 2:
         return
     rates, scores = zip(*points.values(), strict=True)
-    chart = Chart("Questions per second", round_ticks(0, max(rates)), _f1_ticks(scores))
+    chart = Chart("Questions per second", round_ticks(0, max(rates)), _score_ticks(scores), y_title=METRICS[metric])
     frontier = sorted(
         p for p in points.values() if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points.values())
     )
     corners = [
-        (rate, f1)
-        for before, (end, f1) in zip([(0, 0), *frontier], frontier, strict=False)
+        (rate, score)
+        for before, (end, score) in zip([(0, 0), *frontier], frontier, strict=False)
         for rate in (before[0], end)
     ]
     chart.line(corners, "frontier")
     for label, point in points.items():
         chart.dot(point, colours[label], label, 5.5)
     yield Plot(
-        "F1 against speed. A run under the dashed frontier is both slower and lower than some other.",
+        f"{METRICS[metric]} against speed. A run under the dashed frontier is both slower and lower than some other.",
         chart.svg(),
     )
 
 
-def _f1_ticks(scores: Sequence[float]) -> list[float]:
+def _score_ticks(scores: Sequence[float]) -> list[float]:
     margin = max(0.5, (max(scores) - min(scores)) / 10)
     return round_ticks(max(0, min(scores) - margin), min(100, max(scores) + margin))
 
@@ -74,7 +76,9 @@ def _lines(
     drawn = {label: points for label, points in lines.items() if colours[label] < COLOURS and points}
     if not any(len({x for x, _ in points}) > 1 for points in drawn.values()):
         return
-    chart = Chart(title, range(len(names)), _f1_ticks([f1 for line in drawn.values() for _, f1 in line]), names)
+    chart = Chart(
+        title, range(len(names)), _score_ticks([f1 for line in drawn.values() for _, f1 in line]), names, y_title="F1"
+    )
     for label, points in drawn.items():
         chart.line(points, f"series c{colours[label]}")
         for point in points:
@@ -105,23 +109,24 @@ def words_plots(slices: list[Slices], colours: Colours) -> Iterator[Plot]:
         yield from _lines("Words in question and context", WORD_BINS, lines, colours, f"{pool}, by words.")
 
 
-def threshold_plots(errors: list[RunErrors], colours: Colours) -> Iterator[Plot]:
+def threshold_plots(abstentions: list[Abstention], metric: Metric, colours: Colours) -> Iterator[Plot]:
     """Readers' no-answer scores have scales of their own, so the axis is the share that a threshold answers."""
-    curves = {run.member.label: run.curve for run in errors if run.curve and colours[run.member.label] < COLOURS}
+    curves = {run.label: run.curve for run in abstentions if colours[run.label] < COLOURS}
     if not curves:
         return
     captions = {
-        "score": "F1 as the threshold rises. Each dot is the best threshold for these questions.",
-        "precision": "Precision, the mean F1 of the answers given, as the threshold rises.",
+        ("score", METRICS[metric]): "The score as the threshold rises. Each dot is the best threshold, with its value.",
+        ("precision", "Precision"): "Precision, the score among the answers given, as the threshold rises.",
     }
-    for figure, caption in captions.items():
+    for (figure, title), caption in captions.items():
         lines = {}
         for label, curve in curves.items():
             kept = np.unique([*np.linspace(1, len(curve.score) - 1, _CURVE_POINTS).astype(int), max(curve.best(), 1)])
             lines[label] = {int(n): (float(curve.coverage[n]), float(getattr(curve, figure)[n])) for n in kept}
-        ticks = _f1_ticks([value for line in lines.values() for _, value in line.values()])
-        chart = Chart("Questions answered (%)", range(0, 101, 20), ticks)
+        ticks = _score_ticks([value for line in lines.values() for _, value in line.values()])
+        chart = Chart("Questions answered (%)", range(0, 101, 20), ticks, y_title=title)
         for label, line in lines.items():
             chart.line(list(line.values()), f"series c{colours[label]}")
-            chart.dot(line[max(curves[label].best(), 1)], colours[label], label)
+            best = max(curves[label].best(), 1)
+            chart.dot(line[best], colours[label], f"{label} at {curves[label].thresholds[best]:.3g}")
         yield Plot(caption, chart.svg())

@@ -1,21 +1,25 @@
-"""The runs in the order of their F1, each with its gap to the best and with what it costs."""
+"""The runs in the order of their score, each with its gap to the best and with what it costs."""
 
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
+from ...scoring.metrics import METRICS, Metric
 from ..aligned import AlignedRuns, Rows, RunScores
 from ..compare import caveats
 from ..intervals import LEVEL, estimate_means, holm, macro_average
 from ..tables import Cell, Table
 
+_ALWAYS_SHOWN: tuple[Metric, ...] = ("correct", "f1", "em")
+
 
 @dataclass(frozen=True)
 class RankedRun:
     member: RunScores
-    f1: float  # the macro average over the questions that all runs have
-    interval: tuple[float, float] | None  # of its F1 minus the best's
+    score: float  # by the metric that decides
+    scores: dict[Metric, float]  # each the macro average over the questions that all runs have
+    interval: tuple[float, float] | None  # of its score minus the best's
     behind: bool  # by more than chance
     rate: float | None
     latency: tuple[float, float] | None  # of a batch in ms, and the questions in one: the median of its sets'
@@ -31,42 +35,61 @@ class RankedRun:
 
 @dataclass(frozen=True)
 class Ranking:
+    metric: Metric
     ranked_runs: list[RankedRun]  # the best first
     rows: Rows
     notes: list[str]
+    more_contexts: int | None = None  # that would settle the lead over the closest run that is not surely behind
+
+    @property
+    def pooled(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, int), *self.rows.values()])
 
     def table(self) -> Table:
+        beside: list[Metric] = [metric for metric in _ALWAYS_SHOWN if metric != self.metric]
         rows: list[list[Cell]] = []
-        for rank, entry in enumerate(self.ranked_runs, 1):
-            gap = [entry.f1 - self.ranked_runs[0].f1, *(entry.interval or (None, None))] if rank > 1 else [None] * 3
-            cost = [entry.rate, *(entry.latency or (None, None)), entry.memory and round(entry.memory)]
-            rows.append([str(rank), entry.label, entry.f1, *gap, *cost])
-        header = ["Rank", "Run", "F1", "Against the best", f"{LEVEL:.0%} from", "to", "Questions/s"]
+        for rank, run in enumerate(self.ranked_runs, 1):
+            gap = [run.score - self.ranked_runs[0].score, *(run.interval or (None, None))] if rank > 1 else [None] * 3
+            cost = [run.rate, *(run.latency or (None, None)), run.memory and round(run.memory)]
+            rows.append([str(rank), run.label, run.score, *gap, *(run.scores[metric] for metric in beside), *cost])
+        header = ["Rank", "Run", METRICS[self.metric], "Against the best", f"{LEVEL:.0%} from", "to"]
+        header += [*(METRICS[metric] for metric in beside), "Questions/s", "Batch ms", "Batch size", "Peak MB"]
         note = "The macro average over the questions that all runs have, with intervals that count contexts."
-        return Table([*header, "Batch ms", "Batch size", "Peak MB"], rows, 2, "Ranking", note)
+        return Table(header, rows, 2, "Ranking", note)
 
 
-def rank_runs(aligned: AlignedRuns) -> Ranking:
+def stated(metric: Metric, score: float) -> str:
+    return f"{score:.2f}% correct" if metric == "correct" else f"{METRICS[metric]} {score:.2f}"
+
+
+def points(metric: Metric, gap: str) -> str:
+    """A difference of two scores, with its unit."""
+    return f"{gap} {METRICS[metric]}" if metric in ("f1", "em") else f"{gap} point{'s' * (gap != '1')}"
+
+
+def rank_runs(aligned: AlignedRuns, metric: Metric) -> Ranking:
     untrained = [e for e in aligned.members if e.results and e.results.untrained]
     members = [e for e in aligned.members if e not in untrained]
     notes = aligned.notes + [f"{e.label} is untrained, so it is not ranked." for e in untrained]
     rows = aligned.common(members) if members else {}
     if not rows:
-        return Ranking([], rows, notes)
-    f1 = [float(np.mean([member.f1[held].mean() for held in rows.values()])) for member in members]
-    ranked = sorted(zip(f1, members, strict=True), key=lambda entry: (-entry[0], -(entry[1].rate(rows) or 0)))
-    gaps = np.column_stack([member.f1 - ranked[0][1].f1 for _, member in ranked])
+        return Ranking(metric, [], rows, notes)
+    scores = {
+        member: {m: float(np.mean([getattr(member, m)[held].mean() for held in rows.values()])) for m in METRICS}
+        for member in members
+    }
+    ranked = sorted(members, key=lambda member: (-round(scores[member][metric], 9), -(member.rate(rows) or 0)))
+    gaps = np.column_stack([getattr(member, metric) - getattr(ranked[0], metric) for member in ranked])
     estimate = macro_average([estimate_means(gaps[held], aligned.context_keys[held]) for held in rows.values()])
     p_values = [None, *holm([estimate.p_value(column) for column in range(1, len(ranked))])]
+    behind = [p is not None and p < 1 - LEVEL for p in p_values]
     ranked_runs = [
-        RankedRun(member, score, estimate.interval(column), p is not None and p < 1 - LEVEL, *_speed(member, rows))
-        for column, ((score, member), p) in enumerate(zip(ranked, p_values, strict=True))
+        RankedRun(e, scores[e][metric], scores[e], estimate.interval(column), behind[column], *_speed(e, rows))
+        for column, e in enumerate(ranked)
     ]
-    if len(ranked) > 1 and not ranked_runs[1].behind and (more := estimate.more_contexts(1, len(ranked) - 1)):
-        notes.append(
-            f"If the lead over {ranked[1][1].label} is as it seems, about {more:,} more contexts would settle it."
-        )
-    return Ranking(ranked_runs, rows, notes + caveats(aligned, members, rows))
+    level = [column for column in range(1, len(ranked)) if not behind[column]]
+    more = estimate.more_contexts(level[0], len(ranked) - 1) if level else None
+    return Ranking(metric, ranked_runs, rows, notes + caveats(aligned, members, rows), more)
 
 
 def _speed(member: RunScores, rows: Rows) -> tuple[float | None, tuple[float, float] | None]:

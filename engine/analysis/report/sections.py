@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...scoring.metrics import Metric
 from .. import diagnoses
 from ..aligned import AlignedRuns
 from ..tables import Cell, Table
 from . import plots
-from .errors import RunErrors, agreed_table, causes_table, found_causes, passages_table
+from .errors import RunErrors, agreed_tables, causes_table, found_causes, passages_table
 from .ranking import Ranking
+from .thresholds import Abstention, thresholds_table
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,12 @@ class Section:
     filters: Sequence[str] = ()  # for each row, where its counts open a run's questions
     link: tuple[str, str] | None = None  # a text, and the filter that it opens
     files: Sequence[str] = ()  # the names under which its table is saved
+    excerpt: Table | None = None  # what the page shows of a long table
+    look_up: bool = False  # it has the form that finds a threshold
 
     @property
     def on_page(self) -> Table:
-        return self.table.without_empty_columns()
+        return (self.excerpt or self.table).without_empty_columns()
 
 
 def sections(
@@ -33,7 +37,9 @@ def sections(
     ranking: Ranking,
     errors: list[RunErrors],
     agreed: list[int],
-    sliced: list[Table],
+    columns: Sequence[str],
+    audit: Table,
+    abstentions: list[Abstention],
     word_bins: np.ndarray,
 ) -> list[Section]:
     order = dict.fromkeys([*(run.member for run in ranking.ranked_runs), *aligned.members])
@@ -42,16 +48,23 @@ def sections(
     words, rarity = diagnoses.by_words(aligned, word_bins), diagnoses.by_rarity(aligned)
     words_note = "As the paper's Figure 4: words in question plus context, with each domain's questions pooled."
     rare_note = "As the paper's Table 5: rare where a gold answer has a character outside Python's string.printable."
-    by_set, several_lengths = diagnoses.scores_table(aligned, "f1"), any(len(own) > 1 for own in lengths.values())
+    metric, several_lengths = aligned.metric, any(len(own) > 1 for own in lengths.values())
+    metrics: list[Metric] = list(dict.fromkeys([metric, "correct", "f1", "em"]))
+    by_set, *other_scores = (diagnoses.scores_table(aligned, each) for each in metrics)
+    to_check, excerpt = agreed_tables(aligned, agreed)
+    curves = list(plots.threshold_plots(abstentions, metric, colours))
     found = [
-        Section(ranking.table(), [*plots.interval_plot(runs, colours), *plots.speed_plot(runs, colours)]),
+        Section(
+            ranking.table(), [*plots.interval_plot(runs, metric, colours), *plots.speed_plot(runs, metric, colours)]
+        ),
+        Section(audit),
         Section(by_set, shown=len(aligned.sets) > 1 or len(by_set.rows) > len(runs)),
-        *map(Section, sliced),
-        Section(causes_table(errors), filters=[*found_causes(errors), "errors"]),
-        Section(_threshold_table(errors), list(plots.threshold_plots(errors, colours))),
-        Section(passages_table(errors)),
+        *(Section(diagnoses.column_table(aligned, column, metric)) for column in columns),
+        Section(causes_table(errors, metric), filters=[*found_causes(errors), "errors"]),
+        Section(thresholds_table(abstentions, metric), curves, look_up=True),
+        Section(passages_table(errors, metric)),
         Section(diagnoses.figures_table(aligned)),
-        Section(agreed_table(aligned, agreed), link=(f"Open all {len(agreed):,} with their contexts", "agreed")),
+        Section(to_check, link=(f"Open all {len(agreed):,} with their contexts", "agreed"), excerpt=excerpt),
         Section(
             diagnoses.length_table(lengths),
             list(plots.length_plot(lengths, {id(member.results): colours[member.label] for member in order})),
@@ -60,7 +73,8 @@ def sections(
         ),
     ]
     details = [
-        Section(diagnoses.scores_table(aligned, "em")),
+        *map(Section, other_scores),
+        *(Section(diagnoses.column_table(aligned, column, "f1")) for column in columns if metric != "f1"),
         Section(
             diagnoses.slices_table(words, diagnoses.WORD_BINS, "F1 by words", words_note),
             list(plots.words_plots(words, colours)),
@@ -74,20 +88,6 @@ def sections(
         Section(_runs_table(aligned)),
     ]
     return [section for section in (*found, *(replace(s, folded=True) for s in details)) if section.table.rows]
-
-
-def _threshold_table(errors: list[RunErrors]) -> Table:
-    rows: list[list[Cell]] = [
-        [run.member.label, *(None if np.isnan(value) else float(value) for value in figures)]
-        for run in errors
-        if run.curve
-        for figures in [[column[run.curve.best()] for column in run.curve]]
-    ]
-    note = (
-        "The threshold with the best F1 on the sets that have unanswerable questions. It was chosen on these very "
-        "questions, so expect a lower F1 on new ones. qaeval threshold estimates how much lower."
-    )
-    return Table(["Run", "Threshold", "F1", "Precision", "Answered (%)"], rows, 1, "When to abstain", note)
 
 
 def _runs_table(aligned: AlignedRuns) -> Table:
