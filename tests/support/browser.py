@@ -8,8 +8,8 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def opened(path, fragment="", **options):
-    """Gives the page, with all that it has requested and every error, message and dialog."""
+def opened(path, fragment="", script=None, **options):
+    """Gives the page, with all that it has requested and every error, message and dialog. `script` runs first."""
     assert shutil.which("chromium"), "The test needs chromium on the PATH."
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -19,9 +19,24 @@ def opened(path, fragment="", **options):
         for event in ("pageerror", "dialog"):
             page.on(event, lambda problem: seen.problems.append(problem))
         page.on("request", lambda request: seen.requests.append(request.url))
-        page.goto(path.as_uri() + fragment)
-        page.wait_for_selector("#count:has-text('Matching')")
+        if script:
+            page.add_init_script(script)
+        visit(page, path, fragment)
         yield page, seen
+
+
+def visit(page, path, fragment=""):
+    """Loads the report anew."""
+    page.goto("about:blank")
+    page.goto(path.as_uri() + fragment)
+    page.wait_for_selector("#count:has-text('Matching')")
+
+
+def saved(page, button, path):
+    with page.expect_download() as download:
+        page.click(button)
+    download.value.save_as(path)
+    return path
 
 
 def matching(page):

@@ -53,7 +53,7 @@ def test_a_floor_needs_no_baseline(qaeval, runs):
 def test_the_report_has_a_table_and_an_unknown_column_is_refused(qaeval, runs, tmp_path):
     report = "report", *runs, "--out", tmp_path / "r.html", "--tables", tmp_path
     qaeval(*report, "--slice", "Area")
-    assert "billing,20,100.0,25.0" in (tmp_path / "f1-by-the-column-area.csv").read_text()
+    assert "billing,20,100.0,25.0" in (tmp_path / "correct-by-the-column-area.csv").read_text()
     assert "<b>shipping" not in (tmp_path / "r.html").read_text()
     for command in (report, ("compare", *runs), ("check", runs[1], "--baseline", runs[0])):
         assert "Give one of Area" in qaeval(*command, "--slice", "topic", code=2).err
