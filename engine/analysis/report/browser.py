@@ -98,7 +98,7 @@ def _saved_name(name: str) -> str:
     """An extra column's in a saved list, where it must not pass for the answer or for another of the first columns."""
     name = name.replace(", ", ",")  # or the whole file would be read as padded
     with suppress(InputError):
-        if (found := find_columns((*_SAVED, name), Schema(holds="log"))) and found.extra and not found.guesses:
+        if (found := find_columns((*_SAVED, name), Schema(holds="log"))) and found.extra:
             return name
     return f"extra {name}"
 

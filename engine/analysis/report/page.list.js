@@ -21,7 +21,7 @@ function saveQuestions(data, contexts, marks, rows, [run, other]) {
     is_impossible: (row) => Boolean(data.unanswerable[row]),
     prediction: (row) => data.texts[run.text[row]],
   };
-  const bare = rows.filter((row) => !context(row)[2]).length, scored = (each, value) => (row) => (each.state[row] > UNSCORED ? value(row) : null);
+  const scored = (each, value) => (row) => (each.state[row] > UNSCORED ? value(row) : null);
   const verdicts = (each, name) => [
     [`${name}_correct`, scored(each, (row) => marks.correct(row, each))],
     [`${name}_reason`, scored(each, (row) => marks.reason(row, each))],
@@ -30,16 +30,16 @@ function saveQuestions(data, contexts, marks, rows, [run, other]) {
   ];
   const own = [...verdicts(run, "run"), ...(other ? [["beside_prediction", (row) => data.texts[other.text[row]]], ...verdicts(other, "beside")] : [])];
   const columns = [
-    ...data.saved.filter((name) => name !== "context" || bare < rows.length).map((name) => [name, values[name]]),
+    ...data.saved.map((name) => [name, values[name]]),
     ...data.extra.filter(([name]) => !own.some(([taken]) => taken === name)).map(([name, cells]) => [name, (row) => cells[row]]),
     ...own,
+    ...(cut.size ? [["context_left_out", (row) => cut.has(row)]] : []),
   ];
   downloadCsv("questions.csv", [columns.map(([name]) => name), ...rows.map((row) => columns.map(([, value]) => value(row)))]);
   const missing = rows.filter((row) => !run.text[row]).length;
   return [
     `Saved ${counted(rows.length, "question")}. To score the file: qaeval score --data questions.csv`,
-    cut.size && `The context is left blank for ${count(cut.size)} of them, since this page holds only a part of it. Fill it in from your data first.`,
-    bare && bare < rows.length && `There is no context for ${count(bare)} of them. Move those to a file with no such column first.`,
+    cut.size && `The context is left blank for ${count(cut.size)} of them, since this page holds only a part of it: see the column context_left_out. Fill it in from your data first.`,
     missing && `There is no prediction for ${count(missing)} of them, and a blank cell is read as abstaining.`,
   ].filter(Boolean);
 }

@@ -30,7 +30,8 @@ class Marks extends EventTarget {
     this.stored((storage) => {
       for (const name of Object.keys(storage).filter((name) => name.startsWith(this.prefix))) {
         const key = name.slice(this.prefix.length), mark = JSON.parse(storage.getItem(name));
-        if (mark.over === this.given.get(key)?.correct) this.made.set(key, mark); // a label that came after the mark wins
+        const label = this.given.get(key), taken = label?.correct === mark.correct && label.audit >= mark.audit;
+        if (!taken && mark.over === label?.correct) this.made.set(key, mark); // a label that came after the mark wins
       }
     });
     this.changed();

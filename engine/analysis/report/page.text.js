@@ -30,7 +30,7 @@ function download(name, text) {
 // A spreadsheet runs what starts like a formula, so that gets an apostrophe, which qaeval takes off again.
 // Without the byte-order mark, Excel does not read a CSV as UTF-8.
 function downloadCsv(name, rows) {
-  const cell = (value) => (typeof value === "string" ? `"${value.replace(/^(?='*[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : value ?? "");
+  const cell = (value) => (typeof value === "string" ? `"${value.replace(/^(?='*[^\S\ufeff]*[=+@-])/, "'").replaceAll('"', '""')}"` : value ?? "");
   download(name, `\ufeff${rows.map((row) => `${row.map(cell).join(",")}\r\n`).join("")}`);
 }
 

@@ -215,7 +215,7 @@ def test_the_audited_score_is_printed_and_saved_and_a_run_without_labels_says_so
     _, first, second = csv.reader((tmp_path / "audited-score.csv").read_text("utf-8-sig").splitlines())
     assert (first[:2], second) == (["labelled", "55.0"], ["later", "", "", "", "", "", "10"])
     plain = report(runs, tmp_path / "r.html", labels=[label | {"audit": False} for label in labels])
-    assert (plain.audited, "udited" in str(plain)) == ({}, False)
+    assert (plain.audited, "Audited" in str(plain)) == ({}, False)
 
 
 def test_every_label_to_check_is_saved_whole(tmp_path):

@@ -61,7 +61,7 @@ def test_the_filters_work_and_nothing_is_loaded_or_run(tmp_path):
         assert page.locator("article mark").all_inner_texts() == ["Katyń ", "Museum", ", then"]
         assert page.inner_text("article mark.gold.predicted") == "Museum"
         with page.expect_download() as download:
-            page.click("[data-file='f1-by-set.csv']")
+            page.click("[data-file='correct-by-set.csv']")
         assert list(csv.reader(download.value.path().read_text().splitlines()))[1][0] == "'" + HOSTILE
         assert page.locator("img").count() == 0
         assert page.locator("figure").nth(1).locator(".name").last.text_content().startswith("=1</script>")
@@ -121,7 +121,7 @@ def test_the_threshold_that_is_looked_up_is_the_commands(tmp_path):
         )
     run = qaeval.score(said, rows, no_answer_scores=scores)
     with opened(qaeval.report(run, tmp_path / "r.html").path) as (page, seen):
-        for metric, floors in (("correct", (30, 75, 82.55, 90)), ("f1", (60,))):
+        for metric, floors in (("correct", (30, 75, 82.55, 86)), ("f1", (60,))):
             visit(page, qaeval.report(run, tmp_path / "r.html", metric=metric).path)
             for floor in floors:
                 page.fill("#precision", str(floor))
@@ -190,9 +190,9 @@ def test_every_count_equals_the_records_even_where_contexts_are_cut(three_runs, 
             page.wait_for_selector(f"#count:text-is('Matching questions: {rows.sum():,}')", timeout=3000)
         assert "characters are here" in page.inner_text("article .cut")
         rows = csv.DictReader(saved(page, "#save", tmp_path / "cut.csv").read_text("utf-8-sig").splitlines())
-        assert {row["context"] for row in rows} == {""}
+        assert {(row["context"], row["context_left_out"]) for row in rows} == {("", "true")}
         assert "context is left blank" in page.inner_text("#saved")
-        for cause, count in two.cause.value_counts().items():
+        for cause, count in two.cause[two.correct == 0].value_counts().items():
             link = page.locator(f"td a[href='#run=1&show={cause}']")
             link.press("Enter")
             page.wait_for_selector(f"#count:text-is('Matching questions: {count:,}')", timeout=3000)

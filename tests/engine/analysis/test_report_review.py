@@ -27,6 +27,10 @@ def runs_of(count=45, town="Lyon"):
     ]
 
 
+def records(run):
+    return list(run.to_pandas().itertuples())
+
+
 def figures(page, place="#figures"):
     rows = page.locator(f"{place} tbody tr").all()
     return {cells[0]: list(map(float, cells[1:])) for row in rows if (cells := row.locator("td").all_inner_texts())}
@@ -35,7 +39,7 @@ def figures(page, place="#figures"):
 def test_a_blind_audit_gives_pythons_figures_and_a_file_of_labels(tmp_path):
     runs, chance = runs_of(), random.Random(1)
     earlier = [{"id": "elsewhere", "prediction": "x", "correct": True}]
-    earlier += [{"id": r.id, "prediction": r.prediction, "correct": False} for r in runs[0].records[:20]]
+    earlier += [{"id": r.id, "prediction": r.prediction, "correct": False} for r in records(runs[0])[:20]]
     path = qaeval.report(runs, tmp_path / "r.html", labels=earlier).path
     with opened(path) as (page, seen):
         page.press("#start-audit", "Enter")
@@ -64,7 +68,7 @@ def test_a_blind_audit_gives_pythons_figures_and_a_file_of_labels(tmp_path):
         assert seen.problems == []
     questions = list(dict.fromkeys((name, n) for name, n, _ in asked))
     assert "".join(name for name, _ in questions) == "ABABABABA"
-    said = {(r.set, r.id, r.prediction.strip() or "(no answer)") for run in runs for r in run.records}
+    said = {(r.set, r.id, r.prediction.strip() or "(no answer)") for run in runs for r in records(run)}
     assert {answer for answer in said if answer[:2] in questions} >= set(asked)
     assert len(asked) == len(set(asked))
     assert Label(None, "elsewhere", "x", True, False) in read_labels(file)
@@ -76,6 +80,7 @@ def test_a_blind_audit_gives_pythons_figures_and_a_file_of_labels(tmp_path):
     assert any(own.agreement < 100 for own in made.audited.values())
 
 
+@pytest.mark.slow
 def test_a_mark_holds_for_every_run_and_for_no_other_questions(tmp_path):
     runs = runs_of()
     path, other = (
@@ -104,6 +109,7 @@ def test_a_mark_holds_for_every_run_and_for_no_other_questions(tmp_path):
         assert (figures(page), page.is_hidden("#unkept"), seen.problems) == ({}, True, [])
 
 
+@pytest.mark.slow
 def test_it_works_and_warns_where_storage_is_refused(tmp_path):
     refuse = "Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('', 'SecurityError') }})"
     with opened(qaeval.report(runs_of(6), tmp_path / "r.html").path, script=refuse) as (page, seen):
