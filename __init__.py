@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import (
         CheckResult,
+        Choice,
         Comparison,
         Reader,
         Report,
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         Study,
         Threshold,
         check,
+        choose,
         compare,
         evaluate,
         load_run,
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "CheckResult",
+    "Choice",
     "Comparison",
     "InputError",
     "QaevalError",
@@ -43,6 +46,7 @@ __all__ = [
     "Threshold",
     "__version__",
     "check",
+    "choose",
     "compare",
     "evaluate",
     "export_reader",

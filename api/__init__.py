@@ -6,6 +6,7 @@ Users reach them as `qaeval.evaluate` and so on. The modules of this package are
 from ..engine.analysis.compare import Comparison
 from ..engine.analysis.threshold import Threshold
 from .checking import CheckResult, check
+from .choosing import Choice, choose
 from .comparing import Report, compare, report
 from .evaluation import evaluate
 from .readers import Reader
@@ -16,6 +17,7 @@ from .thresholds import threshold
 
 __all__ = [
     "CheckResult",
+    "Choice",
     "Comparison",
     "Reader",
     "Report",
@@ -23,6 +25,7 @@ __all__ = [
     "Study",
     "Threshold",
     "check",
+    "choose",
     "compare",
     "evaluate",
     "load_run",

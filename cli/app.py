@@ -12,12 +12,27 @@ from ..engine.utils.errors import QaevalError, escape_controls
 from ..engine.utils.progress import log, stderr
 from ..engine.utils.spelling import spelled
 from ..engine.utils.version import __version__
-from .commands import check, clean, compare, data, doctor, export, readers, report, run, score, study, threshold, train
+from .commands import (
+    check,
+    choose,
+    clean,
+    compare,
+    data,
+    doctor,
+    export,
+    readers,
+    report,
+    run,
+    score,
+    study,
+    threshold,
+    train,
+)
 from .usage import Command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (
-    *(train.train, export.export, run.run, score.score),
+    *(choose.choose, train.train, export.export, run.run, score.score),
     *(compare.compare, threshold.threshold, check.check, report.report, study.study),
     *(readers.readers, doctor.doctor, clean.clean),
 ):

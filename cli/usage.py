@@ -26,7 +26,7 @@ def _record(command: str, words: list[str], reason: str) -> None:
         parts = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
         return next((after for part, after in pairwise(parts) if part == flag and not after.startswith("--")), None)
 
-    if command in ("run", "score") or (command == "study" and "--dry-run" not in words):
+    if command in ("run", "score", "choose") or (command == "study" and "--dry-run" not in words):
         Workspace().refuse_latest(f"{command} failed: {reason}")
     elif command == "check":
         Reports({name: value(f"--{name}") for name in ("junit", "markdown")}, value("--baseline")).write_error(reason)

@@ -1,6 +1,7 @@
 """Whether one run differs from another by more than chance, on the questions that both have."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -75,9 +76,11 @@ def compare_runs(
     values = np.hstack([seconds - firsts, firsts])
     estimates = {name: estimate_means(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
+    stopped = first_run.results.stopped_early or second_run.results.stopped_early  # so that there is no interval
+
     def contrasts(parts: dict[str, tuple[Rows, Estimate]], timed: bool = True) -> dict[str, Contrast]:
         """Of parts that are tested together."""
-        tested = [estimate for _, estimate in parts.values()]
+        tested = [replace(estimate, contexts=1) if stopped else estimate for _, estimate in parts.values()]
         by_metric = [_differences(tested, column) for column in range(len(METRICS))]
         found = {}
         for n, (key, (held, estimate)) in enumerate(parts.items()):
@@ -85,7 +88,9 @@ def compare_runs(
             before, after = (first.rate(held), second.rate(held)) if timed else (None, None)
             counts = len(held), len(gains), estimate.contexts
             outcomes = int((gains > 0).sum()), int((gains < 0).sum()), after / before if before and after else None
-            more = None if by_metric[deciding][n].significant else estimate.more_contexts(deciding, len(parts))
+            more = (
+                None if stopped or by_metric[deciding][n].significant else estimate.more_contexts(deciding, len(parts))
+            )
             fields: Any = *counts, *(differences[n] for differences in by_metric), *outcomes, more
             found[key] = Contrast(*fields)
         return found
@@ -107,7 +112,7 @@ def compare_runs(
         for column in columns
     }
     notes = aligned.notes + caveats(aligned, aligned.members, rows)
-    if alone := [name for name, entry in sets.items() if entry.f1.interval is None]:
+    if alone := [name for name, entry in sets.items() if entry.contexts < 2]:
         in_average = " In an average, its questions count as independent." * (len(rows) > 1)
         notes.append(f"No interval for {', '.join(alone)}: it takes at least two contexts.{in_average}")
     averages = contrasts({key: average(names) for key, names in groups.items()}) if len(rows) > 1 else {}
@@ -140,6 +145,10 @@ def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
 def caveats(aligned: AlignedRuns, members: Sequence[RunScores], rows: Rows) -> list[str]:
     """What a reader of a comparison on `rows` has to know."""
     notes = list(filter(None, [aligned.trained_on(members)]))
+    if any(member.run.results.stopped_early for member in members):
+        notes.append(
+            "A race stopped these runs by their scores, so they get no intervals. qaeval choose --all finishes them."
+        )
     count = sum(map(len, rows.values())) + sum(members[0].spoiled.values())
     for member in members:
         sets, results = member.sets, member.results

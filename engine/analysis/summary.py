@@ -102,6 +102,8 @@ def _set_notes(results: Results) -> Iterator[str]:
         )
     if labelled:
         yield f"People gave {labelled:,} verdicts."
+    if results.stopped_early:
+        yield "A race stopped this run, so its scores are those of a sample."
     if results.language:
         yield f"Scored by the rule for the language {results.language}."
     if results.passages:

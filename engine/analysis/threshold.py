@@ -85,7 +85,7 @@ class Outcomes:
                 rescored(replace(r, prediction=said[n]), texts[r.context], bool(sets[r.set].no_answer))
                 for n, r in ((n, records[n]) for n in changed)
             ]
-            found = dict(zip(changed, verdicts.applied(anew, run.path) if verdicts else anew, strict=True))
+            found = dict(zip(changed, verdicts.applied(anew, run.path, sets) if verdicts else anew, strict=True))
             return [found.get(number, record) for number, record in enumerate(records)]
 
         scores = [r.no_answer_score if can else np.inf for r, can in zip(records, can_answer, strict=True)]

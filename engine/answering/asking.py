@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
+
+import msgspec
 
 from ..data.query import Query, context_order
 from ..utils.storage import fingerprint
@@ -35,19 +37,31 @@ class Lookup:
 class Asker(ExitStack):
     """One answerer behind the store. It starts at the first query that the store lacks, and stays until the end."""
 
-    def __init__(self, answerer: Answerer, store: AnswerStore, fresh: bool = False, scope: str = "") -> None:
-        """Stored replies are shared only among askers of one `scope`."""
+    def __init__(
+        self, answerer: Answerer, store: AnswerStore, fresh: bool = False, scope: str = "", alone: bool = True
+    ) -> None:
+        """Stored replies are shared only among askers of one `scope`.
+
+        Unless it is `alone`, other readers load and go in this process, and its peak memory is not known.
+        """
         super().__init__()
         self.answerer, self.profile, self._store, self._fresh = answerer, answerer.profile, store, fresh
         identity = self.profile.identity
         self._identity = fingerprint(identity or self.profile.fingerprints, scope) if scope else identity
         self.own = new_number()  # of the conditions of what is computed here
         self.conditions: dict[int, Conditions] = {}  # of every reply so far
-        self._started = False
+        self.started, self._alone = False, alone
 
-    def __enter__(self) -> Self:
-        self.callback(self._store.close)
-        return self
+    def __exit__(self, *failure: Any) -> bool:
+        """It may be started again."""
+        self.started = False
+        self._store.close()
+        return bool(super().__exit__(*failure))
+
+    def start(self) -> None:
+        if not self.started:
+            self.enter_context(self.answerer.started())
+            self.started = True
 
     def look_up(self, keys: list[int], threshold: float | None) -> Lookup:
         if self._fresh or not self._identity:
@@ -86,9 +100,7 @@ class Asker(ExitStack):
         keys: dict[str, int] = {}
         if self.profile.by_context:
             wanted = [wanted[number] for number in context_order(queries(wanted))]
-        if not self._started:
-            self.enter_context(self.answerer.started())
-            self._started = True
+        self.start()
 
         def noted() -> Iterator[Query]:
             for place, query in zip(wanted, queries(wanted), strict=True):
@@ -99,6 +111,8 @@ class Asker(ExitStack):
         with closing(self.answerer.answer(noted(), task)) as answered:
             for part in answered:
                 conditions, now = self.answerer.conditions(), time.perf_counter()
+                if conditions and not self._alone:
+                    conditions = msgspec.structs.replace(conditions, peak_memory_mb=None)
                 costed = _costed(part, task, self.own if conditions else 0, now - last, overhead)
                 replies = {keys.pop(query.id): given for query, given in zip(part.queries, costed, strict=True)}
                 self.keep(lookup, replies, {self.own: conditions} if conditions else {})

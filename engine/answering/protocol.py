@@ -83,6 +83,7 @@ class Profile:
     facts: Mapping[str, Any] = field(default_factory=dict)  # further fields of results.json
     default_threshold: float | None = None  # of the no-answer score, on a set with unanswerable questions
     by_context: bool = False  # it is faster where the questions on one context come together
+    memory: int = 0  # about the bytes of the host's that it needs
     seen: Seen | None = None  # the questions that it was trained on
 
     @property

@@ -20,7 +20,7 @@ def judged(run: FinishedRun, verdicts: Verdicts) -> FinishedRun:
     if verdicts.judge and (run.results.judge or any(entry.labelled for entry in run.results.sets.values())):
         contexts = run.context_texts(records)
         records = [by_rules(record, contexts[record.context]) for record in records]
-    anew = run.with_records(verdicts.applied(records, run.path))
+    anew = run.with_records(verdicts.applied(records, run.path, run.results.sets))
     anew.results = replace(anew.results, judge=verdicts.judge.name if verdicts.judge else run.results.judge)
     return anew
 

@@ -35,7 +35,9 @@ class Draw:
         within = np.arange(len(order)) - np.searchsorted(contexts[order], contexts[order])
         numbers = np.cumsum(within % block == 0) - 1
         firsts = queries[order][within % block == 0]
-        repeats = np.arange(len(firsts)) - np.maximum.accumulate(np.arange(len(firsts)) * (firsts != np.roll(firsts, 1)))
+        repeats = np.arange(len(firsts)) - np.maximum.accumulate(
+            np.arange(len(firsts)) * (firsts != np.roll(firsts, 1))
+        )
         ranks = _mixed(firsts + repeats.astype(np.uint64))  # a repeated question is drawn as often as any other
         shuffled = np.lexsort((numbers, ranks[numbers]))
         return cls(order[shuffled], np.flatnonzero(np.diff(numbers[shuffled], append=-1)) + 1)
@@ -91,7 +93,9 @@ class Race:
 
     def means(self, rounds: int) -> np.ndarray:
         """Each reader's macro average on the questions of that many rounds, if it has answered them."""
-        return np.mean([held[:n].mean(axis=0) for held, n in zip(self._scores, self.rounds[rounds - 1], strict=True)], 0)
+        return np.mean(
+            [held[:n].mean(axis=0) for held, n in zip(self._scores, self.rounds[rounds - 1], strict=True)], 0
+        )
 
     def settle(self) -> None:
         means, running = self.means(self.round), np.flatnonzero(self.running)

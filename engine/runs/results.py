@@ -8,6 +8,7 @@ import msgspec
 
 from ..artifacts.card import Training
 from ..data.catalog import DOMAINS, Domain
+from ..scoring.metrics import Metric
 from ..text.settings import Length, Settings
 from ..types import PRECISIONS, Precision
 from ..utils.storage import Document
@@ -90,6 +91,21 @@ class Averages(msgspec.Struct, frozen=True):
     out_of_domain: Average
 
 
+class Raced(msgspec.Struct, frozen=True, kw_only=True):
+    """A run's part in a race of `choose`."""
+
+    name: str  # of the race, which all of its runs share
+    metric: Metric
+    margin: float
+    chosen: bool
+    whole: bool  # every reader answered everything, so no score has decided when to stop
+    of: int  # the questions that could decide
+    questions: int  # of those, the ones that both this reader and the chosen one answered
+    score: float  # these two on those questions
+    chosen_score: float
+    least_lead: float | None  # of the chosen reader over this one on all of the data, with 95% confidence
+
+
 class Results(Document, frozen=True, kw_only=True):
     reader: str
     fingerprints: dict[str, str]
@@ -101,6 +117,7 @@ class Results(Document, frozen=True, kw_only=True):
     endpoint: str | None = None  # as MODEL@URL, with no credentials
     price: tuple[float, float] | None = None  # of a million input tokens, and of a million output tokens
     prompt: dict[str, Any] | None = None  # what an endpoint was sent around each question
+    race: Raced | None = None
     judge: str | None = None
     reader_version: str | None = None  # under which the user vouches for a function
     # Of answers that qaeval has timed:
@@ -131,6 +148,11 @@ class Results(Document, frozen=True, kw_only=True):
     def unchecked(self) -> bool:
         """Whether it ran in a precision whose close calls are usually checked again, and they were not."""
         return bool(self.precision and PRECISIONS[self.precision].settled_by and not self.recheck)
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether its scores decided how many questions it got, which makes the usual intervals false."""
+        return bool(self.race and not self.race.whole)
 
     @property
     def origin(self) -> str:

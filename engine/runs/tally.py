@@ -54,9 +54,8 @@ class Tally:
         """Fields of a `SetResult`."""
         source, scored, held = self._scorer.source, self._scored.total(), self._in_context
         figures: dict[str, Any] = {m: ratio(self._sums[False, m] + self._sums[True, m], scored) for m in METRICS}
-        figures |= self._counts | {name: self._counts[name] for name in (*_FLAGS, "missing")}
+        figures |= self._counts | {name: self._counts[name] for name in (*_FLAGS, "questions", "missing")}
         figures |= {"scored": scored, "answer_in_context": ratio(100 * held[True], held[True] + held[False])}
-        figures |= {"official": source.official, "partial": source.partial, "fingerprint": source.fingerprint}
         if source.has_unanswerable:
             figures |= {"has_answer": self._part(False), "no_answer": self._part(True)}
         if self._has_scores:

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from ..answering.asking import Asker
 from ..answering.function import AnswerFunction
-from ..answering.protocol import Answerer, Reply, Task
+from ..answering.protocol import Answered, Answerer, Reply, Task
 from ..answering.store import AnswerStore, Given
 from ..data.query import Query, hash64
 from ..text.replies import final_answer
@@ -42,11 +44,31 @@ _TO_THE_JUDGE = re.compile(
 )
 
 
+class _Lasting(Answerer):
+    def __init__(self, answerer: Answerer, stack: ExitStack) -> None:
+        self.profile, self._answerer = answerer.profile, answerer
+        self._start = cache(lambda: stack.enter_context(answerer.started()))
+
+    def started(self) -> AbstractContextManager[object]:
+        return nullcontext(self._start())
+
+    def answer(self, queries: Iterable[Query], task: Task) -> Generator[Answered, None, None]:
+        return self._answerer.answer(queries, task)
+
+
 class Judge:
     def __init__(self, answerer: Answerer, name: str, obeys_text: bool = True) -> None:
         """Two runs are compared only where their judges have one `name`."""
         self._answerer, self.name, self._obeys_text = answerer, name, obeys_text
         self._given: dict[int, Given] = {}  # in this call, to any of its runs
+
+    @contextmanager
+    def kept_loaded(self) -> Iterator[None]:
+        """Meanwhile, a model is loaded once for all of its verdicts."""
+        with ExitStack() as stack:
+            plain, self._answerer = self._answerer, _Lasting(self._answerer, stack)
+            stack.callback(setattr, self, "_answerer", plain)
+            yield
 
     def verdicts(self, records: Sequence[Record], run: Path) -> list[bool | None]:
         """None where it gave none. A judge that nobody vouches for has its verdicts stored for this `run` alone."""

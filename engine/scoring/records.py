@@ -1,11 +1,10 @@
 """A reply and its question's gold answers in, a scored record out. A run's figures all follow from its records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
 from ..answering.protocol import Details, Reply
 from ..data.question import Question
@@ -80,10 +79,10 @@ class SetScorer:
         return ScoringRule(self.source.language, self.source.has_unanswerable)
 
     def records(
-        self, questions: Sequence[Question], contexts: Sequence[str], replies: Sequence[Reply], seen: np.ndarray
+        self, questions: Sequence[Question], contexts: Iterator[str], replies: Sequence[Reply], seen: Iterator[bool]
     ) -> list[Record]:
-        """`contexts` has the key of each question's, and `seen` whether the reader was trained on it."""
-        rule, name, entries = self.rule, self.source.name, zip(questions, contexts, replies, seen.tolist(), strict=True)
+        """`contexts` gives the key of each question's, and `seen` whether the reader was trained on it."""
+        rule, name, entries = self.rule, self.source.name, zip(questions, contexts, replies, seen, strict=False)
         return [self._record(name, rule, *entry) for entry in entries]
 
     def _record(self, name: str, rule: ScoringRule, question: Question, key: str, reply: Reply, seen: bool) -> Record:

@@ -1,6 +1,6 @@
 """Gives records the verdicts that overrule the rules': a judge's, and then people's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,9 +19,9 @@ class Verdicts:
     def __bool__(self) -> bool:
         return bool(self.judge or self.labels)
 
-    def applied(self, records: Sequence[Record], run: Path) -> list[Record]:
-        """`records` have the rules' verdicts if there is a judge. `run` is their folder."""
-        judged, sets = list(records), {record.set for record in records}
+    def applied(self, records: Sequence[Record], run: Path, sets: Collection[str]) -> list[Record]:
+        """`records` have the rules' verdicts if there is a judge. `run` is their folder, and `sets` are all of its."""
+        judged = list(records)
         if self.judge:
             sent = [n for n, r in enumerate(records) if r.answers and (r.prediction or "").strip() and not r.em]
             for number, right in zip(sent, self.judge.verdicts([records[n] for n in sent], run), strict=True):
@@ -29,7 +29,7 @@ class Verdicts:
                 judged[number] = replace(records[number], **{"reason": NO_VERDICT} if right is None else given)
         return [self._labelled(record, sets) for record in judged] if self.labels else judged
 
-    def _labelled(self, record: Record, sets: set[str]) -> Record:
+    def _labelled(self, record: Record, sets: Collection[str]) -> Record:
         labels = self.labels.of_question(record.set, record.id, sets)
         if not labels or record.correct is None:
             return record

@@ -29,7 +29,7 @@ def behind(chance, count, readers, gap=1.05, differing=0.1, each=1):
     """Reader 0 is `gap` ahead of each other one. They differ on whole contexts of `each` questions."""
     contexts = count // each
     scores = np.repeat(100.0 * (np.arange(contexts) < 0.6 * contexts)[:, None], readers, axis=1)
-    wins = int(np.ceil(contexts * (differing + gap / 100) / 2))
+    wins = int(np.ceil(contexts * max(differing + gap / 100, gap / 50) / 2))
     losses = max(0, wins - int(np.ceil(contexts * gap / 100)))
     for reader in range(1, readers):
         scores[chance.choice(np.flatnonzero(scores[:, 0] == 100), wins, replace=False), reader] = 0
@@ -103,5 +103,8 @@ def test_five_published_systems_need_a_few_percent_of_their_answers(races, recor
     chance, sets = np.random.default_rng(0), [(scores, np.array([context for context, _ in questions]))]
     for block, most in ((1, 0.05), (4, 0.06)):
         picks, shares = zip(*(run_race(sets, chance, block) for _ in range(races)), strict=True)
-        record_property("share", f"blocks of {block}: {np.median(shares):.2%} of the answers, {np.mean(np.array(picks) != 0):.1%} wrong")
+        record_property(
+            "share",
+            f"blocks of {block}: {np.median(shares):.2%} of the answers, {np.mean(np.array(picks) != 0):.1%} wrong",
+        )
         assert (set(picks), np.median(shares) <= most) == ({0}, True)
