@@ -88,7 +88,11 @@ $(VENV)-%/.installed: benchmarks/peers/%.txt
 		$(if $(WITHOUT_DEPENDENCIES),&& $(@D)/bin/python -m pip install --quiet $(PIP_OPTIONS) --no-deps $(WITHOUT_DEPENDENCIES)) && touch $@
 
 bench-full: FULL := --full
-bench bench-full: $(INSTALLED) $(PEERS:%=$(VENV)-%/.installed)
+$(VENV)/.bench: $(VENV)/.installed
+	$(PIP) --editable '.[bench]'
+	touch $@
+
+bench bench-full: $(INSTALLED) $(VENV)/.bench $(PEERS:%=$(VENV)-%/.installed)
 	$(BIN)/python -m benchmarks.throughput $(FULL) $(BENCH_OPTIONS)
 
 # llama.cpp runs where llama-server is on the PATH.

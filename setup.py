@@ -1,6 +1,6 @@
-"""Compiles the CPU kernels, once for each instruction set. Everything else about the package is in pyproject.toml.
+"""Lists the packages, and compiles the CPU kernels once for each instruction set. The rest is in pyproject.toml.
 
-They are optional: with no compiler, or on another architecture, the install succeeds without them.
+The kernels are optional: with no compiler, or on another architecture, the install succeeds without them.
 """
 
 from pathlib import Path
@@ -9,6 +9,14 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
+PARTS = ("api", "cli", "engine", "export", "train")
+PACKAGE_DATA = {
+    "qaeval": ["py.typed"],
+    "qaeval.api.studies": ["plans/*"],
+    "qaeval.engine.analysis": ["paper_f1.csv"],
+    "qaeval.engine.analysis.report": ["page.*"],
+    "qaeval.engine.data": ["official.csv", "sample/*"],
+}
 FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
@@ -40,7 +48,13 @@ def _files(pattern: str) -> list[str]:
 
 
 if __name__ == "__main__":
+    # The folders sit at the top level and install under one namespace, clear of a user's own train.py.
+    inner = (path.parent for part in PARTS for path in Path(part).rglob("__init__.py"))
     setup(
+        packages=["qaeval", *sorted(".".join(("qaeval", *folder.parts)) for folder in inner)],
+        package_dir={"qaeval": "."},
+        package_data=PACKAGE_DATA,
+        include_package_data=False,
         ext_modules=[
             Extension(
                 f"qaeval.kernels.lib{name}",

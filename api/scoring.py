@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from ..engine.answering.predictions import PredictionAnswerer
 from ..engine.answering.protocol import Conditions, Profile, Reply
+from ..engine.artifacts.seen import Seen
 from ..engine.data.formats.columns import parse_columns
 from ..engine.data.predictions import NoAnswerScores, Predictions
+from ..engine.data.query import input_hash
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
 from ..engine.kinds import KINDS
 from ..engine.runs.earlier import Earlier
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.job import OF_THE_READER, RESCORED
+from ..engine.runs.judged import require_marks
 from ..engine.runs.loop import Evaluation, run_evaluation
 from ..engine.text.settings import check_threshold, threshold_option
 from ..engine.utils.errors import InputError, flag
@@ -26,14 +30,15 @@ from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import fingerprint
 from ..engine.utils.workspace import Workspace, require_name
-from .run import Run, conclude, open_run
+from .judging import VerdictOptions, require_labelled
+from .run import Run, conclude, only_run
 
 _OF_THE_DATA = ("averages", "sets", "missing_sets", "language", "passages", "questions_per_s", "rechecked_share")
 _COPIED_SHARE = 0.9  # a copy of the data may be from before some answers were mended
 
 
 @dataclass(frozen=True)
-class ScoreOptions(OutputOptions, DataRequest):
+class ScoreOptions(VerdictOptions, OutputOptions, DataRequest):
     no_answer_scores: Any = option(
         None,
         "Each prediction's no-answer score, by id, such as SQuAD 2.0's null odds.",
@@ -65,15 +70,19 @@ def score(predictions: Any = None, data: Any = None, *, name: str | None = None,
 
 def score_answers(predictions: Any, name: str | None, options: dict[str, Any], warn: bool = True) -> Run:
     workspace = Workspace()
-    latest = open_run(predictions) if isinstance(predictions, str) and predictions == "latest" else None
+    latest = only_run(predictions) if isinstance(predictions, str) and predictions == "latest" else None
     with workspace.attempt("score") as attempt:
         chosen, name = ScoreOptions.parse(options), None if name is None else require_name("name", as_text(name))
         is_folder = isinstance(predictions, str | os.PathLike) and Path(predictions).expanduser().is_dir()
         if latest or is_folder or isinstance(predictions, Run):
-            task = _of_run(latest or open_run(predictions), name, chosen)
+            task = _of_run(latest or only_run(predictions), name, chosen)
         else:
             task = _of_predictions(predictions, name, chosen)
-        finished = run_evaluation(task, chosen.out, chosen.fresh)
+        verdicts = chosen.verdicts()
+        require_labelled((query.id for source in task.data.sets for query in source.queries()), verdicts)
+        given = predictions, chosen.no_answer_scores, chosen.labels
+        inputs = [Path(each).expanduser() for each in given if isinstance(each, str | os.PathLike)]
+        finished = run_evaluation(dataclasses.replace(task, verdicts=verdicts, inputs=inputs), chosen.out, chosen.fresh)
         conclude(attempt, [finished], warn)
     return Run(finished)
 
@@ -103,11 +112,14 @@ def _of_run(run: FinishedRun, name: str | None, chosen: ScoreOptions) -> Evaluat
         raise InputError(
             f"{run.path} has no no-answer scores, so {flag('no-answer-threshold')} cannot apply. Leave it out."
         )
-    passed_over = {"reader", "fingerprints", "format", *_OF_THE_DATA, *Conditions.__struct_fields__}
+    require_marks(run, records := list(run.records()))
+    trained = [input_hash(record.question, record.context) for record in records if record.seen]
+    passed_over = {"reader", "fingerprints", "format", "judge", "race", *_OF_THE_DATA, *Conditions.__struct_fields__}
     profile = Profile(
         name=name or results.reader,
         fingerprints={key: value for key, value in results.fingerprints.items() if key in OF_THE_READER}
         | {RESCORED: fingerprint(results.fingerprints)},
+        seen=Seen(np.unique(np.array(trained, np.uint64)), np.empty(0, np.uint64)),
         facts={key: value for key, value in msgspec.structs.asdict(results).items() if key not in passed_over},
         default_threshold=KINDS[results.kind].default_threshold
         if results.kind in KINDS and earlier.has_scores

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from ..scoring.metrics import Metric
-from ..scoring.official import normalise
+from ..scoring.official import is_yes_or_no, normalise
 from ..scoring.records import Record
 
 Cause = Literal[
@@ -57,7 +57,7 @@ class CauseFinder:
             return "no_prediction"
         if record.unanswerable:
             return "answered_unanswerable"
-        if all(answer.strip(" .").lower() in ("yes", "no", "true", "false") for answer in record.answers):
+        if all(map(is_yes_or_no, record.answers)):
             return "yes_or_no" if record.prediction.strip() else "abstained"
         if (
             record.start is None

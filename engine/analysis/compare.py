@@ -76,7 +76,7 @@ def compare_runs(
     values = np.hstack([seconds - firsts, firsts])
     estimates = {name: estimate_means(values[held], aligned.context_keys[held]) for name, held in rows.items()}
 
-    stopped = first_run.results.stopped_early or second_run.results.stopped_early  # so that there is no interval
+    stopped = first_run.results.stopped_early or second_run.results.stopped_early
 
     def contrasts(parts: dict[str, tuple[Rows, Estimate]], timed: bool = True) -> dict[str, Contrast]:
         """Of parts that are tested together."""
@@ -146,9 +146,7 @@ def caveats(aligned: AlignedRuns, members: Sequence[RunScores], rows: Rows) -> l
     """What a reader of a comparison on `rows` has to know."""
     notes = list(filter(None, [aligned.trained_on(members)]))
     if any(member.run.results.stopped_early for member in members):
-        notes.append(
-            "A race stopped these runs by their scores, so they get no intervals. qaeval choose --all finishes them."
-        )
+        notes.append("A race stopped these runs, so they get no intervals. qaeval choose --all finishes them.")
     count = sum(map(len, rows.values())) + sum(members[0].spoiled.values())
     for member in members:
         sets, results = member.sets, member.results

@@ -105,7 +105,9 @@ def detect_encoding(path: Path) -> str:
         blocks = islice(iter(partial(file.read, _BLOCK_BYTES), b""), most_unpacked(path) // _BLOCK_BYTES)
         rest = dropwhile(lambda block: block.isascii() and b"\0" not in block, blocks)
         sample = b"".join(islice(rest, _SAMPLE_BLOCKS))
-    return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
+    return (
+        chardet.detect(sample, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"] or "utf-8"
+    )
 
 
 def text_lines(path: Path, file: IO[bytes], encoding: str, newline: str | None = None) -> Iterator[str]:

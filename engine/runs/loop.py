@@ -63,7 +63,10 @@ class Evaluation:
 
     def scorer(self, source: QuestionSet) -> SetScorer:
         by_default = self.threshold is None and source.has_unanswerable
-        return SetScorer(source, self.answerer.profile.default_threshold if by_default else self.threshold)
+        profile = self.answerer.profile
+        return SetScorer(
+            source, profile.default_threshold if by_default else self.threshold, "versions" in profile.facts
+        )
 
 
 def run_evaluation(task: Evaluation, out: Path | None, fresh: bool) -> FinishedRun:

@@ -1,8 +1,8 @@
 """The rule of a race: who answers on, and when one reader is surely within the margin of the best.
 
 The questions of each set are drawn at random, in blocks, so a paired difference estimates that on all of the data. A
-reader is chosen once its lead over every other has a lower bound of at least minus the margin. A wrong choice then needs
-a wrong bound against the best reader, and the risk of that is split over the rounds and the other readers.
+reader is chosen once its lead over every other has a lower bound of at least minus the margin. A wrong choice then
+needs a wrong bound against the best reader, and the risk of that is split over the rounds and the other readers.
 """
 
 import math

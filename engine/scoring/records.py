@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..answering.protocol import Details, Reply
+from ..data.no_answer import USUAL_TEXTS, is_among
 from ..data.question import Question
 from ..data.sets import QuestionSet
 from ..text.replies import final_answer
@@ -72,6 +73,7 @@ def rescored(record: Record, context: str, squad2: bool) -> Record:
 class SetScorer:
     source: QuestionSet
     threshold: float | None  # of the no-answer score
+    asked: bool = False  # by qaeval, whose prompt may name a word to abstain with, and not made elsewhere
 
     @property
     def rule(self) -> ScoringRule:
@@ -89,7 +91,8 @@ class SetScorer:
         details, source = msgspec.structs.asdict(reply), self.source
         if (text := details.pop("text")) and reply.start is None:  # a span is the context's own text
             text = final_answer(text)
-        if text and source.no_answer and source.means_no_answer(text):
+        usual = self.asked and source.has_unanswerable and reply.start is None
+        if text and ((source.no_answer and source.means_no_answer(text)) or (usual and is_among(text, USUAL_TEXTS))):
             text = ""
         if reply.best_answer is not None:
             details["best_answer"] = text

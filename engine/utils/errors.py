@@ -67,6 +67,17 @@ class RunError(QaevalError):
     """The input was accepted, but the work or one of its checks failed."""
 
 
+def missing_package(error: ModuleNotFoundError) -> InputError:
+    """The small install leaves some out."""
+    name = (error.name or "").partition(".")[0]
+    if name in ("openai", "pooch", "pyarrow", "requests"):
+        return InputError(f"This needs the package {name}. Run pip install {name}")
+    return InputError(
+        f"This needs the package {name}, which is not installed. qaeval-skinny runs exported readers only. For "
+        "checkpoints, exports and training, install all of qaeval in another environment: pip install . in its folder."
+    )
+
+
 def one_line(error: BaseException) -> str:
     """Another library's message, fit to be cut and quoted in one of these."""
     return " ".join(str(error).split()).rstrip(".")

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, TypeVar
 
-from .errors import Flag, QaevalError, Spelling, message_parts, message_text
+from .errors import Flag, QaevalError, Spelling, message_parts, message_text, missing_package
 from .options import Option, Options
 from .progress import log
 
@@ -48,6 +48,8 @@ def spelled(spelling: Spelling = str) -> Iterator[None]:
     except QaevalError as error:
         error.spell(spelling)
         raise
+    except ModuleNotFoundError as error:
+        raise missing_package(error) from error
     finally:
         _spelling.reset(token)
 

@@ -91,6 +91,7 @@ def test_training_questions_decide_nothing(memorised):
     assert "Choose rival" in library.report([run, rival]).recommendation[0]
     assert not library.check(run, min_f1=1).passed
     assert not library.check(run, rival).passed
+    assert library.score(run, flat(QUESTIONS)).sets["data"].seen_in_training == 48
     run, rival = memorised(70)
     for decide in (
         lambda: library.compare(run, rival),

@@ -155,6 +155,12 @@ def test_thoughts_and_control_tokens_are_not_scored(tmp_path):
     assert (run.em, run.sets["d"].contains, run.correct) == (50, 50, 50)
 
 
+def test_a_reader_abstains_by_the_word_that_its_prompt_names_also_on_squad_2():
+    data = real_file("dev-v2.0.json.gz")
+    run = qaeval.evaluate(lambda batch: ["Unanswerable."] * len(batch), data, limit=20)
+    assert next(iter(run.sets.values())).no_answer.f1 == 100
+
+
 def audit_of(scorer, people, drawn, sets=None):
     records = [
         Record(sets[n] if sets else "s", str(n), "", "", ("x",), "", 0.0, 0.0, 0.0, 100.0 * right, "rules")
