@@ -16,7 +16,7 @@ from ..answering.store import AnswerStore
 from ..data.sets import Data, QuestionSet
 from ..scoring.metrics import Metric
 from ..scoring.records import Record
-from ..utils import hardware
+from ..utils.hardware import free_memory
 from ..utils.errors import InputError, OutOfMemoryError
 from ..utils.progress import log, progress_bar
 from ..utils.storage import fingerprint
@@ -209,11 +209,7 @@ def _load(entrant: Entrant, entrants: Sequence[Entrant]) -> None:
     others = [other.asker for other in entrants if other is not entrant and other.asker.started]
     needed = entrant.asker.profile.memory
     # What a loaded reader may yet take for its close calls is about half of its whole need.
-    while (
-        others
-        and not entrant.asker.started
-        and needed + sum(o.profile.memory for o in others) / 2 > hardware.free_memory()
-    ):
+    while others and not entrant.asker.started and needed + sum(o.profile.memory for o in others) / 2 > free_memory():
         others.pop().close()
     try:
         entrant.asker.start()
