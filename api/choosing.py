@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.analysis.aligned import labels
+from ..engine.analysis.report.outputs import require_report_place
 from ..engine.analysis.slices import SliceOptions, slices_of
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.request import given_data
@@ -20,7 +21,7 @@ from ..engine.utils.options import option
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import fingerprint, safe_name
 from ..engine.utils.workspace import Workspace
-from .comparing import Report, require_report_path, write_runs_report
+from .comparing import Report, write_runs_report
 from .evaluation import EvaluateOptions, ReaderLike, found_reader, plan_evaluations
 from .run import Run, conclude
 
@@ -70,7 +71,7 @@ def choose_among(
         lengths: Any = ChooseOptions.for_each_length(options)
         chosen: ChooseOptions = lengths[0]
         report = (chosen.out or Path()) / REPORT_FILE
-        require_report_path(report)
+        require_report_place(report, None, ())
         names, tasks = plan_evaluations([found_reader(reader) for reader in readers], lengths, stack, load_data, None)
         for column in chosen.slice:
             slices_of(column, ((None, q.extra or {}) for source in tasks[0].data.sets for q in source.questions()))

@@ -11,18 +11,20 @@ from typing import Any, Literal
 
 from ...engine.analysis.slices import SliceOptions
 from ...engine.data.text_files import read_text
+from ...engine.scoring.metrics import Metric, MetricOptions
 from ...engine.utils.errors import InputError
 from ...engine.utils.options import Option, Options, as_text, option, unknown_key
 from ...engine.utils.spelling import plan_spelling, spelled
 from ...engine.utils.storage import safe_name
 from ...train.options import TrainOptions
+from ..evaluation import EvaluateOptions
 from ..planning import RunOptions
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.toml"))}
 
 
 _SWEPT = ("length", "max_answer_tokens", "passages")  # a list of these gives a run for each
-PLAN_SPELLING = plan_spelling(TrainOptions, RunOptions, SliceOptions)
+PLAN_SPELLING = plan_spelling(TrainOptions, EvaluateOptions, SliceOptions)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class _Tables(Options):
 
 
 @dataclass(frozen=True)
-class _Top(SliceOptions, _Tables):
+class _Top(MetricOptions, SliceOptions, _Tables):
     readers: tuple[dict[str, Any], ...] = option((), "A table for each reader.", repeat=True)
     notes: tuple[str, ...] = option((), "Printed, and shown in the report.", repeat=True)
 
@@ -46,7 +48,7 @@ class _Reader(_Tables):
 
 
 @dataclass(frozen=True)
-class _Run(RunOptions):
+class _Run(EvaluateOptions):
     json: bool = option(False, "Print each run's results.")
 
 
@@ -71,6 +73,7 @@ class Plan:
     notes: tuple[str, ...]
     entries: list[Entry]
     slices: Sequence[str]  # columns of the data, for the report
+    metric: Metric
 
 
 @contextmanager
@@ -109,7 +112,7 @@ def _plan(raw: Mapping[str, Any], name: str, place: str, folder: Path) -> Plan:
     with at(f"{place}, [run]"):
         run = _values(top.run, _Run, folder)
     entries = [_entry(own, train, run, f"{place}, reader {n}", folder) for n, own in enumerate(top.readers, 1)]
-    return Plan(name, place, top.notes, entries, top.slice)
+    return Plan(name, place, top.notes, entries, top.slice, top.metric)
 
 
 def _entry(raw: Mapping[str, Any], train: dict[str, Any], run: dict[str, Any], place: str, folder: Path) -> Entry:
@@ -129,7 +132,7 @@ def _entry(raw: Mapping[str, Any], train: dict[str, Any], run: dict[str, Any], p
     with at(f"{place}, run"):
         run = run | _values(own.run, _Run, folder)
         prints, swept = run.pop("json", False), {name: run.pop(name) for name in _SWEPT if name in run}
-        runs = [RunOptions(**run, **dict(zip(swept, values, strict=True))) for values in product(*swept.values())]
+        runs = [EvaluateOptions(**run, **dict(zip(swept, values, strict=True))) for values in product(*swept.values())]
     return Entry(place, own.reader, own.checkpoint, own.name, tuple(dict.fromkeys(own.training)), options, runs, prints)
 
 

@@ -60,7 +60,9 @@ def _carry_out(schedule: Schedule) -> Study:
     if not runs:
         return Study([], None, failures, failures)
     notes = [*failures, *schedule.plan.notes]
-    report = write_runs_report(runs, folder / "report.html", folder / "tables", notes, schedule.plan.slices)
+    report = write_runs_report(
+        runs, folder / "report.html", folder / "tables", notes, schedule.plan.slices, schedule.plan.metric
+    )
     shown: list[str | Table] = [*failures, report._ranking, *report.recommendation, f"Report: {report.path}"]
     return Study(list(map(Run, runs)), report, failures, shown)
 

@@ -133,7 +133,7 @@ class AlignedRuns:
 
     @cached_property
     def context_keys(self) -> np.ndarray:
-        return np.array([question.context for question in self.questions], "S")
+        return np.array([question.cluster for question in self.questions], "S")
 
     def common(self, members: Sequence[RunScores]) -> Rows:
         """The questions that all of `members` have a score for, less those that any of them was trained on.

@@ -21,6 +21,7 @@ Cause = Literal[
     "no_prediction",
     "yes_or_no",
     "lost_characters",
+    "no_context",
 ]
 CAUSES: dict[Cause, str] = {
     "cut_off": "The answer was cut off",
@@ -34,6 +35,7 @@ CAUSES: dict[Cause, str] = {
     "no_prediction": "No prediction",
     "yes_or_no": "Wrong yes or no",
     "lost_characters": "Characters that the model cannot write: try --restore-text",
+    "no_context": "Another answer, with no context to tell why",
 }
 # Thai, Lao, kana and Chinese characters. With no spaces to mark words, each counts as one.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
@@ -73,6 +75,8 @@ class CauseFinder:
         )
         if said and (cause := self._boundary(record, said, golds)):
             return cause
+        if not self._contexts[record.context]:
+            return "no_context" if record.prediction.strip() else "abstained"
         context = self._plain_context(record.context, None, record.language)
         if not any(gold in context for gold in golds):
             return "no_passage"

@@ -12,7 +12,18 @@ from .tables import Table, short_cell
 Fact = str | int | float | bool | None
 Differences = dict[str, tuple[Fact, Fact]]
 
-_RUN_FACTS = ("reader", "kind", "source", "untrained", "effective_length", "backend", "device", "precision", "recheck")
+_RUN_FACTS = (
+    "reader",
+    "kind",
+    "source",
+    "revision",
+    "untrained",
+    "effective_length",
+    "backend",
+    "device",
+    "precision",
+    "recheck",
+)
 
 
 def run_facts(results: Results) -> dict[str, Fact]:
@@ -23,6 +34,8 @@ def run_facts(results: Results) -> dict[str, Fact]:
         return {"reader": results.reader} | {name: value for name, value in unseen.items() if value} | scoring
     facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
     settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
+    settings["stop"] = results.settings.stop and ", ".join(map(repr, results.settings.stop))
+    settings["whole_reply"] = results.settings.whole_reply or None  # older baselines lack it
     return facts | settings | {"batch_size": results.batch_size} | scoring | results.versions
 
 

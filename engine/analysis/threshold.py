@@ -89,7 +89,7 @@ class Outcomes:
             return [found.get(number, record) for number, record in enumerate(records)]
 
         scores = [r.no_answer_score if can else np.inf for r, can in zip(records, can_answer, strict=True)]
-        contexts = np.unique([record.context for record in records], return_inverse=True)[1]
+        contexts = np.unique([record.cluster for record in records], return_inverse=True)[1]
         return cls(np.array(scores, float), saying("best_answer"), saying(None), contexts)
 
     def by(self, metric: Metric) -> np.ndarray:

@@ -21,6 +21,7 @@ from ..utils.storage import fingerprint
 from .protocol import Answered, Answerer, Conditions, Profile, Reply, Task
 
 _ANSWERS_VERSION = 2  # raise it where a corrected result makes every earlier answer another reader's
+_BYTES_A_PARAMETER = 8  # in int16, and in fp32 for the close calls, with room to compute
 
 
 class ModelAnswerer(Answerer):
@@ -60,9 +61,11 @@ class ModelAnswerer(Answerer):
             length=settings.length,
             facts={name: getattr(card, name) for name in ("kind", "family", "source", "training", "untrained")}
             | {"length": length, "effective_length": settings.length, "settings": settings, "versions": versions}
+            | {"revision": card.revision or None}
             | msgspec.structs.asdict(runtime),
             default_threshold=kind_of(card).default_threshold,
             by_context=kind_of(card).shares_contexts,
+            memory=_BYTES_A_PARAMETER * reader.manifest.parameters * (runtime.device == "cpu"),
             seen=Seen.load(reader.path),
         )
 

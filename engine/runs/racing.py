@@ -16,8 +16,8 @@ from ..answering.store import AnswerStore
 from ..data.sets import Data, QuestionSet
 from ..scoring.metrics import Metric
 from ..scoring.records import Record
-from ..utils.hardware import free_memory
 from ..utils.errors import InputError, OutOfMemoryError
+from ..utils.hardware import free_memory
 from ..utils.progress import log, progress_bar
 from ..utils.storage import fingerprint
 from ..utils.workspace import Workspace

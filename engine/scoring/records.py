@@ -8,6 +8,7 @@ import msgspec
 
 from ..answering.protocol import Details, Reply
 from ..data.no_answer import USUAL_TEXTS, is_among
+from ..data.query import text_key
 from ..data.question import Question
 from ..data.sets import QuestionSet
 from ..text.replies import final_answer
@@ -16,6 +17,7 @@ from .correct import Verdict, judge_by_rules
 from .official import AnswerScores, ScoringRule
 
 NO_VERDICT = "the judge gave no verdict, so the rules' stands"
+_NO_CONTEXT = text_key("")
 _NO_PREDICTION = AnswerScores(0.0, 0.0, 0.0), Verdict(False, "no prediction")
 
 
@@ -41,6 +43,11 @@ class Record(Details, frozen=True, gc=False):
     extra: dict[str, str] = msgspec.field(default_factory=dict)
     audit: bool = False  # people have labelled some run's answer to it, as one of a random sample
     unlabelled: float | None = None  # where a label has given `correct`: what the rules or the judge gave
+
+    @property
+    def cluster(self) -> str:
+        """The key of what its outcome is shared with: its context, or where it has none, only its question."""
+        return text_key(self.question.strip()) if self.context == _NO_CONTEXT else self.context
 
     @property
     def scorer_correct(self) -> float:
@@ -90,7 +97,8 @@ class SetScorer:
     def _record(self, name: str, rule: ScoringRule, question: Question, key: str, reply: Reply, seen: bool) -> Record:
         details, source = msgspec.structs.asdict(reply), self.source
         if (text := details.pop("text")) and reply.start is None:  # a span is the context's own text
-            text = final_answer(text)
+            if (bare := final_answer(text)) != text and all(final_answer(gold) == gold for gold in question.answers):
+                text = bare
         usual = self.asked and source.has_unanswerable and reply.start is None
         if text and ((source.no_answer and source.means_no_answer(text)) or (usual and is_among(text, USUAL_TEXTS))):
             text = ""

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import typer
 
-from qaeval.api.planning import RunOptions
+from qaeval.api.evaluation import EvaluateOptions
 from qaeval.api.studies import plan as plans
 from qaeval.api.studies import steps as work
 from qaeval.cli.app import app
@@ -110,7 +110,7 @@ def test_a_mistake_is_named_before_any_work_starts(qaeval, plan, text, expected)
     assert not Workspace().home.exists()
 
 
-@pytest.mark.parametrize(("command", "table"), [("train", TrainOptions), ("run", RunOptions)])
+@pytest.mark.parametrize(("command", "table"), [("train", TrainOptions), ("run", EvaluateOptions)])
 def test_a_plan_takes_every_option(command, table):
     options = {
         name[2:] for parameter in typer.main.get_command(app).commands[command].params for name in parameter.opts

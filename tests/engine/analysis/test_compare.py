@@ -155,10 +155,21 @@ def test_it_lists_all_that_differs_between_the_runs(qaeval, reader, tmp_path):
     qaeval(*options, tmp_path / "a")
     qaeval(*options, tmp_path / "b", "--length", 300, "--template", "{question} {context}")
     assert qaeval("compare", tmp_path / "a", tmp_path / "b", "--json").json["differences"] == {
-        "length": [512, 300],
-        "effective_length": [512, 300],
+        "length": ["full", 300],
+        "effective_length": [8192, 300],
         "template": ["question: {question} context: {context}", "{question} {context}"],
     }
     assert re.search(
         r"template +question: .* +\{question\} \{context\}", qaeval("compare", tmp_path / "a", "latest").out
     )
+
+
+def test_questions_with_no_context_are_independent(tmp_path):
+    from qaeval import report, score
+
+    runs = [
+        score(data=[{"question": f"{n}?", "answer": "gold", "prediction": text} for n in range(40)], name=text)
+        for text in ("gold", "dross")
+    ]
+    assert report(runs, tmp_path / "r.html").recommendation[0] == "Choose gold."
+    assert set(runs[1].to_pandas().cause) == {"no_context"}
