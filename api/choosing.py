@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.analysis.aligned import labels
-from ..engine.analysis.report.outputs import require_report_place
 from ..engine.analysis.slices import SliceOptions, slices_of
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.request import given_data
@@ -71,7 +70,6 @@ def choose_among(
         lengths: Any = ChooseOptions.for_each_length(options)
         chosen: ChooseOptions = lengths[0]
         report = (chosen.out or Path()) / REPORT_FILE
-        require_report_place(report, None, ())
         names, tasks = plan_evaluations([found_reader(reader) for reader in readers], lengths, stack, load_data, None)
         for column in chosen.slice:
             slices_of(column, ((None, q.extra or {}) for source in tasks[0].data.sets for q in source.questions()))

@@ -96,9 +96,10 @@ class SetScorer:
 
     def _record(self, name: str, rule: ScoringRule, question: Question, key: str, reply: Reply, seen: bool) -> Record:
         details, source = msgspec.structs.asdict(reply), self.source
-        if (text := details.pop("text")) and reply.start is None:  # a span is the context's own text
-            if (bare := final_answer(text)) != text and all(final_answer(gold) == gold for gold in question.answers):
-                text = bare
+        text = details.pop("text")
+        bare = final_answer(text) if text and reply.start is None else text  # a span is the context's own text
+        if bare != text and all(final_answer(gold) == gold for gold in question.answers):
+            text = bare
         usual = self.asked and source.has_unanswerable and reply.start is None
         if text and ((source.no_answer and source.means_no_answer(text)) or (usual and is_among(text, USUAL_TEXTS))):
             text = ""

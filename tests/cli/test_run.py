@@ -74,13 +74,8 @@ def test_odd_questions_are_answered_and_counted(run, data, tmp_path, name):
         Question("repeat", " Who? ", "The cook did it.", ("cook",)),
         Question("no-gold", "", "Nobody asked."),
     ]
-<<<<<<< ours
-    write_mrqa(data, questions)
-    entry = run("--json", "--length", 512, "--max-answer-tokens", 1, name=name).json["sets"]["Mine"]
-=======
     write_mrqa(data, questions, "NewsQA")  # only an official set may have blanks
-    entry = run("--json", "--max-answer-tokens", 1, name=name).json["sets"]["NewsQA"]
->>>>>>> theirs
+    entry = run("--json", "--length", 512, "--max-answer-tokens", 1, name=name).json["sets"]["NewsQA"]
     records = read_records(tmp_path / "run")
     assert [record["id"] for record in records] == [question.id for question in questions]
     assert [(r["prediction"], r["confidence"]) for r in records[:2]] == [("", 0), ("", 0)]
