@@ -106,7 +106,7 @@ def test_training_questions_decide_nothing(memorised):
 def test_clean_leaves_every_file_that_qaeval_did_not_write(qaeval, checkpoint):
     qaeval("run", "--checkpoint", checkpoint("bert"), "--data", "sample", "--limit", 1)
     workspace = Workspace()
-    (graphs,) = workspace.cache.glob("graphs/[!.]*")
+    graphs = min(workspace.cache.glob("graphs/[!.]*"))
     theirs = [graphs / "notes.txt", workspace.answers / "notes.txt", workspace.downloads / "dev/SQuAD.jsonl.gz"]
     theirs += [workspace.cache / name for name in ("graphs/a.txt", "plans/my.plan", "features/mine/a.bin")]
     theirs += [workspace.exports / "mine-0123456789abcdef/model.bin"]
