@@ -12,7 +12,6 @@ _ATTENTION = "_attn_implementation"  # transformers passes over the key without 
 class Gemma2(Llama):
     default_positions = 8192
     default_end_token = 1
-    own_torch_layers = False
     activation_key = "hidden_activation"
     more_names: tuple[tuple[str, str], ...] = (
         ("self_out_norm", "post_attention_layernorm"),

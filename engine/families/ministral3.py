@@ -11,7 +11,6 @@ _GROWTH = "llama_4_scaling_beta"
 
 class Ministral3(Mistral):
     default_positions = 262144
-    own_torch_layers = False
 
     def portable_config(self, config: Config) -> Config:
         """Only transformers 5 has it."""

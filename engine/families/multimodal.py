@@ -11,7 +11,6 @@ class Multimodal(Family):
     """`family_of` finds a model type's family. `text_type` is the language model's, where the config names none."""
 
     overflows_in_fp16 = True
-    own_torch_layers = False
 
     def __init__(self, name: str, text_type: str, family_of: Callable[[str], Family]) -> None:
         super().__init__(name)

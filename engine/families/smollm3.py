@@ -8,7 +8,6 @@ class SmolLM3(Llama):
     default_positions = 32768
     default_theta = 2e6
     default_end_token = 128001
-    own_torch_layers = False
 
     def windows(self, config: Config) -> tuple[int | None, ...]:
         return windows_by_type(config)
