@@ -61,7 +61,7 @@ def pack(
             "correct": [int(bool(r and r.correct)) for r in run.records],
             "scorer": [int(bool(r and r.scorer_correct)) for r in run.records],
             "labelled": [int(bool(r and r.judged_by == "label")) for r in run.records],
-            "reason": [texts.setdefault(r and r.reason, len(texts)) for r in run.records],
+            "reason": [texts.setdefault(r.reason if r else None, len(texts)) for r in run.records],
             "label": member.label,
             "text": [texts.setdefault(text, len(texts)) for text in member.predictions.tolist()],
             "f1": np.nan_to_num(member.f1).round(4).tolist(),

@@ -36,6 +36,7 @@ class Decision:
     weaknesses: list[str] = field(default_factory=list)
     chosen: RankedRun | None = None
     rival: RankedRun | None = None
+    other_pick: list[str] = field(default_factory=list)  # what another metric would choose, and why
 
     @property
     def sentences(self) -> list[str]:
@@ -44,7 +45,7 @@ class Decision:
             f"{f.name}: {f.value}{f', against {f.rival} for {rival}' * bool(f.rival)}. {f.meaning}".strip()
             for f in self.figures[1:]
         ]
-        return [self.headline, *self.reasons, *costs, *self.weaknesses]
+        return [self.headline, *self.reasons, *self.other_pick, *costs, *self.weaknesses]
 
 
 def pick(ranking: Ranking) -> RankedRun:
@@ -66,7 +67,7 @@ def decide(
     count, sets = len(ranking.pooled), len(ranking.rows)
     basis = f"{stated(metric, chosen.score)} on {count:,} question{'s' * (count > 1)}" + f" of {sets} sets" * (sets > 1)
     if rival:
-        headline, *reasons = (*_verdict(ranking, chosen, rival, basis), *_other_pick(aligned, ranking, chosen))
+        headline, *reasons = _verdict(ranking, chosen, rival, basis)
     else:
         headline, reasons = f"{chosen.label} has {basis}.", ["With one run there is nothing to choose between."]
     scored = np.array([~np.isnan(run.member.score) for run in runs])
@@ -75,7 +76,8 @@ def decide(
     own = errors[aligned.members.index(chosen.member)].causes
     causes = Counter(cause for row in ranking.pooled.tolist() if (cause := own[row]))
     weaknesses = [*_weakest(chosen, metric, parts, causes), *_beaten(aligned, chosen, runs, parts)]
-    return Decision(headline, reasons, list(_figures(chosen, rival, metric)), weaknesses, chosen, rival)
+    figures, other_pick = list(_figures(chosen, rival, metric)), list(_other_pick(aligned, ranking, chosen))
+    return Decision(headline, reasons, figures, weaknesses, chosen, rival, other_pick)
 
 
 def _undecided(aligned: AlignedRuns) -> Decision:
@@ -166,11 +168,11 @@ def _other_pick(aligned: AlignedRuns, ranking: Ranking, chosen: RankedRun) -> It
     )
 
     def counts(run: RankedRun) -> tuple[int, int]:
-        right, low = getattr(run.member, "correct" if other == "correct" else ranking.metric)[rows] > 0, run.member.f1
-        return int((right & (low[rows] < LOW_F1)).sum()), int((~right & (low[rows] > 0)).sum())
+        right, f1 = (run.member.score if other == "f1" else run.member.correct)[rows] > 0, run.member.f1[rows]
+        return int((right & (f1 < LOW_F1)).sum()), int((~right & (f1 > 0)).sum())
 
     (own_low, own_paid), (their_low, their_paid) = counts(chosen), counts(theirs)
-    if own_low != their_low:
+    if own_low != their_low and (own_low > their_low) == (other == "f1"):
         yield (
             f"F1 counts shared words, so it marks down a right answer in other or more words: {chosen.label} has "
             f"{own_low:,} right answers with F1 under {LOW_F1}, and {theirs.label} has {their_low:,}."

@@ -24,12 +24,10 @@ class RunErrors:
 def read_errors(aligned: AlignedRuns) -> list[RunErrors]:
     finder, found = CauseFinder(aligned.contexts), []
     for member in aligned.members:
-        own, run = list(member.run.records()), RunErrors(member, [], [])
-        placed = dict(zip(member.rows.tolist(), zip(own, finder.causes(own, aligned.metric), strict=True), strict=True))
-        for row in range(len(aligned.questions)):
-            record, cause = placed.get(row, (None, None))
-            run.records.append(record)
-            run.causes.append(cause)
+        own, count = list(member.run.records()), len(aligned.questions)
+        run = RunErrors(member, [None] * count, [None] * count)
+        for row, record, cause in zip(member.rows.tolist(), own, finder.causes(own, aligned.metric), strict=True):
+            run.records[row], run.causes[row] = record, cause
         found.append(run)
     return found
 

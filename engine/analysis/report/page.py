@@ -62,8 +62,9 @@ def write_report(
     for number, section in enumerate(parts):
         exports |= (own := section.table.exports(taken=exports))
         parts[number] = replace(section, files=list(own))
-        for name, text in own.items() if tables else ():
-            outputs.require_table_place(Path(tables or "", name), text, section.table.text_columns, inputs)
+        if tables:
+            for name, text in own.items():
+                outputs.require_table_place(tables / name, text, section.table.text_columns, inputs)
     for_script = {
         "metric": metric,
         "lowF1": LOW_F1,

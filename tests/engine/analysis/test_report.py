@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from qaeval import InputError, report, score
+from qaeval import InputError, evaluate, report, score
 from qaeval.engine.analysis.report.page import write_report
 from qaeval.engine.analysis.tables import Table, printable
 from qaeval.engine.data.question import Question
@@ -257,3 +257,9 @@ def test_the_labels_file_is_never_replaced(tmp_path):
     labels.write_text("Cause,id,prediction,correct\nx,1,Nice,no\n")
     with pytest.raises(InputError, match="is an input"):
         report(log(["Lyon", "Nice"], "a"), tmp_path / "r.html", tables=tmp_path, labels=labels)
+
+
+def test_the_latency_says_what_was_timed(tmp_path):
+    run = evaluate(lambda question, context: "gold", [{"question": "Which?", "context": "gold", "answer": "gold"}])
+    (latency,) = (line for line in report(run, tmp_path / "r.html").recommendation if line.startswith("Latency"))
+    assert latency.endswith("a question. The median time of one call of the reader.")
