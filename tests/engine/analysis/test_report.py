@@ -260,6 +260,6 @@ def test_the_labels_file_is_never_replaced(tmp_path):
 
 
 def test_the_latency_says_what_was_timed(tmp_path):
-    run = evaluate(lambda question, context: "gold", [{"question": "Which?", "context": "gold", "answer": "gold"}])
+    run = evaluate(lambda pairs: ["gold"] * len(pairs), [{"question": "Which?", "context": "gold", "answer": "gold"}])
     (latency,) = (line for line in report(run, tmp_path / "r.html").recommendation if line.startswith("Latency"))
     assert latency.endswith("a question. The median time of one call of the reader.")
