@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, overload
 
 from .. import engine
+from ..engine.answering.endpoint import Endpoint, names_endpoint, parse_endpoint
 from ..engine.answering.function import AnswerFunction
 from ..engine.data.request import DataRequest, given_data
 from ..engine.data.sets import Data, load_data
@@ -20,7 +21,7 @@ from ..engine.utils.spelling import public
 from ..engine.utils.storage import safe_name
 from ..engine.utils.workspace import Workspace, require_name
 from .judging import VerdictOptions, require_labelled
-from .planning import Cluster, RunOptions, plan_reader
+from .planning import Cluster, RunOptions, plan_reader, require_effect
 from .readers import find_reader, from_checkpoint
 from .run import Run, conclude
 
@@ -30,13 +31,17 @@ class EvaluateOptions(VerdictOptions, RunOptions):
     pass
 
 
-ReaderLike = str | os.PathLike[str] | engine.Reader | AnswerFunction
+ReaderLike = str | os.PathLike[str] | engine.Reader | Endpoint | AnswerFunction
 
 
 @overload
 def evaluate(reader: list[ReaderLike], data: Any = None, **options: Any) -> list[Run]: ...
 @overload
 def evaluate(reader: ReaderLike, data: Any = None, *, length: list[Length], **options: Any) -> list[Run]: ...
+@overload
+def evaluate(
+    reader: ReaderLike, data: Any = None, *, prompts: str | os.PathLike[str] | Mapping[str, Any], **options: Any
+) -> list[Run]: ...
 @overload
 def evaluate(reader: ReaderLike, data: Any = None, *, length: Length = ..., **options: Any) -> Run: ...
 @public(EvaluateOptions, checkpoint="reader")
@@ -45,12 +50,13 @@ def evaluate(
 ) -> Run | list[Run]:
     """Answer the questions of `data` with a reader, and give the `Run`.
 
-    `reader` is a Hub id, a checkpoint or reader folder, a workspace name, a `Reader`, or a function from a list of
-    (question, context) pairs to a list of answers. `data` is a path, several paths, "sample", a list of dicts, or a
-    table of pandas, Polars, pyarrow or `datasets`. The keywords are the options of `qaeval run`.
+    `reader` is a Hub id, a checkpoint or reader folder, a workspace name, a `Reader`, "MODEL@URL", an `Endpoint`, or
+    a function, plain or async, from a list of (question, context) pairs to a list of answers. `data` is a path,
+    several paths, "sample", a list of dicts, or a table of pandas, Polars, pyarrow or `datasets`. The keywords are the
+    options of `qaeval run`.
 
-    `name` is the run's label. A function's answers outlive the call only under a `version`. With a list of readers
-    or of lengths, the result is a list of runs.
+    `name` is the run's label. The answers of a function or an endpoint outlive the call only under a `version`. With
+    a list of readers or of lengths, or with `prompts`, the result is a list of runs.
     """
     with Workspace().attempt("run") as attempt:
         readers = list(reader) if isinstance(reader, list | tuple) else [reader]
@@ -60,7 +66,8 @@ def evaluate(
         lengths = EvaluateOptions.for_each_length(options | {"data": given_data(data)})
         runs = list(run_readers([found_reader(given) for given in readers], lengths, name=name))
         conclude(attempt, [run._finished for run in runs])
-    return runs if isinstance(reader, list | tuple) or isinstance(options.get("length"), list | tuple) else runs[0]
+    listed = any(isinstance(given, list | tuple) for given in (reader, options.get("length")))
+    return runs if listed or lengths[0].prompts else runs[0]
 
 
 def run_command(
@@ -77,6 +84,8 @@ def run_command(
 
 def found_reader(given: Any) -> Any:
     """What a caller names or gives, as `plan_reader` takes it."""
+    if names_endpoint(given):
+        return parse_endpoint(given)
     return find_reader(Workspace(), given, hub=True) if isinstance(given, str | os.PathLike) else given
 
 
@@ -84,6 +93,8 @@ def command_readers(names: Sequence[str], checkpoints: Sequence[str]) -> list[An
     """Those that `qaeval run` names: by default, all that were exported into the workspace."""
     workspace = Workspace()
     models = [found_reader(name) for name in dict.fromkeys(names or ([] if checkpoints else workspace.readers()))]
+    if any(map(names_endpoint, checkpoints)):
+        raise InputError(f"An endpoint is no checkpoint. Give it as {flag('reader', 'MODEL@URL')}.")
     models += [from_checkpoint(workspace, source) for source in dict.fromkeys(checkpoints)]
     if not models:
         raise InputError(
@@ -106,8 +117,7 @@ def plan_evaluations(
     """
     first = lengths[0]
     cluster = Cluster(first, stack)
-    if first.version is not None and not any(map(callable, readers)):
-        raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('reader-version')} out.")
+    require_effect(lengths, readers)
     planned = [plan_reader(reader, lengths, cluster, name) for reader in readers]
     labels = [label for plan in planned for label in plan.labels]
     if first.out and len(set(labels)) < len(labels):
@@ -123,8 +133,9 @@ def run_readers(
     lengths: Sequence[RunOptions],
     load: Callable[[DataRequest], Data] = load_data,
     name: str | None = None,
+    ends: bool = True,
 ) -> Iterator[Run]:
-    """Each run of `plan_evaluations`, as it ends."""
+    """Each run of `plan_evaluations`, as it ends. Without `ends`, the caller calls `end_attempt` later."""
     first, folders = lengths[0], []
     with ExitStack() as stack:
         labels, tasks = plan_evaluations(readers, lengths, stack, load, name)
@@ -133,5 +144,5 @@ def run_readers(
             finished = run_evaluation(task, out, first.fresh)
             folders.append(finished.path)
             yield Run(finished)
-        for folder in folders:  # only now, so that a command which stops at a later reader does not pay for these again
+        for folder in folders * ends:  # only now, so that a command which stops later does not pay for these again
             end_attempt(folder)

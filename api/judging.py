@@ -8,7 +8,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..engine.answering.function import FunctionAnswerer, function_label
+from ..engine.answering.endpoint import Endpoint, names_endpoint, parse_endpoint
+from ..engine.answering.endpoint_answerer import EndpointAnswerer
+from ..engine.answering.function import FunctionAnswerer, awaited, function_label
 from ..engine.data.labels import read_labels
 from ..engine.data.request import DataRequest
 from ..engine.data.sets import Data
@@ -18,11 +20,13 @@ from ..engine.runs.judged import judged
 from ..engine.scoring.judge import TEMPLATE, Judge, as_answers
 from ..engine.scoring.labels import Labels, labels_in
 from ..engine.scoring.verdicts import Verdicts
+from ..engine.text.turns import Prompt
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import Options, option
 from ..engine.utils.progress import log
 from ..engine.utils.storage import fingerprint
 from ..engine.utils.workspace import Workspace
+from .endpoints import configured
 from .planning import Cluster, RunOptions, plan_reader
 from .readers import find_reader
 
@@ -34,7 +38,11 @@ _tokens = weakref.WeakKeyDictionary[Any, str]()  # a function stays itself for a
 @dataclass(frozen=True)
 class VerdictOptions(Options):
     judge: Any = option(
-        None, "A chat model that judges each answer which is no exact match.", "READER", parse=lambda v: v, group=_GROUP
+        None,
+        "A chat model or MODEL@URL that judges each answer which is no exact match.",
+        "READER",
+        parse=lambda given: parse_endpoint(given) if names_endpoint(given) else given,
+        group=_GROUP,
     )
     judge_version: str | None = option(
         None,
@@ -43,6 +51,10 @@ class VerdictOptions(Options):
         parse=str,
         group=_GROUP,
     )
+    judge_api_key_env: str | None = option(
+        None, "The environment variable that holds the key of the judge's endpoint.", "NAME", group=_GROUP
+    )
+    judge_concurrency: int | None = option(None, "Requests to the judge at once. Default: 8.", "N", group=_GROUP)
     labels: Any = option(
         None, "People's verdicts: a table of id, prediction and correct.", "FILE", parse=lambda v: v, group=_GROUP
     )
@@ -51,10 +63,21 @@ class VerdictOptions(Options):
         super().__post_init__()
         if self.judge_version is not None and self.judge is None:
             raise InputError(f"{flag('judge-version')} vouches for a judge, and there is none. Give {flag('judge')}.")
+        for name, value in (
+            ("judge-api-key-env", self.judge_api_key_env),
+            ("judge-concurrency", self.judge_concurrency),
+        ):
+            if value is not None and not isinstance(self.judge, Endpoint):
+                raise InputError(f"{flag(name)} is for a judge that is an endpoint. Give {flag('judge', 'MODEL@URL')}.")
+        if self.judge_concurrency is not None and self.judge_concurrency < 1:
+            raise InputError(f"{flag('judge-concurrency', self.judge_concurrency)} allows no request. Give 1 or more.")
 
     def verdicts(self) -> Verdicts:
         labels = Labels(() if self.labels is None else read_labels(self.labels))
-        return Verdicts(None if self.judge is None else _judge(self.judge, self.judge_version), labels)
+        if isinstance(judge := self.judge, Endpoint):
+            options = {"api_key_env": self.judge_api_key_env, "concurrency": self.judge_concurrency}
+            judge = configured(judge, options, "judge-")
+        return Verdicts(None if judge is None else _judge(judge, self.judge_version), labels)
 
 
 def judged_runs(runs: Sequence[FinishedRun], verdicts: Verdicts) -> list[FinishedRun]:
@@ -75,10 +98,16 @@ def require_labelled(ids: Iterable[str], verdicts: Verdicts) -> None:
 
 
 def _judge(given: Any, version: str | None) -> Judge:
+    if isinstance(given, Endpoint):
+        served = EndpointAnswerer(given, Prompt(TEMPLATE), given.model, version, None, judges=True)
+        settings = fingerprint(given.extra_body)[:6] if given.extra_body else None
+        return Judge(served, " ".join(filter(None, (str(given), version, settings))))
     if callable(given):
         return _function_judge(given, version)
     if not isinstance(given, str | os.PathLike):
-        raise InputError(f"A {type(given).__name__} is no {flag('judge')}. Give a chat model's name, or a function.")
+        raise InputError(
+            f"A {type(given).__name__} is no {flag('judge')}. Give a chat model, an endpoint or a function."
+        )
     if version is not None:
         raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('judge-version')} out.")
     model = find_reader(Workspace(), given, hub=True)
@@ -92,7 +121,7 @@ def _judge(given: Any, version: str | None) -> Judge:
 
 def _function_judge(function: Any, version: str | None) -> Judge:
     label, code = function_label(function), getattr(function, "__code__", None)
-    answerer = FunctionAnswerer(as_answers(function), label, version, None)
+    answerer = FunctionAnswerer(as_answers(lambda cases: awaited(function(cases))), label, version, None)
     if version is None:
         token = uuid.uuid4().hex
         with suppress(TypeError):  # it cannot be hashed or weakly held

@@ -10,6 +10,7 @@ import msgspec
 
 from ...engine.analysis.differences import require_one_language
 from ...engine.analysis.slices import slices_of
+from ...engine.answering.endpoint import Endpoint, names_endpoint, parse_endpoint
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.presets import get_preset
 from ...engine.backends.choice import Runtime, asks_for_cpu, choose_runtime, find_gpu
@@ -22,11 +23,13 @@ from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runtime.ray.cluster import LOCAL
 from ...engine.text.settings import Length
 from ...engine.utils.errors import InputError
+from ...engine.utils.storage import safe_name
 from ...engine.utils.workspace import Workspace, require_name
 from ...train.examples import TrainingData
 from ...train.options import TrainOptions
 from ...train.reader import find_start
-from ..planning import RunOptions
+from ..endpoints import ENDPOINT_OPTIONS, EndpointOptions
+from ..planning import OF_AN_ENDPOINT, RunOptions
 from ..readers import find_reader
 from .plan import Entry, Plan, at
 
@@ -54,19 +57,33 @@ class ModelSpec:
     runs: list[RunSpec] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class EndpointRun:
+    label: str
+    endpoint: Endpoint
+    name: str
+    options: RunOptions
+    json: bool
+
+
 class Outline:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._workspace = workspace
         self.training_data = TrainingData()
         self.load_data = cache(partial(load_data, files=self.training_data.files))
         self.models: dict[str, ModelSpec] = {}
+        self.endpoints: list[EndpointRun] = []
         self.remarks: list[str] = []
         for entry in plan.entries:
             with at(entry.place):
                 self._check_data(entry.runs[0].request)
+                if names_endpoint(entry.reader):
+                    self._add_endpoint(parse_endpoint(entry.reader or ""), entry)
+                    continue
                 for model in self._trained(entry) if entry.training else [self._given(entry)]:
                     self._add(model, entry)
         with at(plan.place):
+            _check_shared([entry for entry in plan.entries if names_endpoint(entry.reader)])
             self._check_report(plan)
 
     def _check_report(self, plan: Plan) -> None:
@@ -87,6 +104,20 @@ class Outline:
                 if spec.options.out and any(spec.options.out == other.options.out for other in held.runs):
                     raise InputError(f"two runs would write to {spec.options.out}. Give this one another run.out.")
                 held.runs.append(spec)
+
+    def _add_endpoint(self, endpoint: Endpoint, entry: Entry) -> None:
+        """The options of local readers are left out, so that one table can serve both."""
+        name = require_name("name", entry.name) if entry.name else endpoint.model
+        if any(run.name == name and run.endpoint.identity != endpoint.identity for run in self.endpoints):
+            raise InputError(f"another reader of the plan is also called {name}. Give one of them a name.")
+        self.remarks.append("The time and the cost of an endpoint are not estimated.")
+        defaults = {o.name: o.default for o in RunOptions.declared() if o.name not in OF_AN_ENDPOINT}
+        for given in entry.runs:
+            given.applied_to(endpoint)  # refuses a key that is missing
+            label = name + _differences(dataclasses.replace(given, precision=None))
+            options = dataclasses.replace(given, out=given.out and given.out / safe_name(label), **defaults)
+            if (run := EndpointRun(label, endpoint, name, options, entry.json)) not in self.endpoints:
+                self.endpoints.append(run)
 
     def _check_data(self, request: DataRequest) -> None:
         if request.evaluation_data:
@@ -141,18 +172,33 @@ class Outline:
             runtime = choose_runtime(card, first).runtime
         else:  # only the cluster knows its devices
             runtime = Runtime(first.backend or "onnx", "cuda:0", first.precision or "fp16")
-        defaults = {o.name: o.default for o in RunOptions.declared() if o.name in kind.foreign_options}
+        foreign = [*kind.foreign_options, *ENDPOINT_OPTIONS, "version", *["prompts"] * (not kind.takes_chat)]
+        defaults = {o.name: o.default for o in RunOptions.declared() if o.name in foreign}
         lengths: dict[int, Length] = {}
         for given in entry.runs:
-            length, cap = kind.asked_length(given, card), given.max_answer_tokens
+            length = kind.asked_length(given, card)
             tokens = kind.settle(dataclasses.replace(given, **defaults), card).length
             if lengths.setdefault(tokens, length) != length:
                 self.remarks.append(
                     f"{stem} takes {tokens:,} tokens at most, so {lengths[tokens]} and {length} are one run."
                 )
                 continue
-            label = f"{length}" + f"-answers-{cap}" * bool(cap) + f"-{given.precision}" * bool(given.precision)
-            label += f"-passages-{given.passages}" * bool(given.passages)
+            label = f"{length}{_differences(dataclasses.replace(given, **defaults))}"
             out = given.out and given.out / f"{card.name}-{label}"
             options = dataclasses.replace(given, length=length, out=out, **defaults)
             yield RunSpec(label, options, runtime, tokens, entry.json)
+
+
+def _differences(options: RunOptions) -> str:
+    """What tells a reader's runs at one length apart, for the end of a label."""
+    cap, passages = options.max_answer_tokens, options.passages
+    parts = [cap and f"answers-{cap}", options.precision, passages and f"passages-{passages}"]
+    return "".join(f"-{part}" for part in (*parts, *(variant.name for variant in options.prompts)) if part)
+
+
+def _check_shared(entries: list[Entry]) -> None:
+    """Of endpoints. The plan's own [run] table must not give one key or one price to several."""
+    for name in ENDPOINT_OPTIONS:
+        if takers := [entry for entry in entries if name in entry.shared]:
+            shared = EndpointOptions(**{name: getattr(takers[0].runs[0], name)})
+            shared.require_clear([parse_endpoint(entry.reader or "") for entry in takers])

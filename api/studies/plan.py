@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...engine.analysis.slices import SliceOptions
+from ...engine.answering.endpoint import names_endpoint
 from ...engine.data.text_files import read_text
 from ...engine.scoring.metrics import Metric, MetricOptions
 from ...engine.utils.errors import InputError
@@ -19,6 +20,7 @@ from ...engine.utils.storage import safe_name
 from ...train.options import TrainOptions
 from ..evaluation import EvaluateOptions
 from ..planning import RunOptions
+from ..prompts import parse_prompts
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("plans").glob("*.toml"))}
 
@@ -41,7 +43,9 @@ class _Top(MetricOptions, SliceOptions, _Tables):
 
 @dataclass(frozen=True)
 class _Reader(_Tables):
-    reader: str | None = option(None, "A preset to train, or a reader to run.", parse=as_text, location="model")
+    reader: str | None = option(
+        None, "A preset to train, or a reader or MODEL@URL to run.", parse=as_text, location="model"
+    )
     checkpoint: str | None = option(None, "A checkpoint to run as it is.", parse=as_text, location="model")
     name: str | None = option(None, "Default: the preset's or the checkpoint's.")
     training: tuple[Literal["single", "multi"], ...] = option((), "On each set, or on all.", repeat=True)
@@ -62,8 +66,9 @@ class Entry:
     name: str | None
     training: tuple[str, ...]
     train: TrainOptions
-    runs: list[RunOptions]  # one for each length, answer cap and count of passages
+    runs: list[RunOptions]  # one for each length, answer cap, count of passages and prompt
     json: bool  # the command prints their results
+    shared: frozenset[str]  # the run options that it has from the plan's own table
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,8 @@ def _entry(raw: Mapping[str, Any], train: dict[str, Any], run: dict[str, Any], p
     """`train` and `run` are the plan's shared options."""
     with at(place):
         own = _Reader(**_values(raw, _Reader, folder))
+    if names_endpoint(own.checkpoint) or (names_endpoint(own.reader) and own.training):
+        raise InputError(f"{place}: an endpoint can only be run. Give it as reader, with no training.")
     if own.checkpoint and (own.reader or own.training):
         raise InputError(f"{place}: a checkpoint is run as it is. To train from it, give it as train.from.")
     if own.train and not own.training:
@@ -130,10 +137,15 @@ def _entry(raw: Mapping[str, Any], train: dict[str, Any], run: dict[str, Any], p
         train["name"] = own.name
         options = TrainOptions(**train) if own.training else TrainOptions()
     with at(f"{place}, run"):
-        run = run | _values(own.run, _Run, folder)
+        own_run = _values(own.run, _Run, folder)
+        shared, run = frozenset(run.keys() - own_run.keys()), run | own_run
         prints, swept = run.pop("json", False), {name: run.pop(name) for name in _SWEPT if name in run}
+        if "judge_api_key_env" in shared and "judge" not in shared:
+            raise InputError("it has a judge of its own, and the plan's key may be another's. Give both in one table.")
+        swept["prompts"] = [(variant,) for variant in run.pop("prompts", ())] or [()]
         runs = [EvaluateOptions(**run, **dict(zip(swept, values, strict=True))) for values in product(*swept.values())]
-    return Entry(place, own.reader, own.checkpoint, own.name, tuple(dict.fromkeys(own.training)), options, runs, prints)
+    training = tuple(dict.fromkeys(own.training))
+    return Entry(place, own.reader, own.checkpoint, own.name, training, options, runs, prints, shared)
 
 
 def _values(raw: Mapping[str, Any] | None, options: type[Options], folder: Path) -> dict[str, Any]:
@@ -156,6 +168,8 @@ def _values(raw: Mapping[str, Any] | None, options: type[Options], folder: Path)
 
 def _located(entry: Option, value: object, folder: Path) -> object:
     location = entry.declaration.location
+    if entry.name == "prompts" and isinstance(value, Mapping):
+        return parse_prompts(value, folder)
     if not (location and isinstance(value, str)) or (value == "sample" and entry.name != "out"):
         return value
     path = folder.resolve() / Path(value).expanduser()

@@ -11,12 +11,11 @@ from ...engine.artifacts.folder import ReaderFolder
 from ...engine.data.fetch import explain
 from ...engine.kinds.checkpoints import find_checkpoint
 from ...engine.runs.finished import FinishedRun
+from ...engine.runs.folder import end_attempt
 from ...engine.utils.errors import QaevalError, RunError, chain_of, message_parts, message_text
 from ...engine.utils.progress import log
 from ...engine.utils.spelling import spelled
-from ...engine.utils.storage import (
-    lock_folder,
-)
+from ...engine.utils.storage import fingerprint, lock_folder
 from ...engine.utils.workspace import Workspace
 from ...train.reader import run_training
 from ..evaluation import run_readers
@@ -25,7 +24,7 @@ from ..readers import Model, find_reader
 from ..run import Run
 from .estimate import Cost, Estimator
 from .ledger import Ledger, step_key
-from .outline import ModelSpec, Outline, RunSpec
+from .outline import EndpointRun, ModelSpec, Outline, RunSpec
 from .plan import PLAN_SPELLING, Plan, at
 
 _FULL_BELOW = 10_000_000  # bytes
@@ -53,7 +52,8 @@ class Schedule:
         self.json_runs: list[Run] = []  # those whose results the plan wants printed
         self.failures: list[str] = []
         with at(plan.place):
-            self._chains = [list(self._steps(model)) for model in self.outline.models.values()]
+            self._chains = [[self._endpoint_step(run)] for run in self.outline.endpoints]
+            self._chains += [list(self._steps(model)) for model in self.outline.models.values()]
 
     @property
     def steps(self) -> list[Step]:
@@ -89,6 +89,8 @@ class Schedule:
                     elif not (made := folder):
                         self.failures += [f"{later} was not tried: it needs {step}." for later in chain[number + 1 :]]
                         break
+            for folder in runs if not self.failures else ():  # else the same command resumes an endpoint's answers
+                end_attempt(folder)
         return list(runs.values())
 
     def _attempt(self, step: Step, made: Path | None) -> Path | None:
@@ -126,6 +128,15 @@ class Schedule:
         for spec in model.runs:
             yield step("run", partial(estimator.run, model, spec), partial(self._run, spec), spec)
 
+    def _endpoint_step(self, spec: EndpointRun) -> Step:
+        def ask(_: Path | None) -> Path:
+            (run,) = run_readers([spec.endpoint], [spec.options], self.outline.load_data, spec.name, ends=False)
+            return self._finished(run, spec.label, spec.json)
+
+        key = fingerprint(spec.label, spec.endpoint.identity, repr(spec.options.changed()))
+        done = spec.options.version is not None and self._ledger.has(key) and not spec.options.fresh
+        return Step("run", spec.label, key, None if done else Cost(0, 0), ask)
+
     def _train(self, model: ModelSpec, _: Path | None) -> Path:
         assert model.train
         return run_training(model.reader, model.train, self.outline.training_data)
@@ -138,11 +149,14 @@ class Schedule:
     def _run(self, spec: RunSpec, reader: Path | None) -> Path:
         assert reader
         (run,) = run_readers([Model.of(ReaderFolder.open(reader))], [spec.options], self.outline.load_data)
-        self.json_runs += [run] * spec.json
+        return self._finished(run, f"{run._finished.results.reader} at {spec.label}", spec.json)
+
+    def _finished(self, run: Run, label: str, json: bool) -> Path:
+        self.json_runs += [run] * json
         results = run._finished.results
         if results.missing_sets:
             why = message_text(message_parts(explain(results.missing_sets)), PLAN_SPELLING)
-            self.failures.append(f"run {results.reader} at {spec.label} is incomplete: {why}")
+            self.failures.append(f"run {label} is incomplete: {why}")
         return run.path
 
 

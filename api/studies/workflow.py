@@ -12,6 +12,7 @@ from ...engine.utils.spelling import public
 from ...engine.utils.workspace import Attempt, Workspace
 from ..comparing import Report, write_runs_report
 from ..run import Run
+from .estimate import Cost
 from .plan import read_plan
 from .steps import Schedule
 
@@ -69,10 +70,7 @@ def _carry_out(schedule: Schedule) -> Study:
 
 def step_blocks(schedule: Schedule) -> list[str | Table]:
     """The steps, with what they are estimated to take."""
-    rows: list[list[Cell]] = [
-        [s.action, s.reader, *((_duration(s.cost.seconds), _size(s.cost.bytes)) if s.cost else ("done", ""))]
-        for s in schedule.steps
-    ]
+    rows: list[list[Cell]] = [[step.action, step.reader, *_cost_cells(step.cost)] for step in schedule.steps]
     blocks: list[str | Table] = [Table(["Step", "Reader", "Time", "Disk"], rows, 2)]
     blocks += [*dict.fromkeys(schedule.outline.remarks), *schedule.plan.notes]
     if not (left := sum(step.cost is not None for step in schedule.steps)):
@@ -80,6 +78,12 @@ def step_blocks(schedule: Schedule) -> list[str | Table]:
     cost, free = schedule.cost, _size(schedule.free_bytes)
     needs = f"about {_duration(cost.seconds)} and {_size(cost.bytes)} of the {free} free"
     return [*blocks, f"To do: {left} of {len(rows)} steps, in {needs}.", schedule.estimator.basis]
+
+
+def _cost_cells(cost: Cost | None) -> tuple[str, str]:
+    if cost is None:
+        return "done", ""
+    return (_duration(cost.seconds), _size(cost.bytes)) if cost.seconds else ("unknown", "")
 
 
 def _duration(seconds: float) -> str:

@@ -17,8 +17,8 @@ def run(
     reader: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME_OR_DIR",
-            help="An exported or trained reader. Repeat for several. Default: every exported one.",
+            metavar="READER",
+            help="A workspace name, a folder, a Hub id or MODEL@URL. Repeat for several. Default: every exported one.",
         ),
     ] = None,
     checkpoint: Annotated[

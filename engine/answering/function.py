@@ -1,10 +1,14 @@
 """Answers from a Python function: a user's own pipeline, or a hosted model."""
 
+import asyncio
+import inspect
 import re
 import reprlib
+import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -15,12 +19,41 @@ from ..utils.storage import fingerprint, safe_name
 from ..utils.version import __version__
 from .protocol import Answered, Answerer, Conditions, Profile, Reply, Task
 
-AnswerFunction = Callable[[list[tuple[str, str]]], Iterable[str]]
+AnswerFunction = Callable[[list[tuple[str, str]]], Iterable[str] | Awaitable[Iterable[str]]]
 FUNCTION_BATCH_SIZE = 32
 
 
 def function_label(function: object) -> str:
     return safe_name(getattr(function, "__name__", type(function).__name__).strip("<>"))
+
+
+def awaited(result: Any) -> Any:
+    """What a function has returned, or for an async one what that comes to."""
+    if not inspect.isawaitable(result):
+        return result
+
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await result, None
+        except BaseException as error:  # a KeyboardInterrupt or a SystemExit would end the loop
+            return None, error
+
+    future = asyncio.run_coroutine_threadsafe(outcome(), _event_loop())
+    try:
+        value, error = future.result()
+    finally:
+        future.cancel()  # after Ctrl-C
+    if error:
+        raise error
+    return value
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """In a thread of its own, since a notebook's is busy with the caller. It lasts, since clients are bound to one."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="qaeval-async", daemon=True).start()
+    return loop
 
 
 class FunctionAnswerer(Answerer):
@@ -65,7 +98,7 @@ class FunctionAnswerer(Answerer):
                 f"The answers so far are kept in the run folder. Only a call with a {flag('reader-version')} goes on."
             )
         try:
-            given: Any = self._function([(query.text, query.read_context) for query in batch])
+            given = awaited(self._function([(query.text, query.read_context) for query in batch]))
             answers = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else None
         except Exception as error:
             cause = f"{type(error).__name__} on {where}: {one_line(error)[:300]}"

@@ -17,6 +17,7 @@ from ..runtime.loading import Started
 from ..runtime.pipeline import quick_thread_switches
 from ..runtime.shards import cut_shards
 from ..text.settings import Length, Settings
+from ..text.tokenizer import stored_tokenizer
 from ..utils.storage import fingerprint
 from .protocol import Answered, Answerer, Conditions, Profile, Reply, Task
 
@@ -57,6 +58,8 @@ class ModelAnswerer(Answerer):
                 [runtime.backend, runtime.precision, runtime.recheck, choice.processor],
                 versions,
                 _ANSWERS_VERSION,
+                # The weights' fingerprint covers the chat template only as far as a single turn shows it.
+                *([stored_tokenizer(reader.path).template] if settings.system is not None or settings.examples else []),
             ),
             length=settings.length,
             facts={name: getattr(card, name) for name in ("kind", "family", "source", "training", "untrained")}

@@ -10,6 +10,7 @@ from ..utils.errors import InputError, flag
 from .settings import Settings
 from .template import CONTEXT, QUESTION, SEPARATOR, Template
 from .tokenizer import TokenizedContext, Tokenizer
+from .turns import opening
 from .windows import Prepared
 
 # Each question has its context cut at another place. Sharing up to a multiple of this, most still share it all.
@@ -18,7 +19,7 @@ _CUT_ROUNDING = 32
 
 class PromptCutter:
     def __init__(self, tokenizer: Tokenizer, settings: Settings) -> None:
-        self._encoder, self.settings = tokenizer.prompts, settings
+        self._encoder, self.settings = tokenizer.prompts_after(opening(settings.system, settings.examples)), settings
         stop = [*(settings.stop or ()), *["\n"] * (not settings.whole_reply)]
         self.tokenizer = tokenizer.stopping(stop, settings.whole_reply)
         if SEPARATOR in settings.template:

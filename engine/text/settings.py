@@ -9,6 +9,7 @@ import msgspec
 from ..utils.errors import InputError, flag
 from ..utils.options import Options, option, parse_texts
 from .template import Template
+from .turns import Examples
 
 Length = int | Literal["full"]
 SpanScore = Literal["logit", "prob"]
@@ -38,13 +39,16 @@ class Settings(msgspec.Struct, frozen=True):
     language: str | None = None  # of the scoring. Only a run's results have it.
     stop: tuple[str, ...] | None = None  # texts at which a generated answer ends
     whole_reply: bool = False  # of a chat model, without its thought. Else a decoder-only model gives its first line.
+    system: str | None = None  # these two are a chat model's turns before the question
+    examples: Examples | None = None
 
     @property
     def identity(self) -> dict[str, object]:
         """What shapes answers. Newer settings count only where they are set, so that stored work keeps its own."""
         values = msgspec.structs.asdict(self)
         del values["no_answer_threshold"], values["language"]
-        return {name: value for name, value in values.items() if value or name not in ("top_k", "stop", "whole_reply")}
+        newer = ("top_k", "stop", "whole_reply", "system", "examples")
+        return {name: value for name, value in values.items() if name not in newer or value not in (None, False, ())}
 
 
 def parse_length(value: object) -> Length:

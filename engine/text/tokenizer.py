@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -17,9 +17,11 @@ import tokenizers
 from tokenizers import AddedToken, Encoding
 
 from ..artifacts.folder import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
-from .chat import CHAT_KEY, ChatFrame
+from ..utils.errors import InputError
+from .chat import CHAT_KEY, ChatFrame, ChatTemplate
 from .stopping import StopRule
 
+_TEMPLATE_FILE = "chat_template.jinja"
 _NO_SEGMENT_IDS = ("DistilBert", "MPNet", "TokenizersBackend")  # classes that compute them and leave them out
 
 
@@ -47,11 +49,17 @@ class TokenizedContext:
 
 
 class Tokenizer:
-    def __init__(self, tokenizer_json: str, gives_segments: bool = True, chat: ChatFrame | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer_json: str,
+        gives_segments: bool = True,
+        chat: ChatFrame | None = None,
+        template: ChatTemplate | None = None,
+    ) -> None:
         """`gives_segments` is whether transformers passes this tokenizer's segment ids on to a model."""
         spec = json.loads(tokenizer_json) | {"truncation": None, "padding": None}
         self._control = {token["id"]: token for token in spec["added_tokens"] if token["special"]}
-        self.chat = chat
+        self.chat, self.template = chat, template
         if spec["model"].get("type") == "Unigram":
             # Its vocabulary matches "</s>" by itself. No word holds a space, so these pieces can never match.
             vocabulary = spec["model"]["vocab"]
@@ -109,7 +117,19 @@ class Tokenizer:
 
     @cached_property
     def prompts(self) -> "PromptEncoder":
-        return PromptEncoder(self._whole, self._control, self.chat)
+        return PromptEncoder(self._whole, self._control, self.chat, {})
+
+    def prompts_after(self, turns: Sequence[dict[str, str]]) -> "PromptEncoder":
+        """For a message that follows `turns`. While the template sees them, a random word hides each control token."""
+        if not turns:
+            return self.prompts
+        if not (self.chat and self.template):
+            raise InputError("It has no chat template, and so no turns. Put all the text into the prompt's template.")
+        if self.template.frame([]) != self.chat:
+            raise InputError("Its chat template is not the one that it was exported with. Export it again.")
+        words = {token["content"]: uuid.uuid4().hex for token in self._control.values()}
+        frame = self.template.frame([turn | {"content": _replaced(turn["content"], words)} for turn in turns])
+        return PromptEncoder(self._whole, self._control, frame, {word: text for text, word in words.items()})
 
     def as_written(self, character: str) -> str:
         """How `character` comes back from the tokens of a word that holds it. Empty where it is lost."""
@@ -124,7 +144,14 @@ class PromptEncoder:
     Each of those is spelled as a random word, which no text holds, and which splits the string as the token would.
     """
 
-    def __init__(self, plain: tokenizers.Tokenizer, control: dict[int, dict[str, Any]], chat: ChatFrame | None) -> None:
+    def __init__(
+        self,
+        plain: tokenizers.Tokenizer,
+        control: dict[int, dict[str, Any]],
+        chat: ChatFrame | None,
+        hidden: Mapping[str, str],
+    ) -> None:
+        """`hidden` has the plain text that some words of the frame stand for."""
         self._tokenizer, self._framed, self._real = plain, chat is not None, dict[int, int]()
         frame, words = chat or ChatFrame("", "", False), {}
         used = [token for token in control.values() if token["content"] in frame.before + frame.after]
@@ -135,9 +162,8 @@ class PromptEncoder:
             flags = {name: token[name] for name in ("lstrip", "rstrip", "normalized")}
             self._tokenizer.add_tokens([AddedToken(word, **flags)])
             self._real[self._tokenizer.token_to_id(word)] = token["id"]
-        pattern = re.compile("|".join(map(re.escape, words)) or "(?!)")
-        self._before, self._after = (pattern.sub(lambda m: words[m[0]], side) for side in (frame.before, frame.after))
-        self._trims, ending = frame.trims, pattern.search(frame.after)
+        self._before, self._after = (_replaced(side, {**words, **hidden}) for side in (frame.before, frame.after))
+        self._trims, ending = frame.trims, _any_of(words).search(frame.after)
         # What ends the user's turn also ends the assistant's, even where the model's config does not list it.
         self.turn_end = [token["id"] for token in used if ending and token["content"] == ending[0]]
 
@@ -150,6 +176,14 @@ class PromptEncoder:
             ids = np.array([self._real.get(token, token) for token in encoding.ids], np.int32)
             encoded.append((ids, np.maximum.accumulate([end for _, end in encoding.offsets]) - shift))
         return encoded
+
+
+def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+
+
+def _replaced(text: str, replacements: Mapping[str, str]) -> str:
+    return _any_of(replacements).sub(lambda match: replacements[match[0]], text)
 
 
 def _chat_of(config: dict[str, Any]) -> ChatFrame | None:
@@ -169,7 +203,9 @@ def stored_tokenizer(folder: Path) -> Tokenizer:
         gives_segments = "token_type_ids" in config["model_input_names"]
     else:  # the first release did not record them
         gives_segments = not str(config.get("tokenizer_class")).startswith(_NO_SEGMENT_IDS)
-    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"), gives_segments, _chat_of(config))
+    own = (folder / _TEMPLATE_FILE).read_text(encoding="utf-8") if (folder / _TEMPLATE_FILE).is_file() else None
+    chat = _chat_of(config), ChatTemplate.of(own, config)
+    return _parsed((folder / TOKENIZER_FILE).read_text(encoding="utf-8"), gives_segments, *chat)
 
 
 _parsed = lru_cache(1)(Tokenizer)  # a run needs it to check its data, and again for each length

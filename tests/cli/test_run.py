@@ -184,7 +184,7 @@ def test_a_changed_checkpoint_is_never_scored_through_its_old_export(qaeval, dat
     [
         (["--data", "absent.jsonl"], "no such file"),
         (["--sets", "Mine,Yours"], "'Yours', which is not among"),
-        (["--reader", "nobody"], "neither a folder nor"),
+        (["--reader", "./absent"], "not a folder"),
         (["--reader", "bart_e_ext"], "qaeval export --reader bart_e_ext"),
         (["--checkpoint", "./absent"], "not a folder"),
         (["--length", "0"], "impossible"),
