@@ -23,7 +23,7 @@ _QUICK = ("deberta-v2", "gemma2")
 def _trained(setup: Setup, reader: ReaderFolder) -> Result:
     out, data = setup.scratch / f"training-{reader.card.name}", question_files(setup)[0][0]
     options = {"data": data, "limit": 2, "batch_size": 1, "epochs": 1, "device": setup.device, "out": out}
-    qaeval.train_reader(start_from=reader.path, name=reader.card.name, **options)
+    qaeval.train_reader(None, start_from=reader.path, name=reader.card.name, **options)
     with (out / "metrics.csv").open(newline="") as file:
         losses = [float(update["loss"]) for update in csv.DictReader(file)]
     if len(losses) < 2 or not all(map(math.isfinite, losses)):

@@ -249,7 +249,7 @@ def _gpu_backend(model: _Model, gpu: Gpu, asked: BackendName | None) -> tuple[Ba
         names, reason = ["torch"], f"{reason}, and qaeval has no GPU graph of this {model.card.family} model"
     elif not asked and model.architecture and model.architecture.encoder.attention.score_cap:
         names, reason = names[1:], f"{reason}, and TensorRT has no fused attention that caps scores"
-    problems = []
+    problems: list[str] = []
     for name in names:
         if not (problem := BACKENDS[name, "cuda"].gpu_problem(gpu)):
             return name, f"{reason}. A faster backend is missing. {' '.join(problems)[:-1]}" if problems else reason

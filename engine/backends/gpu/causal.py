@@ -115,7 +115,7 @@ class GpuModelRunner:
         self._device.activate()
         for tokens, past in self._budget.shapes:
             past = min(past, self._budget.capacity, round_up(max(length, _WORKING_SLOTS), STEP_ALIGNMENT))
-            chunk = Chunk(np.zeros(tokens // STEP_ROWS, np.int32), np.int32([past - 1]), NO_SLOTS, 1)
+            chunk = Chunk(np.zeros(tokens // STEP_ROWS, np.int32), np.array([past - 1]), NO_SLOTS, 1)
             self._call([chunk] * STEP_ROWS, past)
 
     def step(self, chunks: Sequence[Chunk]) -> Tokens:

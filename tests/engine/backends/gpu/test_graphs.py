@@ -17,12 +17,13 @@ from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.onnx_cpu import cpu_backend
 from qaeval.engine.backends.ort import ort
+from qaeval.engine.backends.pytorch.causal_pass import CausalPasses
 from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.backends.pytorch.selection import search_spans
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.families import get_family
 from qaeval.engine.kinds.probes import check_probes
-from qaeval.engine.types import Spans
+from qaeval.engine.types import Batch, Spans
 from qaeval.export import export_reader
 from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.selection import add_span_search
@@ -195,6 +196,20 @@ def test_t5_survives_fp16_where_its_feed_forward_output_exceeds_that_range(tmp_p
     with torch.no_grad():
         assert model.encoder(torch.tensor(ids), output_hidden_states=True).hidden_states[1].abs().max() > 65504
     np.testing.assert_allclose(values("fp16"), values("fp32"), atol=0.05)
+    batch = Batch(ids[0], np.int32([[16, 3, 15, 3]]))
+    under_torch = open_torch_backend(module_of(source), "cpu", "fp16", 16).spans(batch, 16)
+    np.testing.assert_allclose(under_torch.score, values("fp32")[:, 0], atol=0.05)
+
+
+@pytest.mark.parametrize("runtime", ["cuda", "tensorrt", "torch"])
+def test_a_tied_embedding_and_head_are_one_tensor_in_half_precision(reader, graphs, runtime):
+    if runtime == "torch":
+        passes = CausalPasses(module_of(reader("qwen3").path), torch.device("cpu"), torch.bfloat16)
+        sizes = [tensor.nbytes for tensor in {passes._head, passes._net.words}]
+    else:
+        model = onnx.load(graphs("qwen3", runtime, "bf16")[0] / "causal.onnx")
+        sizes = [len(tensor.raw_data) for tensor in model.graph.initializer if tiny.VOCABULARY in tensor.dims]
+    assert sizes == [2 * tiny.VOCABULARY * reader("qwen3").config["hidden_size"]]
 
 
 def test_the_budget_follows_memory_and_attentions_square():
