@@ -32,7 +32,7 @@ METRICS = ("update", "epoch", "loss", "lr", "gradient_norm", "seconds", "dev_f1"
 
 _MODEL_FILES, _ADAPTER_FILES = (WEIGHTS_FILE, CONFIG_FILE), ("adapter_model.safetensors", ADAPTER_CONFIG_FILE)
 _UNFINISHED = "unfinished"
-_START_OVER = f"Restore it, or give {flag('fresh')} to train again."
+_START_OVER = f"Restore it, or train again in a new folder, with {flag('out', 'DIR')}."
 
 
 class TrainingJob(Document, frozen=True, kw_only=True):
@@ -73,11 +73,11 @@ class TrainingFolder:
             if changed:
                 raise InputError(
                     f"{self.path} holds another training, which differs in {', '.join(changed)}. Give another "
-                    f"{flag('out')}, or {flag('fresh')} to replace it."
+                    f"{flag('out')}."
                 )
             if not stored.finished:
                 return
-            _require_whole(self.path, stored.files, _START_OVER)
+            _require_whole(self.path, stored.files)
         if self._unfinished.exists():
             shutil.rmtree(self._unfinished)
         if stored is None:
@@ -92,9 +92,8 @@ class TrainingFolder:
 
     def position_in(self, checkpoint: Path) -> Position:
         """Of one of its unfinished checkpoints, which must be whole."""
-        fix = f"Restore it, or give {flag('fresh')} to start the training in {self.path} over."
-        position = read_document(checkpoint / POSITION_FILE, Position, fix=fix)
-        _require_whole(checkpoint, position.files, fix)
+        position = read_document(checkpoint / POSITION_FILE, Position, fix=_START_OVER)
+        _require_whole(checkpoint, position.files)
         return position
 
     def saved_at(self, updates: int) -> Path:
@@ -143,9 +142,9 @@ def _update_of(row: str) -> int:
     return int(match[0]) if (match := re.match(r"[0-9]{1,9}(?=,)", row)) else 0
 
 
-def _require_whole(checkpoint: Path, hashes: dict[str, str], fix: str) -> None:
+def _require_whole(checkpoint: Path, hashes: dict[str, str]) -> None:
     """The first release kept no checksums, so of its checkpoints only a missing file is noticed here."""
     needed = *(_ADAPTER_FILES if ADAPTER_CONFIG_FILE in hashes else _MODEL_FILES), CARD_FILE
     lacking = (f"{name} is missing" for name in needed if not (checkpoint / name).exists())
     if fault := damaged_file(checkpoint, hashes) or next(lacking, None):
-        raise InputError(f"The checkpoint in {checkpoint} is damaged: {fault}. {fix}")
+        raise InputError(f"The checkpoint in {checkpoint} is damaged: {fault}. {_START_OVER}")
