@@ -18,7 +18,7 @@ def readers() -> None:
     rows = [
         [f.card.name, f.card.kind, f.card.source + " (untrained)" * f.card.untrained, target, str(f.path)]
         for f in map(ReaderFolder.open, workspace.readers().values())
-        for target in [f"{f.graphs.target} {f.graphs.precision}"]
+        for target in [f"{f.graphs.target} {f.graphs.precision}" if f.graphs.files else "as each run needs"]
     ]
     print()
     if rows:

@@ -169,5 +169,10 @@ def _download(name: str, weights: bool, revision: str | None) -> tuple[Path, str
         folder = snapshot.fetch([*_NEEDED_FILES, *files], [*_SMALL_FILES, *_TOKENIZER_FILES])
         if _weights(folder):
             break
-    snapshot.complete(has_weights=weights and bool(_weights(folder)))
+    if weights and not _weights(folder):
+        raise InputError(
+            f"The weights of {name} cannot be had from the Hub or its cache. Check the network, and that the model has "
+            f"{' or '.join(formats[:2])}."
+        )
+    snapshot.complete(has_weights=weights)
     return folder, snapshot.commit

@@ -75,7 +75,10 @@ def save_checkpoint(name, folder):
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(CONFIGS[name]))
     torch.manual_seed(0)
-    auto_class(name).from_config(transformers.AutoConfig.from_pretrained(folder)).bfloat16().save_pretrained(folder)
+    model = auto_class(name).from_config(transformers.AutoConfig.from_pretrained(folder))
+    if name.startswith(("gemma", "granite")):  # they scale their embeddings up, and would only repeat the last token
+        model.get_input_embeddings().weight.data *= 0.05
+    model.bfloat16().save_pretrained(folder)
     (folder / "config.json").write_text(json.dumps(CONFIGS[name]))
     tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     if name in TEMPLATES:
