@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...artifacts.card import Card
-from ...artifacts.folder import GRAPH_VERSIONS, MemoryProfile
+from ...artifacts.folder import GRAPH_VERSIONS, OLDEST_GRAPH_VERSION, MemoryProfile
 from ...utils import hardware
 from ..ort import ort
 from .assembly import AnyBudget, DeviceBackend, device_backend, fit_budget
@@ -51,13 +51,13 @@ class HostDevice:
 
 
 def emulated_backend(
-    graph_files: Sequence[Path], card: Card, profile: MemoryProfile, version: int = GRAPH_VERSIONS["cuda"]
+    graph_files: Sequence[Path], card: Card, profile: MemoryProfile, one_position: bool = False
 ) -> DeviceBackend:
     programs = [
         OnnxProgram(ort.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"]), "cpu", 0)
         for path in graph_files
     ]
-    reader = GpuReader(card, profile, "fp32", version)
+    reader = GpuReader(card, profile, "fp32", OLDEST_GRAPH_VERSION if one_position else GRAPH_VERSIONS["cuda"])
     return device_backend(HostDevice(), programs, reader, cpu_budget(reader))
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from qaeval.engine import RunError
-from qaeval.engine.artifacts.folder import OLDEST_GRAPH_VERSION
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.decoder import Decoder
 from qaeval.engine.backends.onnx_cpu import OnnxCpuBackend
@@ -24,8 +23,7 @@ def test_answers_do_not_depend_on_when_or_in_which_row_they_run(reader, graphs, 
         backend = open_torch_backend(module_of(source.path), "cpu", "fp32", 512)
     else:
         folder, described = graphs(name, "tensorrt" if runtime == "tensorrt" else "cuda", "fp32")
-        version = OLDEST_GRAPH_VERSION if runtime == "one position" else described.version
-        backend = emulated_backend(graph_files(source, folder), source.card, described.geometry, version)
+        backend = emulated_backend(graph_files(source, folder), source.card, described.geometry, " " in runtime)
     lengths, caps = random.integers(3, 150, 30), np.array([64, *random.integers(1, 20, 29)])
     batch = Batch.of([Window(random.integers(5, tiny.VOCABULARY, n), 0, n, 0) for n in lengths])
     on_cpu = OnnxCpuBackend(graph_files(source), source.card, 1)
