@@ -82,6 +82,11 @@ def test_evaluation(qaeval, reader, pretend, few, tmp_path, name, capability):
     assert bool(cuda.replays) == (folder.card.kind == "ed_gen")
 
 
+def test_evaluation_of_a_chat_model_in_transformers_layers(qaeval, reader, pretend, few, tmp_path, monkeypatch):
+    monkeypatch.setattr(FAMILIES["llama"], "own_torch_layers", False)
+    test_evaluation(qaeval, reader, pretend, few, tmp_path, "llama", (9, 0))
+
+
 @pytest.mark.parametrize("name", EVERY_FAMILY)
 def test_training(train, checkpoint, pretend, tmp_path, name):
     checkpoint(name)
