@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.analysis.aligned import labels
+from ..engine.analysis.report.outputs import require_report_place
 from ..engine.analysis.slices import SliceOptions, slices_of
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.request import given_data
@@ -70,6 +71,7 @@ def choose_among(
         lengths: Any = ChooseOptions.for_each_length(options)
         chosen: ChooseOptions = lengths[0]
         report = (chosen.out or Path()) / REPORT_FILE
+        require_report_place(report, None, ())
         names, tasks = plan_evaluations([found_reader(reader) for reader in readers], lengths, stack, load_data, None)
         for column in chosen.slice:
             slices_of(column, ((None, q.extra or {}) for source in tasks[0].data.sets for q in source.questions()))
@@ -80,7 +82,7 @@ def choose_among(
         home = chosen.out or workspace.runs / f"choice-{fingerprint([task.job.key for task in tasks])[:10]}"
         folders, entered = [home / safe_name(name) for name in names], dict(zip(names, tasks, strict=True))
         runs = run_race(entered, folders, chosen.metric, chosen.margin, chosen.all, chosen.fresh, shown)
-        written = write_runs_report(runs, report, None, (), chosen.slice, chosen.metric)
+        written = write_runs_report(runs, report, None, (), chosen.slice, chosen.metric, tasks[0].verdicts)
         (best,) = (number for number, run in enumerate(runs) if run.results.race and run.results.race.chosen)
         conclude(attempt, [*runs[:best], *runs[best + 1 :], runs[best]])
     answered = sum(entry.questions for run in runs for entry in run.results.sets.values())

@@ -86,6 +86,5 @@ def write_runs_report(
 ) -> Report:
     from ..engine.analysis.report.page import write_report
 
-    decision, ranking, audit = write_report(runs, out, tables, notes, columns, metric, verdicts, inputs)
-    table = ranking.table().without_empty_columns()
-    return Report(out, decision.sentences, ranking.notes, audit.scores, table, audit.blocks())
+    decision, ranking, audit, table = write_report(runs, out, tables, notes, columns, metric, verdicts, inputs)
+    return Report(out, decision.sentences, ranking.notes, audit.scores, table.without_empty_columns(), audit.blocks())

@@ -72,7 +72,7 @@ class Run(Displayed):
 
         run = self._current()
         records = list(run.records())
-        return records_table(records, CauseFinder(run.context_texts(records)).causes(records))
+        return records_table(records, CauseFinder(run.context_texts(records)).causes(records, "correct"))
 
     def to_pandas(self) -> Any:
         """`records` as a DataFrame."""

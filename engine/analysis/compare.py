@@ -145,12 +145,12 @@ def _differences(estimates: list[Estimate], column: int) -> list[Difference]:
 def caveats(aligned: AlignedRuns, members: Sequence[RunScores], rows: Rows) -> list[str]:
     """What a reader of a comparison on `rows` has to know."""
     notes = list(filter(None, [aligned.trained_on(members)]))
-    if any(member.run.results.stopped_early for member in members):
-        notes.append("A race stopped these runs, so they get no intervals. qaeval choose --all finishes them.")
+    if stopped := any(member.run.results.stopped_early for member in members):
+        notes.append("A race stopped these runs, so they get no ordinary intervals. qaeval choose --all finishes them.")
     count = sum(map(len, rows.values())) + sum(members[0].spoiled.values())
     for member in members:
         sets, results = member.sets, member.results
-        if (extra := sum(entry.scored for entry in sets.values()) - count) > 0:
+        if (extra := sum(entry.scored for entry in sets.values()) - count) > 0 and not stopped:
             notes.append(
                 f"Left out: {extra:,} questions of {member.label} that another run lacks or has other data for."
             )
@@ -167,7 +167,7 @@ def caveats(aligned: AlignedRuns, members: Sequence[RunScores], rows: Rows) -> l
             notes.append(
                 f"{seen:,} of these questions chose the checkpoint of {member.label}, which favours it a little."
             )
-        if untimed := [name for name, held in rows.items() if not member.rate({name: held})]:
+        if untimed := [name for name, held in rows.items() if not (stopped or member.rate({name: held}))]:
             notes.append(
                 f"{member.label} has no speed for {', '.join(untimed)}: it ran other questions too, or in several "
                 "ways. Run it on the same data, with --fresh."

@@ -80,7 +80,7 @@ def test_a_failed_cell_is_listed_and_the_others_are_reported(qaeval, plan):
     for failure in ("export bert failed", "run bert at 512 was not tried", "run t5-gen at 17 failed: Question"):
         assert failure in failures
         assert failure in (path.parent / "out/report.html").read_text()
-    assert "t5-gen has F1" in outcome.out
+    assert "With one run there is nothing to choose between." in outcome.out
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,9 @@ QUICK_SHAPES = slow_except(EVERY_SHAPE, "bert", "flan-span", "t5-gen", "bart-gen
 
 
 def reader_on(folder, backend, **options):
-    settings = kind_of(folder.card).resolve(AnswerOptions(**options), folder.card)
-    return Reader(Pipeline.on(backend, folder.card, stored_tokenizer(folder.path), settings))
+    tokenizer = stored_tokenizer(folder.path)
+    settings = kind_of(folder.card).resolve(AnswerOptions(**options), folder.card, bool(tokenizer.chat))
+    return Reader(Pipeline.on(backend, folder.card, tokenizer, settings))
 
 
 def assert_same_answers(found, expected, tolerance):

@@ -12,7 +12,8 @@ from ..aligned import AlignedRuns, RunScores
 from ..causes import CAUSES, Cause
 from ..intervals import LEVEL, estimate_means, holm
 from .errors import RunErrors
-from .ranking import RankedRun, Ranking, points, rank_runs, stated
+from .race import Entry, race_entries, race_reasons
+from .ranking import RankedRun, Ranking, points, rank_runs, shown_cost, stated
 
 CLOSE = 1.0  # points
 LOW_F1 = 50
@@ -61,6 +62,8 @@ def decide(
     """`parts` are groups of questions, by their wording."""
     if not ranking.ranked_runs:
         return _undecided(aligned)
+    if entries := race_entries(aligned):
+        return _raced(aligned, ranking, entries, parts, errors)
     best, *rest = runs = ranking.ranked_runs
     chosen, metric = pick(ranking), ranking.metric
     rival = best if chosen is not best else min(rest, key=lambda run: run.behind, default=None)
@@ -70,6 +73,7 @@ def decide(
         headline, *reasons = _verdict(ranking, chosen, rival, basis)
     else:
         headline, reasons = f"{chosen.label} has {basis}.", ["With one run there is nothing to choose between."]
+    reasons += _among_ties(runs)
     scored = np.array([~np.isnan(run.member.score) for run in runs])
     if more := int(scored.any(axis=0).sum() - scored.all(axis=0).sum()):
         reasons.append(f"Only the questions that all runs have are counted, which leaves out {more:,}.")
@@ -78,6 +82,50 @@ def decide(
     weaknesses = [*_weakest(chosen, metric, parts, causes), *_beaten(aligned, chosen, runs, parts)]
     figures, other_pick = list(_figures(chosen, rival, metric)), list(_other_pick(aligned, ranking, chosen))
     return Decision(headline, reasons, figures, weaknesses, chosen, rival, other_pick)
+
+
+def _raced(
+    aligned: AlignedRuns,
+    ranking: Ranking,
+    entries: list[Entry],
+    parts: Mapping[str, np.ndarray],
+    errors: list[RunErrors],
+) -> Decision:
+    """The race has made the choice. Where it stopped early, the rivals' scores are of other questions."""
+    (chosen, race), (rival, theirs), *_ = entries
+    reasons, runs = list(race_reasons(entries)), ranking.ranked_runs
+    causes = Counter(cause for cause in errors[aligned.members.index(chosen.member)].causes if cause)
+    figures = list(_figures(chosen, rival, race.metric))
+    if not race.whole:
+        figures[0] = Figure(
+            f"{figures[0].name}, of a sample",
+            figures[0].value,
+            figures[0].rival if theirs.questions == race.questions else None,
+        )
+        return Decision(
+            f"Choose {chosen.label}.", reasons, figures, list(_weakest(chosen, race.metric, {}, causes)), chosen, rival
+        )
+    chosen = next(run for run in runs if run.member is chosen.member)
+    if level := [run for run in runs if run is not chosen and not run.behind and not chosen.behind]:
+        reasons.append(f"On other questions like these, {_some(level)} may do better: the gap could be chance.")
+    weaknesses = [*_weakest(chosen, race.metric, parts, causes), *_beaten(aligned, chosen, runs, parts)]
+    other_pick = list(_other_pick(aligned, ranking, chosen)) if chosen is runs[0] else []
+    return Decision(
+        f"Choose {chosen.label}.", reasons + _among_ties(runs), figures, weaknesses, chosen, rival, other_pick
+    )
+
+
+def _among_ties(runs: list[RankedRun]) -> list[str]:
+    """Where money is at stake."""
+    tied = [run for run in runs if run.interval and not run.behind]
+    if len(tied) < 2 or all(run.cost is None for run in tied):
+        return []
+    cheapest = min((run for run in tied if run.price is not None), key=lambda run: run.price or 0)
+    cost = "runs locally" if cheapest.cost is None else f"costs {shown_cost(cheapest.cost)} for 1,000 questions"
+    fastest = max(tied, key=lambda run: run.rate or 0)
+    speed = f" The fastest is {fastest.label}." * bool(fastest.rate)
+    among = f"Of the {len(tied)} runs that the data cannot tell apart"
+    return [f"{among}, the cheapest is {cheapest.label}, which {cost}.{speed}"]
 
 
 def _undecided(aligned: AlignedRuns) -> Decision:
@@ -117,7 +165,10 @@ def _verdict(ranking: Ranking, chosen: RankedRun, rival: RankedRun, basis: str) 
         else:
             yield f"{best.label} scores highest, with {basis}."
             yield f"That is {size} more than {rival.label}."
-        yield "The questions are all on one context, so that may be chance. Add questions on other contexts."
+        if any(run.member.run.results.stopped_early for run in runs):
+            yield "A race stopped these runs early, so that may be chance. qaeval choose --all finishes them."
+        else:
+            yield "The questions are all on one context, so that may be chance. Add questions on other contexts."
         return
     gap = f"{size} ({LEVEL:.0%} interval {-lower.interval[1]:z.2f} to {-lower.interval[0]:z.2f})"
     level = [run for run in runs[1:] if not run.behind]
@@ -194,6 +245,8 @@ def _figures(chosen: RankedRun, rival: RankedRun | None, metric: Metric) -> Iter
             found["Latency"] = f"{ms:,.0f} ms " + (
                 "a window" if size < 0.95 else "a question" if size < 1.5 else f"for {size:,.0f} at once"
             )
+        if run and run.cost is not None:
+            found["Cost"] = f"{shown_cost(run.cost)} for 1,000 questions"
         if run and run.memory is not None:
             found["Peak memory"] = f"{run.memory:,.0f} MB"
         return found
@@ -205,7 +258,7 @@ def _figures(chosen: RankedRun, rival: RankedRun | None, metric: Metric) -> Iter
 
 def _what_was_timed(run: RankedRun) -> str:
     if not run.member.results:
-        return "The median time of one call of the reader."
+        return f"The median time of one {'request' if run.member.run.results.endpoint else 'call of the reader'}."
     timed = "The median time of one batch, from tokens in to answers out, without loading or tokenizing."
     return timed + " A long context takes several windows." * bool(run.latency and run.latency[1] < 0.95)
 
@@ -230,7 +283,7 @@ def _beaten(
 ) -> Iterator[str]:
     """Each other run is tested on each part, and Holm's correction is over all of those tests."""
     others, named = [run for run in runs if run is not chosen], _named(parts)
-    if not (others and named):
+    if not (others and named) or any(run.member.run.results.stopped_early for run in runs):
         return
     gaps, tests = np.column_stack([run.member.score - chosen.member.score for run in others]), []
     for name, rows in named.items():

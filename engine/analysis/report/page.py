@@ -17,7 +17,7 @@ from ...utils.storage import atomic_write
 from ...utils.version import __version__
 from .. import diagnoses
 from ..aligned import AlignedRuns, Rows
-from ..tables import shown
+from ..tables import Table, shown
 from . import browser, outputs, review
 from .decision import LOW_F1, Decision, decide
 from .errors import agreed_rows, read_errors
@@ -34,6 +34,7 @@ class Findings(NamedTuple):
     decision: Decision
     ranking: Ranking
     audit: review.Audit
+    table: Table  # the ranking, or a race that stopped early
 
 
 def write_report(
@@ -93,7 +94,7 @@ def write_report(
     for path, text in files.items():
         with atomic_write(path) as file:
             file.write(text.encode())
-    return Findings(decision, ranking, audit)
+    return Findings(decision, ranking, audit, parts[0].table if ranking.ranked_runs else ranking.table())
 
 
 def _asset(name: str) -> str:

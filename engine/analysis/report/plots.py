@@ -45,23 +45,42 @@ def speed_plot(runs: list[RankedRun], metric: Metric, colours: Colours) -> Itera
     points = {run.label: (run.rate, run.score) for run in runs if run.rate}
     if len(points) < 2:
         return
-    rates, scores = zip(*points.values(), strict=True)
-    chart = Chart("Questions per second", round_ticks(0, max(rates)), _score_ticks(scores), y_title=METRICS[metric])
-    frontier = sorted(
-        p for p in points.values() if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points.values())
+    caption = (
+        f"{METRICS[metric]} against speed. A run under the dashed frontier is both slower and lower than some other."
     )
-    corners = [
-        (rate, score)
-        for before, (end, score) in zip([(0, 0), *frontier], frontier, strict=False)
-        for rate in (before[0], end)
-    ]
+    yield Plot(caption, _frontier_chart("Questions per second", points, 1, metric, colours))
+
+
+def cost_plot(runs: list[RankedRun], metric: Metric, colours: Colours) -> Iterator[Plot]:
+    points = {run.label: (run.price, run.score) for run in runs if run.price is not None}
+    if len(points) < 2 or not any(run.cost for run in runs):
+        return
+    caption = (
+        f"{METRICS[metric]} against cost. A run under the dashed frontier is both dearer and lower than some other."
+    )
+    yield Plot(
+        f"{caption} A local model counts as free.",
+        _frontier_chart("Cost of 1,000 questions", points, -1, metric, colours),
+    )
+
+
+def _frontier_chart(title: str, points: Mapping[str, Point], better: int, metric: Metric, colours: Colours) -> str:
+    """`better` is 1 where more of what `title` names is better, and -1 where less is."""
+    xs, scores = zip(*points.values(), strict=True)
+    ticks = round_ticks(0, max(xs))
+    chart = Chart(title, ticks, _score_ticks(scores), y_title=METRICS[metric])
+    unbeaten = (
+        p
+        for p in points.values()
+        if not any(q != p and better * (q[0] - p[0]) >= 0 and q[1] >= p[1] for q in points.values())
+    )
+    frontier = sorted(unbeaten, reverse=better < 0)
+    starts = [ticks[0 if better > 0 else -1], *(x for x, _ in frontier)]
+    corners = [(x, score) for start, (end, score) in zip(starts, frontier, strict=False) for x in (start, end)]
     chart.line(corners, "frontier")
     for label, point in points.items():
         chart.dot(point, colours[label], label, 5.5)
-    yield Plot(
-        f"{METRICS[metric]} against speed. A run under the dashed frontier is both slower and lower than some other.",
-        chart.svg(),
-    )
+    return chart.svg()
 
 
 def _score_ticks(scores: Sequence[float]) -> list[float]:

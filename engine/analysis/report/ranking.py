@@ -1,6 +1,6 @@
 """The runs in the order of their score, each with its gap to the best and with what it costs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
@@ -29,6 +29,25 @@ class RankedRun:
         return self.member.label
 
     @property
+    def cost(self) -> float | None:
+        """Of 1,000 questions, at an endpoint's price."""
+        return self._per_question("cost", 1000)
+
+    @property
+    def tokens(self) -> tuple[float | None, float | None]:
+        """In and out for one question, as an endpoint counts them."""
+        return self._per_question("input_tokens"), self._per_question("output_tokens")
+
+    @property
+    def price(self) -> float | None:
+        """Its `cost`, where a local model counts as free."""
+        return 0.0 if self.member.results else self.cost
+
+    def _per_question(self, field: str, times: int = 1) -> float | None:
+        sums = [getattr(entry, field) for entry in self.member.sets.values()]
+        return None if None in sums else times * sum(sums) / sum(entry.questions for entry in self.member.sets.values())
+
+    @property
     def memory(self) -> float | None:
         return self.member.results.peak_memory_mb if self.member.results else None
 
@@ -50,10 +69,25 @@ class Ranking:
         rows: list[list[Cell]] = []
         for rank, run in enumerate(self.ranked_runs, 1):
             gap = [run.score - self.ranked_runs[0].score, *(run.interval or (None, None))] if rank > 1 else [None] * 3
-            cost = [run.rate, *(run.latency or (None, None)), run.memory and round(run.memory)]
+            cost = [
+                run.rate,
+                *(run.latency or (None, None)),
+                run.memory and round(run.memory),
+                *run.tokens,
+                shown_cost(run.cost),
+            ]
             rows.append([str(rank), run.label, run.score, *gap, *(run.scores[metric] for metric in beside), *cost])
         header = ["Rank", "Run", METRICS[self.metric], "Against the best", f"{LEVEL:.0%} from", "to"]
-        header += [*(METRICS[metric] for metric in beside), "Questions/s", "Batch ms", "Batch size", "Peak MB"]
+        header += [
+            *(METRICS[metric] for metric in beside),
+            "Questions/s",
+            "Batch ms",
+            "Batch size",
+            "Peak MB",
+            "Tokens in",
+            "Tokens out",
+            "Cost of 1,000",
+        ]
         note = "The macro average over the questions that all runs have, with intervals that count contexts."
         return Table(header, rows, 2, "Ranking", note)
 
@@ -74,22 +108,30 @@ def rank_runs(aligned: AlignedRuns, metric: Metric) -> Ranking:
     rows = aligned.common(members) if members else {}
     if not rows:
         return Ranking(metric, [], rows, notes)
-    scores = {
-        member: {m: float(np.mean([getattr(member, m)[held].mean() for held in rows.values()])) for m in METRICS}
-        for member in members
-    }
-    ranked = sorted(members, key=lambda member: (-round(scores[member][metric], 9), -(member.rate(rows) or 0)))
+    alone = {member: ranked_on(member, rows, metric) for member in members}
+    ranked = sorted(members, key=lambda member: (-round(alone[member].score, 9), -(alone[member].rate or 0)))
+    if any(member.run.results.stopped_early for member in members):
+        return Ranking(metric, [alone[member] for member in ranked], rows, notes + caveats(aligned, members, rows))
     gaps = np.column_stack([getattr(member, metric) - getattr(ranked[0], metric) for member in ranked])
     estimate = macro_average([estimate_means(gaps[held], aligned.context_keys[held]) for held in rows.values()])
     p_values = [None, *holm([estimate.p_value(column) for column in range(1, len(ranked))])]
     behind = [p is not None and p < 1 - LEVEL for p in p_values]
     ranked_runs = [
-        RankedRun(e, scores[e][metric], scores[e], estimate.interval(column), behind[column], *_speed(e, rows))
-        for column, e in enumerate(ranked)
+        replace(alone[e], interval=estimate.interval(column), behind=behind[column]) for column, e in enumerate(ranked)
     ]
     level = [column for column in range(1, len(ranked)) if not behind[column]]
     more = estimate.more_contexts(level[0], len(ranked) - 1) if level else None
     return Ranking(metric, ranked_runs, rows, notes + caveats(aligned, members, rows), more)
+
+
+def ranked_on(member: RunScores, rows: Rows, metric: Metric) -> RankedRun:
+    """On its own, with no gap to another."""
+    scores = {m: float(np.mean([getattr(member, m)[held].mean() for held in rows.values()])) for m in METRICS}
+    return RankedRun(member, scores[metric], scores, None, False, *_speed(member, rows))
+
+
+def shown_cost(cost: float | None) -> str | None:
+    return None if cost is None else f"{cost:,.{2 if cost >= 1 else 4}f}"
 
 
 def _speed(member: RunScores, rows: Rows) -> tuple[float | None, tuple[float, float] | None]:

@@ -11,6 +11,7 @@ from ..aligned import AlignedRuns
 from ..tables import Cell, Table
 from . import plots
 from .errors import RunErrors, agreed_tables, causes_table, found_causes, passages_table
+from .race import race_entries, race_table
 from .ranking import Ranking
 from .thresholds import Abstention, thresholds_table
 
@@ -52,10 +53,21 @@ def sections(
     metrics: list[Metric] = list(dict.fromkeys([metric, "correct", "f1", "em"]))
     by_set, *other_scores = (diagnoses.scores_table(aligned, each) for each in metrics)
     to_check, excerpt = agreed_tables(aligned, agreed)
+    checks = Section(to_check, link=(f"Open all {len(agreed):,} with their contexts", "agreed"), excerpt=excerpt)
     curves = list(plots.threshold_plots(abstentions, metric, colours))
+    if any(member.run.results.stopped_early for member in aligned.members):
+        # The other tables would set scores of different questions side by side.
+        entries, sliced = race_entries(aligned), (diagnoses.column_table(aligned, name, metric) for name in columns)
+        tables = [race_table(entries) if entries else ranking.table(), audit, *sliced]
+        return [s for s in (*map(Section, tables), checks, Section(_runs_table(aligned), folded=True)) if s.table.rows]
     found = [
         Section(
-            ranking.table(), [*plots.interval_plot(runs, metric, colours), *plots.speed_plot(runs, metric, colours)]
+            ranking.table(),
+            [
+                *plots.interval_plot(runs, metric, colours),
+                *plots.speed_plot(runs, metric, colours),
+                *plots.cost_plot(runs, metric, colours),
+            ],
         ),
         Section(audit),
         Section(by_set, shown=len(aligned.sets) > 1 or len(by_set.rows) > len(runs)),
@@ -64,7 +76,7 @@ def sections(
         Section(thresholds_table(abstentions, metric), curves, look_up=True),
         Section(passages_table(errors, metric)),
         Section(diagnoses.figures_table(aligned)),
-        Section(to_check, link=(f"Open all {len(agreed):,} with their contexts", "agreed"), excerpt=excerpt),
+        checks,
         Section(
             diagnoses.length_table(lengths),
             list(plots.length_plot(lengths, {id(member.results): colours[member.label] for member in order})),

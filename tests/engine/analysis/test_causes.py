@@ -5,6 +5,7 @@ import pytest
 
 import qaeval
 from qaeval.engine.analysis.causes import CauseFinder
+from qaeval.engine.runs.finished import FinishedRun
 from qaeval.engine.runtime.peak_memory import watched_memory
 from qaeval.engine.scoring.records import Record
 from support.data import sample_questions, write_mrqa
@@ -46,7 +47,10 @@ def test_the_rules(gold, said, details, cause):
 def test_text_without_spaces_gets_the_same_causes(language):
     rows = [{"id": n, "question": f"{n}?", "context": "仓库位于北京市海淀区。", "answer": "北京"} for n in range(3)]
     run = qaeval.score({"0": "北京市", "1": "海淀区", "2": "上海"}, rows, language=language)
-    assert run.records["cause"].to_pylist() == ["too_long", "wrong_place", "not_in_context"]
+    stored = FinishedRun.open(run.path)
+    records = list(stored.records())
+    assert CauseFinder(stored.context_texts(records)).causes(records) == ["too_long", "wrong_place", "not_in_context"]
+    assert run.records["cause"].to_pylist() == [None, "wrong_place", "not_in_context"]  # the first is judged right
 
 
 def test_records_have_a_cause_for_every_error_and_for_nothing_else():

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 from hypothesis import given
@@ -263,3 +264,20 @@ def test_the_latency_says_what_was_timed(tmp_path):
     run = evaluate(lambda pairs: ["gold"] * len(pairs), [{"question": "Which?", "context": "gold", "answer": "gold"}])
     (latency,) = (line for line in report(run, tmp_path / "r.html").recommendation if line.startswith("Latency"))
     assert latency.endswith("a question. The median time of one call of the reader.")
+
+
+def test_among_ties_it_names_the_cheapest_and_the_fastest_and_plots_cost(qaeval, tmp_path):
+    def served(name, rate, cost, wrong):
+        path = write_run(
+            tmp_path / name, {"Mine": numbered(50)}, wrong_where(wrong), rate=rate, settings=None, kind=None
+        )
+        results = json.loads((path / "results.json").read_text())
+        results["sets"]["Mine"] |= {"cost": cost, "input_tokens": 20_000, "output_tokens": 500}
+        (path / "results.json").write_text(json.dumps(results | {"endpoint": f"{name}@http://localhost/v1"}))
+        return path
+
+    runs = served("dear", 50, 2.0, lambda n: n < 10), served("cheap", 5, 0.03, lambda n: 5 < n < 17)
+    said = qaeval("report", *runs, served("poor", 500, 0.001, lambda n: n < 70), "--out", tmp_path / "r.html").out
+    assert "the cheapest is cheap, which costs 0.3000 for 1,000 questions. The fastest is dear." in said
+    assert "Cost of 1,000" in said and "200.00" in said
+    assert "Correct against cost" in (tmp_path / "r.html").read_text()
