@@ -40,6 +40,8 @@ class RotaryPositions:
     positions: int
     gain: float = 1.0
     still_pairs: int = 0
+    short_length: int = 0  # with LongRoPE, a sequence of at most this many tokens has `short_frequencies`
+    short_frequencies: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

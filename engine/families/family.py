@@ -71,12 +71,10 @@ class Family:
         """Whether qaeval builds the graphs of this kind of reader itself."""
         return type(self).architecture is not Family.architecture and kind != "d_gen"
 
-    def graph_problem(self, kind: str, config: Config, max_length: int) -> str | None:
+    def graph_problem(self, kind: str, config: Config) -> str | None:
         """Why qaeval has no graphs of the reader with this stored config, if it has none."""
         if not self.builds(kind):
             return f"qaeval has no graph of this {self.name} model"
-        if kind == "d_gen" and max_length > self.max_length(config):
-            return f"qaeval's graphs of this model end at {self.max_length(config):,} tokens, before the reader does"
         try:
             activation_form(self.architecture(config).activation)
         except UnsupportedError as error:
@@ -120,6 +118,10 @@ class Family:
         keys = "max_position_embeddings", "n_positions", "max_seq_len"
         text, unstated = _text_config(config), _UNLIMITED if self.kind(config) == "d_gen" else 512
         return next((text[key] for key in keys if text.get(key)), unstated) - self.first_position(config)
+
+    def short_length(self, config: Config) -> int | None:
+        """With LongRoPE, the length past which all of a sequence's positions get other angles."""
+        return None
 
     def takes_segments(self, config: Config) -> bool:
         return config.get("type_vocab_size", 0) > 1

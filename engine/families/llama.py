@@ -50,8 +50,6 @@ class Llama(Family):
 
     def rotary(self, config: Config, head_size: int) -> tuple[RotaryPositions | None, ...]:
         rotary = rotary_positions(self.rope_parameters(config), head_size, self.max_length(config))
-        if rotary.positions < self.max_length(config):
-            refuse("rope_type", rope_type(self.rope_parameters(config)))
         return (rotary,) * config["num_hidden_layers"]
 
     def architecture(self, config: Config) -> Architecture:

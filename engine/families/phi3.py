@@ -3,28 +3,27 @@
 from dataclasses import replace
 
 from .architecture import Architecture, Config, RotaryPositions, parts_of
+from .family import refuse
 from .llama import LAYER, Llama, same_windows
 from .rotary import Parameters, rope_type, rotary_positions
 
 _TRAINED, _PART = "original_max_position_embeddings", "partial_rotary_factor"
+_LEAST_SHORT = 2048  # an export checks its graphs as short sequences, so its probes must be such
 
 
 class Phi3(Llama):
     default_positions = 4096
     default_end_token = 32000
-    own_torch_layers = False
 
-    def max_length(self, config: Config) -> int:
-        """With LongRoPE, every position gets other angles once a sequence outgrows the length of the first training.
-        No key that was cached or shared would hold any more, so the reader ends there."""
-        longest = super().max_length(config)
-        return longest if rope_type(self.rope_parameters(config)) == "default" else min(longest, _trained(config))
+    def short_length(self, config: Config) -> int | None:
+        parameters = self.rope_parameters(config)
+        return parameters[_TRAINED] if rope_type(parameters) == "longrope" else None
 
     def rope_parameters(self, config: Config) -> Parameters:
         parameters = super().rope_parameters(config)
         if rope_type(parameters) not in ("longrope", "su", "yarn"):  # the last two are its earlier names
             return parameters
-        return parameters | {"rope_type": "longrope", _TRAINED: _trained(config)}
+        return parameters | {"rope_type": "longrope", _TRAINED: config.get(_TRAINED, self.default_positions)}
 
     def portable_config(self, config: Config) -> Config:
         """transformers 4 takes only three keys in `rope_scaling`, and looks for the others beside it."""
@@ -43,7 +42,9 @@ class Phi3(Llama):
     def rotary(self, config: Config, head_size: int) -> tuple[RotaryPositions | None, ...]:
         parameters = self.rope_parameters(config)
         turned = int(head_size * parameters.pop(_PART, 1))
-        rotary = rotary_positions(parameters, turned, super().max_length(config))
+        rotary = rotary_positions(parameters, turned, self.max_length(config), long_rope=True)
+        if 0 < rotary.short_length < _LEAST_SHORT:
+            refuse(_TRAINED, rotary.short_length)
         return (replace(rotary, still_pairs=(head_size - turned) // 2),) * config["num_hidden_layers"]
 
     def architecture(self, config: Config) -> Architecture:
@@ -51,7 +52,3 @@ class Phi3(Llama):
         names = {role: name for role, name in model.encoder.names.items() if role not in ("self_key", "self_value")}
         names |= {"self_query": LAYER + "self_attn.qkv_proj"} | parts_of(LAYER + "mlp.gate_up_proj", "gate", "up")
         return replace(model, encoder=replace(model.encoder, names=names))
-
-
-def _trained(config: Config) -> int:
-    return config.get(_TRAINED, Phi3.default_positions)

@@ -26,9 +26,12 @@ def rope_type(parameters: Parameters) -> str:
     return parameters.get("rope_type") or parameters.get("type") or "default"
 
 
-def rotary_positions(parameters: Parameters, head_size: int, positions: int) -> RotaryPositions:
+def rotary_positions(
+    parameters: Parameters, head_size: int, positions: int, long_rope: bool = False
+) -> RotaryPositions:
+    """Only a family that gives its `short_length` can have `long_rope`."""
     form = rope_type(parameters)
-    if form not in _KEYS:
+    if form not in _KEYS or (form == "longrope" and not long_rope):
         refuse("rope_type", form)
     for key, value in parameters.items():
         if (
@@ -43,10 +46,10 @@ def rotary_positions(parameters: Parameters, head_size: int, positions: int) -> 
     plain = 1 / periods
     trained = parameters.get("original_max_position_embeddings") or positions
     factor = parameters.get("factor") or positions / trained
-    if form == "longrope":  # only as far as its short factors apply
+    if form == "longrope":
         gain = parameters.get("attention_factor") or math.sqrt(1 + math.log(max(factor, 1)) / math.log(trained))
-        short = 1 / (np.array(parameters["short_factor"], np.float32) * periods)
-        return RotaryPositions(tuple(short.tolist()), min(positions, trained), gain)
+        long, short = (1 / (np.array(parameters[key], np.float32) * periods) for key in ("long_factor", "short_factor"))
+        return RotaryPositions(tuple(long.tolist()), positions, gain, 0, trained, tuple(short.tolist()))
     slowed, gain = np.full(len(plain), float(form == "linear")), 1.0  # how far each is divided by `factor`
     if form == "llama3":
         turns, low, high = trained * plain / math.tau, parameters["low_freq_factor"], parameters["high_freq_factor"]
@@ -75,11 +78,12 @@ def _yarn_ramp(parameters: Parameters, pairs: int, trained: int) -> np.ndarray:
 def rotary_table(rotary: RotaryPositions) -> np.ndarray:
     """[positions, head size]: the cosine of each pair's angle, and then the sines.
 
-    It is for heads whose channels are in `paired_order`.
+    It is for heads whose channels are in `paired_order`. With LongRoPE, the rows of a short sequence come first.
     """
-    angles = np.outer(np.arange(rotary.positions, dtype=np.float32), np.array(rotary.frequencies, np.float32))
-    wide = angles.astype(np.float64)
-    still = np.zeros((rotary.positions, rotary.still_pairs))
+    runs = [(rotary.short_length, rotary.short_frequencies), (rotary.positions, rotary.frequencies)]
+    angles = [np.outer(np.arange(count, dtype=np.float32), np.array(each, np.float32)) for count, each in runs if count]
+    wide = np.concatenate(angles, dtype=np.float64)
+    still = np.zeros((len(wide), rotary.still_pairs))
     parts = rotary.gain * np.cos(wide), 1 + still, rotary.gain * np.sin(wide), still
     return np.concatenate(parts, axis=1, dtype=np.float32)
 

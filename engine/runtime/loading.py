@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ..artifacts.folder import FIRST_RELEASE, GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
+from ..backends.causal.long_rope import with_long_rope
 from ..backends.choice import Runtime, find_gpu
 from ..backends.kernels import Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
@@ -154,7 +155,10 @@ class Loader:
             library=stage.kernels.library if stage.kernels else None,
             seldom=bool(self.kernel_folders) and not stage.kernels,
         )
-        return self.runtime.spec.open(config)
+        backend = self.runtime.spec.open(config)
+        if not (kind.takes_chat and config.graph_files):  # the torch backend knows its model, and needs no help
+            return backend
+        return with_long_rope(backend, get_family(config.card.family).short_length(self.reader.config), marks=True)
 
 
 def own_loader(reader: ReaderFolder, runtime: Runtime, cache: Path) -> Loader:

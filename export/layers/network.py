@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine.families.architecture import Architecture, Stack
+from ...engine.families.architecture import Architecture, RotaryPositions, Stack
 from ...engine.families.family import activation_form
 from ...engine.families.position_bias import bias_table, masked, window_table
 from ...engine.families.rotary import growth_table, paired_order, rotary_table
@@ -63,6 +63,7 @@ class Network:
         self.stream = np.dtype(np.float32) if model.fp32_residual else self.dtype
         self._wide = self.stream if self.dtype == np.float16 else self.dtype
         self._by_position: dict[object, Value] = {}
+        self._long_rope_rows: Value | None = None  # of the rotary table, which `embed` finds
         self._vocabulary = Vocabulary(graph, weights, model, self.dtype)
 
     @property
@@ -123,7 +124,15 @@ class Network:
     def angles(self, layer: int, positions: Value | None) -> Value | None:
         """The rows of `rotary_table` at `positions`, if the layer is rotary."""
         rotary = self.stack.rotary_of(layer)
-        return self._at_positions(rotary, rotary_table, positions) if rotary else None
+        return self._at_positions(rotary, rotary_table, self._long_rope_rows or positions) if rotary else None
+
+    def _unmarked(self, ids: Value, positions: Value, rotary: RotaryPositions) -> Value:
+        """`LongRopeBackend` inverts the ids of a long prompt. Other tokens at early positions are of short ones."""
+        g, positions = self.g, self.g.cast(positions, np.int32)
+        zero, short = g.constant(0, np.int32), g.constant(rotary.short_length, np.int32)
+        is_short = g.op("And", g.op("GreaterOrEqual", ids, zero), g.op("Less", positions, short))
+        self._long_rope_rows = g.op("Where", is_short, positions, g.op("Add", positions, short))
+        return g.op("Max", ids, g.op("Sub", g.constant(-1, np.int32), ids))
 
     def _at_positions(self, trait: Trait, table: Callable[[Trait], np.ndarray], positions: Value | None) -> Value:
         """`positions` are the same for every layer of a graph, so each table is written and read once."""
@@ -168,6 +177,8 @@ class Network:
 
     def embed(self, ids: Value, positions: Value, bounds: Value | None = None) -> Value:
         g, model = self.g, self.model
+        if (rotary := self.stack.rotary_of(0)) and rotary.short_length:
+            ids = self._unmarked(ids, positions, rotary)
         if model.decoder_only:
             return self._vocabulary.embed(self.name("words"), ids, shared=not self.writes_products)
         words = self._tied(self.name("words")) * np.float32(model.embedding_scale)

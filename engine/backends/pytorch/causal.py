@@ -14,6 +14,7 @@ from ..protocol import Ends, Forced, Step
 from ..search import best_tokens
 from .device import memory_errors
 from .modules import CausalModule
+from .weights import saved_config
 
 
 class TransformersCausalBackend:
@@ -23,7 +24,9 @@ class TransformersCausalBackend:
     """
 
     def __init__(self, module: CausalModule) -> None:
-        self._module, self._shares = module.eval(), module.family.builds(module.card.kind)
+        self._module, family, config = module.eval(), module.family, saved_config(module)
+        shares = not family.graph_problem(module.card.kind, config)
+        self._longest_sharer = (family.short_length(config) or module.card.max_length) if shares else 0
         self._context: tuple[list[int], Any] = [], None  # the last one's tokens, and its cache
         self.threads: futures.Executor = ThreadPoolExecutor(1)
         self.limits = UNPADDED
@@ -33,7 +36,8 @@ class TransformersCausalBackend:
         rows, results = batch.split(), list[list[Step]]([] for _ in caps)
         for number in sorted(range(batch.rows), key=lambda number: rows[number].ids.tobytes()):
             ids, steps = rows[number].ids.tolist(), results[number]
-            cached = min(rows[number].bounds[0, CONTEXT_END], len(ids) - 1) * (self._shares and forced is None)
+            shares = len(ids) <= self._longest_sharer and forced is None
+            cached = min(rows[number].bounds[0, CONTEXT_END], len(ids) - 1) * shares
             cache = self._cache_of(ids[:cached]) if cached else None
             while not steps or (len(steps) < caps[number] and not ends([token for token, *_ in steps])):
                 if steps:

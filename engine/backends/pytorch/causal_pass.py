@@ -32,7 +32,11 @@ class CausalPasses:
     def step(self, tensors: Tensors) -> None:
         net, positions = self._net, tensors["positions"]
         attention, masks = net.stack.attention, self._masks(tensors)
-        angles = {rotary: table[positions, None].chunk(2, dim=-1) for rotary, table in self._angles.items()}
+        ids, rows = tensors["ids"][0], positions
+        if (first := net.stack.rotary_of(0)) and (short := first.short_length):  # as `LongRopeBackend` marks them
+            rows = torch.where((ids >= 0) & (positions < short), positions, positions + short)
+            ids = torch.maximum(ids, ~ids)
+        angles = {rotary: table[rows, None].chunk(2, dim=-1) for rotary, table in self._angles.items()}
         growth = None if self._growth is None else self._growth[positions, None]
 
         def placed(x: Tensor, norm: str, layer: int, factor: Tensor | None = None) -> Tensor:
@@ -53,7 +57,7 @@ class CausalPasses:
             query = placed(query, "query_norm", layer, growth)
             return self._attend(query, keys, values, masks[net.stack.window(layer)])
 
-        states = net.layers(net.embed(tensors["ids"][0], positions), attend)
+        states = net.layers(net.embed(ids, positions), attend)
         choose_tokens(self._logits(states[tensors["last"]]), tensors)
 
     def _masks(self, tensors: Tensors) -> dict[int | None, Tensor]:

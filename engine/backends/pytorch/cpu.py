@@ -10,11 +10,13 @@ import numpy as np
 import torch
 
 from ...types import FINISHED, Batch, Spans, Tokens
+from ..causal.long_rope import with_long_rope
 from ..memory import AttentionBudget
 from ..protocol import Backend, Limits, Prefill, feed_prefix
 from ..search import best_spans, best_tokens
 from .causal import TransformersCausalBackend
 from .modules import CausalModule, Generation, ReaderModule
+from .weights import saved_config
 
 
 class TorchCpuBackend:
@@ -51,4 +53,7 @@ class TorchCpuBackend:
 
 
 def transformers_backend(module: ReaderModule) -> Backend:
-    return TransformersCausalBackend(module) if isinstance(module, CausalModule) else TorchCpuBackend(module)
+    if not isinstance(module, CausalModule):
+        return TorchCpuBackend(module)
+    short = module.family.short_length(saved_config(module))
+    return with_long_rope(TransformersCausalBackend(module), short, marks=False)

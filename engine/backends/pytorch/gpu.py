@@ -6,6 +6,7 @@ import torch
 
 from ...families.family import UnsupportedError
 from ...types import Precision
+from ..causal.long_rope import with_long_rope
 from ..gpu.assembly import AnyBudget, device_backend
 from ..gpu.backend import GpuReader
 from ..gpu.cpu_emulation import cpu_budget
@@ -57,6 +58,9 @@ def open_torch_backend(
 
     if place.type == "cpu":
         host, budget = TorchDevice(place), cpu_budget(reader)
-        return device_backend(host, load(host, budget), reader, budget, streams)
-    avoid_attention_plans()
-    return open_gpu_backend(partial(TorchDevice, place), load, reader, free_gpu_memory(device), length, streams)
+        backend = device_backend(host, load(host, budget), reader, budget, streams)
+    else:
+        avoid_attention_plans()
+        backend = open_gpu_backend(partial(TorchDevice, place), load, reader, free_gpu_memory(device), length, streams)
+    short = module.family.short_length(saved_config(module)) if isinstance(module, CausalModule) else None
+    return with_long_rope(backend, short, marks=True)

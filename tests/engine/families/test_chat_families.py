@@ -1,23 +1,26 @@
 """Gemma, Phi, SmolLM3 and Ministral in qaeval's graphs, against the transformers models that they were saved from."""
 
-import msgspec
 import numpy as np
 import pytest
 import torch
 import transformers
 
 import qaeval
+from qaeval.api.deriving import loader_for
 from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime
 from qaeval.engine.backends.onnx_cpu import cpu_backend
+from qaeval.engine.backends.pytorch.gpu import open_torch_backend
 from qaeval.engine.families import get_family
 from qaeval.engine.kinds import kind_of
 from qaeval.engine.text.settings import AnswerOptions
 from qaeval.engine.text.tokenizer import stored_tokenizer
-from qaeval.engine.types import Batch
+from qaeval.engine.types import Batch, Window
+from qaeval.engine.utils.workspace import Workspace
 from qaeval.export import export_reader
 from support import tiny
 from support.data import pairs, sample_questions
-from support.readers import MORE_CHAT_SHAPES, graph_files, slow_except
+from support.readers import MORE_CHAT_SHAPES, graph_files, module_of, slow_except
 
 QUESTIONS = sample_questions("short")[:5] + sample_questions("long")[:1]
 STEPS = 4
@@ -105,14 +108,23 @@ def test_a_key_of_yarn_that_transformers_passes_over_changes_nothing(tmp_path):
     assert_steps_equal(model, ReaderFolder.open(export_reader(tiny.save(model, tmp_path / "r1"), tmp_path / "out")))
 
 
-def test_long_rope_ends_at_the_last_position_that_has_its_short_factors(reader):
+@pytest.mark.parametrize("how", slow_except(["fp32", "int16", "torch", "own layers"], "fp32"))
+def test_long_rope_equals_transformers_before_across_and_after_its_switch(reader, how):
     folder, model = reader("phi4"), tiny.build("phi4")
-    assert folder.card.max_length == model.config.original_max_position_embeddings == 2048
-    window = prompts(folder)[0]
-    ids = np.resize(window.ids, 2048 - STEPS)
-    backend = cpu_backend(graph_files(folder), folder.card, 1)
-    found = backend.complete(Batch.of([msgspec.structs.replace(window, ids=ids)]), [STEPS], lambda tokens: False)
-    np.testing.assert_allclose(found, [uncached_steps(model, ids)], atol=3e-4)
+    short, ids = model.config.original_max_position_embeddings, prompts(folder)[-1].ids
+    lengths = short - STEPS + 1, short - 1, short, short + 1
+    windows = [Window(np.resize(ids, length), 10, short - 20, length) for length in lengths]  # all of one context
+    if how == "own layers":
+        backend = open_torch_backend(module_of(folder.path), "cpu", "fp32", short + 1)
+    else:
+        wishes = RuntimeOptions(backend=how) if how == "torch" else RuntimeOptions(precision=how)
+        backend = loader_for(Workspace(), folder, choose_runtime(folder, wishes).runtime).backend(short + 1, 1)
+    expected = [uncached_steps(model, window.ids) for window in windows]
+    for forced in (None, [[token for token, *_ in steps] for steps in expected]):
+        found = backend.complete(Batch.of(windows), [STEPS] * len(windows), lambda tokens: False, forced)
+        np.testing.assert_allclose(found, expected, atol=0.02 if how == "int16" else 1e-3)
+    (ended,) = backend.complete(Batch.of(windows[1:2]), [STEPS], lambda tokens: len(tokens) == 3)
+    assert len(ended) == 3
 
 
 def test_a_text_config_that_leaves_out_its_positions_has_transformers_default():
@@ -133,11 +145,11 @@ def test_a_text_config_that_leaves_out_its_positions_has_transformers_default():
             {"rope_scaling": {"type": "longrope", "short_factor": [1] * 4, "original_max_position_embeddings": 99}},
             "'longrope'",
         ),
-        ("phi4", {"original_max_position_embeddings": 1024}, "end at 1,024 tokens"),
+        ("phi4", {"original_max_position_embeddings": 1024}, "original_max_position_embeddings = 1024"),
     ],
 )
 def test_what_the_graphs_lack_is_named(reader, name, change, named):
     card, config = reader(name).card, reader(name).config
     family = get_family(card.family)
-    assert family.graph_problem(card.kind, config, card.max_length) is None
-    assert named in family.graph_problem(card.kind, config | change, card.max_length)
+    assert family.graph_problem(card.kind, config) is None
+    assert named in family.graph_problem(card.kind, config | change)

@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from benchmarks.host_path import InstantBackend, run_host_path
 from qaeval.engine import RunError
 from qaeval.engine.artifacts.folder import MemoryProfile
+from qaeval.engine.backends.causal.long_rope import with_long_rope
 from qaeval.engine.backends.gpu.cpu_emulation import emulated_backend
 from qaeval.engine.backends.gpu.shapes import Budget
 from qaeval.engine.backends.onnx_cpu import cpu_backend
@@ -48,7 +49,9 @@ SHAPES += slow_except([name for name in EVERY_FAMILY if name in MORE_CHAT_SHAPES
 
 
 def on_the_cpu(source, **options):
-    return reader_on(source, cpu_backend(graph_files(source), source.card, 1), **options).answer_batch(QUESTIONS)
+    short = get_family(source.card.family).short_length(source.config)
+    backend = with_long_rope(cpu_backend(graph_files(source), source.card, 1), short, marks=True)
+    return reader_on(source, backend, **options).answer_batch(QUESTIONS)
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -65,10 +68,8 @@ def test_fp32_gpu_graphs_give_the_cpu_paths_answers(reader, graphs, name, target
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, monkeypatch, name):
+def test_the_torch_backend_of_a_gpu_gives_the_cpu_paths_answers(reader, name):
     source = reader(name)
-    if source.card.kind == "d_gen":
-        monkeypatch.setattr(get_family(source.card.family), "own_torch_layers", True)
     backend, options = open_torch_backend(module_of(source.path), "cpu", "fp32", 512, 2), {"max_answer_tokens": 16}
     found = reader_on(source, backend, **options).answer_batch(QUESTIONS)
     assert assert_same_answers(found, on_the_cpu(source, **options), 2e-4) > len(QUESTIONS) / 2
