@@ -136,11 +136,11 @@ def choose_runtime(
     if reader.slim:
         _require_slim(reader, wishes, held)
         graphs, reason = "own", "its slim export holds nothing else"
-    elif not (own.files or wishes.backend or quantized(wishes.precision) or get_family(card.family).builds(card.kind)):
-        wishes = replace(wishes, backend="torch")
-        reason = (
-            f"qaeval has no graph of this {card.family} model, so it runs in transformers' own layers, which is slower"
-        )
+    elif not (own.files or wishes.backend or quantized(wishes.precision)):
+        problem = get_family(card.family).graph_problem(card.kind, reader.config)
+        if problem := problem or ("its folder holds no graphs" if graphs == "own" else None):
+            wishes = replace(wishes, backend="torch")
+            reason = f"{problem}, so it runs in transformers' own layers, which is slower"
     as_exported = graphs == "exported" and not (wishes.backend or wishes.device or wishes.precision)
     gpu = find_gpu(None) if as_exported and own.target != "cpu" else None
     if gpu and BACKENDS[held.backend or "onnx", "cuda"].gpu_problem(gpu):

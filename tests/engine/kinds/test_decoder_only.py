@@ -172,9 +172,7 @@ def test_a_thought_that_the_template_opens_is_closed_and_the_end_of_a_turn_is_fo
         ({"rope_scaling": {"rope_type": "yarn", "factor": 2.0, "mscale": 0.7}}, "mscale"),
     ],
 )
-def test_an_option_that_is_not_implemented_is_refused_by_name_and_torch_runs_it(
-    qaeval_command, tmp_path, change, named
-):
+def test_an_option_that_is_not_implemented_is_named_and_torch_runs_it(qaeval_command, tmp_path, change, named):
     run = (
         "run",
         "--checkpoint",
@@ -184,8 +182,9 @@ def test_an_option_that_is_not_implemented_is_refused_by_name_and_torch_runs_it(
         "--limit",
         1,
     )
-    assert named in qaeval_command(*run, code=2).err
-    assert qaeval_command(*run, "--backend", "torch", "--json").json["backend"] == "torch"
+    outcome = qaeval_command(*run, "--max-answer-tokens", 2, "--json")
+    assert named in outcome.err and outcome.json["backend"] == "torch"
+    assert named in qaeval_command(*run, "--backend", "onnx", code=2).err
     assert named in qaeval_command("export", *run[1:3], code=2).err
 
 
