@@ -26,12 +26,13 @@ $(VENV)/.installed $(VENV)/.dev: pyproject.toml constraints.txt setup.py $(wildc
 	$(PIP) --editable '.$(EXTRAS)'
 	touch $@
 
+# CUDA 13 needs driver 580 and compute capability 7.5. Without them PyTorch comes from its own index, for CUDA 12.
+CAPABILITY = $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader | grep -m1 -Eo '^[0-9]+\.[0-9]' | tr -d .),75)
+CUDA_13 = $(shell test "$(GPU)" -ge 580 && test $(CAPABILITY) -ge 75 && echo yes)
+OR_WITHOUT = || echo "Warning: that did not install, so qaeval takes the next backend. To try again, delete $@ and run make." >&2
 $(VENV)/.gpu: $(VENV)/.installed
-	@test "$(GPU)" -ge 580 || { echo "CUDA 13 needs NVIDIA driver 580 or later, and nvidia-smi reports $(GPU)." \
-		"Upgrade the driver, or run make GPU= and give --device cpu." >&2; exit 1; }
-	$(PIP) --editable '.[cuda]'
-	$(PIP) --editable '.[tensorrt]' || echo "Warning: TensorRT did not install, so qaeval will run on CUDA. It comes" \
-		"from NVIDIA's own index. To try again, delete $@ and run make." >&2
+	$(PIP) $(if $(CUDA_13),--editable '.[cuda]',--force-reinstall torch --index-url https://download.pytorch.org/whl/cu126) $(OR_WITHOUT)
+	test $(CAPABILITY) -lt 75 || $(PIP) --editable '.[tensorrt$(if $(CUDA_13),,-cu12)]' $(OR_WITHOUT)
 	$(BIN)/qaeval doctor
 	touch $@
 

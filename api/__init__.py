@@ -5,6 +5,7 @@ Users reach them as `qaeval.evaluate` and so on. The modules of this package are
 
 from ..engine.analysis.compare import Comparison
 from ..engine.analysis.threshold import Threshold
+from ..engine.answering.endpoint import Endpoint
 from .checking import CheckResult, check
 from .choosing import Choice, choose
 from .comparing import Report, compare, report
@@ -19,6 +20,7 @@ __all__ = [
     "CheckResult",
     "Choice",
     "Comparison",
+    "Endpoint",
     "Reader",
     "Report",
     "Run",

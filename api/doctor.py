@@ -1,12 +1,13 @@
 """`doctor`: versions, devices and usable backends, and what to install for the rest."""
 
 import platform
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from ..engine.backends.kernels import find_kernels
 from ..engine.backends.registry import BACKENDS, GPU_BACKENDS, BackendSpec
 from ..engine.runtime.environment import describe_hardware, installed
-from ..engine.utils.errors import InputError
+from ..engine.utils.errors import InputError, missing_package
 from ..engine.utils.gpus import Gpu, find_gpus
 from ..engine.utils.version import __version__
 
@@ -53,7 +54,8 @@ def diagnose() -> Diagnosis:
     lines.append("\nBackends")
     problems = {key: _problem(spec, key[1], gpus) for key, spec in BACKENDS.items()}
     lines += [f"  {name} on {device}: {problem or 'usable'}" for (name, device), problem in problems.items()]
-    faults += [problem for (_, device), problem in problems.items() if problem and device == "cpu"]
+    wanted = [key for key in BACKENDS if key[1] == "cpu" and (key[0] != "torch" or find_spec("torch"))]
+    faults += [problem for key in wanted if (problem := problems[key])]  # the small install has no PyTorch
     if usable := [name for name in GPU_BACKENDS if not problems[name, "cuda"]]:
         lines.append(f"\nqaeval run takes {usable[0]} on cuda, the fastest that is usable.")
     elif gpus:
@@ -67,6 +69,8 @@ def _problem(spec: BackendSpec, device: str, gpus: list[Gpu]) -> str | None:
         return spec.gpu_problem(gpus[0]) if gpus else f"needs an NVIDIA GPU, and {spec.needs}"
     try:
         spec.load()
+    except ModuleNotFoundError as error:
+        return str(missing_package(error))
     except (ImportError, OSError) as error:
         return f"{error}. Install qaeval again, in a new environment."
     return None

@@ -33,7 +33,8 @@ class ExportOptions(AnswerOptions):
     checkpoint: str | None = option(None, "A transformers checkpoint, on the Hub or in a folder.", "ID_OR_DIR")
     target: Target = option("cpu", "What will run the graphs. run derives the others when it needs them.")
     precision: Precision | None = option(
-        None, "Default: fp32 for a CPU. For a GPU fp16, or bf16 for T5 and decoder-only models. int16 needs --slim."
+        None,
+        "Default: fp32 for a CPU. For a GPU fp16, or bf16 for T5, ModernBERT and chat models. int16 needs --slim.",
     )
     out: Path | None = option(None, "Write here, not into the workspace.", "DIR")
     slim: bool = option(False, "Write only what this target and precision need, for shipping. Needs --out.")
@@ -114,10 +115,11 @@ def export_latest(workspace: Workspace, name: str) -> ReaderFolder:
     checkpoint = find_checkpoint(workspace.trained()[name], name)
     if exported and exported.manifest.checkpoint == checkpoint.fingerprint:
         return exported
-    if exported and exported.card.defaults:
+    stored, own = (exported and exported.card.defaults) or {}, checkpoint.card.defaults or {}
+    if given := [option for option, value in stored.items() if value != own.get(option)]:
         raise InputError(
-            f"{name} has been trained again since it was exported with {', '.join(exported.card.defaults)}. Export it "
-            f"with the settings that suit the new weights: qaeval export --reader {name}"
+            f"{name} has been trained again since it was exported with {', '.join(given)}. Export it with the "
+            f"settings that suit the new weights: qaeval export --reader {name}"
         )
     log.warning("%s has no export of its latest checkpoint, so one is made now.", name)
     if exported and exported.graphs.files:

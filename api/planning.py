@@ -95,9 +95,9 @@ class Cluster:
             self._stack.enter_context(connected(self._address, gpus))
             self._connected = True
 
-    def choose(self, reader: Card | ReaderFolder) -> Choice:
+    def choose(self, reader: Card | ReaderFolder, parameters: Callable[[], int] = lambda: 0) -> Choice:
         if not self.has_own_devices:
-            return choose_runtime(reader, self._wishes)
+            return choose_runtime(reader, self._wishes, parameters=parameters)
         self.connect()
         from ..engine.runtime.ray.pool import choose_on_cluster
 
@@ -183,7 +183,7 @@ def _model(model: Model, lengths: Sequence[RunOptions], cluster: Cluster) -> Pla
     for each in lengths:
         kind.settle(each, card)  # refuses what no export could run with
     if not (model.exported or cluster.has_own_devices):
-        cluster.choose(card)  # what cannot run is refused before the export
+        cluster.choose(card, model.parameters)  # what cannot run is refused before the export
 
     def start(reader: ReaderFolder, runtime: Runtime, settings: Settings) -> AbstractContextManager[Started]:
         cluster.connect()

@@ -11,10 +11,12 @@ import msgspec
 
 from .. import engine
 from ..engine.artifacts.card import Card
+from ..engine.artifacts.checkpoint import Checkpoint
 from ..engine.artifacts.folder import GRAPHS_FILE, MANIFEST_FILE, ReaderFolder
 from ..engine.artifacts.presets import PRESETS
 from ..engine.backends.choice import Choice, RuntimeOptions, choose_runtime
 from ..engine.families.architecture import Config
+from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_checkpoint
 from ..engine.runtime.loading import Loader
 from ..engine.utils.errors import InputError, flag
@@ -32,6 +34,7 @@ class Model(NamedTuple):
     config: Config
     export: Callable[[], ReaderFolder]
     exported: bool = False  # the caller named a reader folder or an export, and not a checkpoint
+    parameters: Callable[[], int] = lambda: 0  # of a checkpoint, counted from its config with no weight read
 
     @classmethod
     def of(cls, folder: ReaderFolder) -> "Model":
@@ -45,7 +48,14 @@ class Model(NamedTuple):
 
 def from_checkpoint(workspace: Workspace, source: str | Path) -> Model:
     found = find_checkpoint(source)
-    return Model(found.card, found.config, partial(export_for_run, workspace, found))
+    export = partial(export_for_run, workspace, found)
+    return Model(found.card, found.config, export, parameters=partial(_parameters, found))
+
+
+def _parameters(checkpoint: Checkpoint) -> int:
+    from ..engine.backends.pytorch.blueprint import blueprint_of
+
+    return blueprint_of(checkpoint, kind_of(checkpoint.card).module_class()).parameters
 
 
 def find_reader(workspace: Workspace, given: str | os.PathLike[str], hub: bool = False) -> Model:
@@ -85,7 +95,7 @@ class Reader(engine.Reader):
         workspace = Workspace()
         model = find_reader(workspace, folder, hub=True)
         if not model.exported:
-            choose_runtime(model.card, how)  # what cannot run is refused before the export
+            choose_runtime(model.card, how, parameters=model.parameters)  # what cannot run is never exported
         reader = model.export()
         choice = choose_runtime(reader, how, "exported" if model.exported else "any")
         if choice.runtime.backend == "torch" and not how.backend:

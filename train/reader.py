@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine.artifacts.card import CARD_FILE, Training
 from ..engine.artifacts.checkpoint import Checkpoint
-from ..engine.artifacts.presets import get_preset
+from ..engine.artifacts.presets import ANSWER_TOKENS, get_preset
 from ..engine.artifacts.seen import SEEN_FILE, Seen
 from ..engine.data.sets import QuestionSet, load_data
 from ..engine.kinds import kind_of
@@ -22,7 +22,7 @@ from ..engine.utils.progress import log
 from ..engine.utils.spelling import public
 from ..engine.utils.storage import fingerprint, lock_folder
 from ..engine.utils.workspace import Workspace, require_name
-from .examples import Examples, TrainingData
+from .examples import TrainingData
 from .features import load_features, training_settings
 from .folder import TrainingFolder
 from .options import TrainOptions
@@ -50,8 +50,10 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
     train_device = open_device(start.card, options.device, options.precision)
     examples = data.examples(options)
     dev_data = load_data(options.dev_request, data.files) if options.dev else None
-    dev_sets = dev_data.sets if dev_data else []
-    _check_dev(dev_sets, examples)
+    seen = Seen.load(start.folder_with(SEEN_FILE)).adding([examples.inputs], [])
+    dev_sets = [_held_out(source, seen.trained) for source in dev_data.sets] if dev_data else []
+    if not dev_sets:
+        log.warning(f"With no {flag('dev')} data there is no F1 to watch, and the last epoch is kept.")
     fingerprints = {
         "starting point": start.fingerprint,
         "data": examples.fingerprint,
@@ -85,7 +87,10 @@ def run_training(preset: str | None, options: TrainOptions, data: TrainingData) 
                 **msgspec.structs.asdict(recipe),
             )
             choosing = [source.inputs for source in dev_sets if recipe.keep == "best" and recipe.epochs > 1]
-            seen = Seen.load(start.folder_with(SEEN_FILE)).adding([examples.inputs], choosing)
+            seen = seen.adding([], choosing)
+            if preset and kind_of(start.card).output == "text":  # also on another backbone than the preset's own
+                card = msgspec.structs.replace(start.card, defaults={"max_answer_tokens": ANSWER_TOKENS})
+                start = dataclasses.replace(start, card=card)
             plan = TrainingSetup(
                 start, tokenizer, features, dev_sets, recipe, record, seen, options.gradient_checkpointing
             )
@@ -126,18 +131,20 @@ def find_start(workspace: Workspace, preset: str | None, options: TrainOptions, 
     return dataclasses.replace(start, card=card)
 
 
-def _check_dev(dev: list[QuestionSet], examples: Examples) -> None:
-    if not dev:
-        log.warning(f"With no {flag('dev')} data there is no F1 to watch, and the last epoch is kept.")
-    for source in dev:
-        if not any(question.has_gold for question in source.questions()):
-            raise InputError(
-                f"{flag('dev', source.source.table)} has no gold answers, so it cannot give an F1. Give another file."
-            )
-        if shared := int(np.isin(source.inputs, examples.inputs).sum()):
-            log.warning(
-                "%d of the %d dev questions of %s are also trained on, so its F1 will read too high.",
-                shared,
-                source.count,
-                source.name,
-            )
+def _held_out(dev: QuestionSet, trained: np.ndarray) -> QuestionSet:
+    """Without the questions that are trained on, whose F1 would favour the epoch that has them by heart."""
+    gold = np.array([question.has_gold for question in dev.questions()], bool)
+    if not gold.any():
+        raise InputError(
+            f"{flag('dev', dev.source.table)} has no gold answers, so it cannot give an F1. Give another file."
+        )
+    shared = np.isin(dev.inputs, trained)
+    if not (gold & ~shared).any():
+        log.warning("%s is trained on, so its F1 shows only how well the reader remembers it.", dev.name)
+        return dev
+    if shared.any():
+        log.warning(
+            "%d of the %d dev questions of %s are also trained on, so its F1 leaves them out.",
+            *(shared.sum(), dev.count, dev.name),
+        )
+    return dev.part(np.flatnonzero(~shared).tolist())

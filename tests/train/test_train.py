@@ -205,17 +205,15 @@ def test_the_best_or_the_last_epoch_is_kept_and_run_flags_the_data(
     )
     head, f1 = weights[epoch - 1]
     assert torch.equal(load_file(tmp_path / "out/model.safetensors")["qa_outputs.weight"], head)
-    expected = {"sets": {"Mine": 9}, "dev_sets": {"Dev": 4}, "kept_epoch": epoch, "seed": 1234, "length": 512}
+    expected = {"sets": {"Mine": 9}, "dev_sets": {"Dev": 3}, "kept_epoch": epoch, "seed": 1234, "length": 512}
     assert card(tmp_path / "out")["training"].items() >= expected.items()
     assert [row["dev_f1"] for row in metrics(tmp_path / "out") if row["dev_f1"]] == ["30", "50", "40"]
     command = ("run", "--reader", "roberta", "--data", data, "--data", dev)
     assert "! Mine: 9 questions were used to train" in qaeval(*command).out
     entry = qaeval(*command, "--json").json["sets"]["Dev"]
-    assert (entry["seen_in_training"], entry["seen_in_dev"], entry["f1"]) == (
-        1,
-        4 * (keep == "best"),
-        pytest.approx(f1),
-    )
+    assert (entry["seen_in_training"], entry["seen_in_dev"]) == (1, 3 * (keep == "best"))
+    held_out = write_mrqa(tmp_path / "held-out.jsonl", sample_questions("short")[9:12], "Dev")
+    assert qaeval(*command[:3], "--data", held_out, "--json").json["sets"]["Dev"]["f1"] == pytest.approx(f1)
 
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(train, qaeval, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from qaeval import Reader
 from qaeval.engine import InputError
 from qaeval.engine.artifacts.folder import ReaderFolder
 from qaeval.engine.backends.choice import Runtime, RuntimeOptions, choose_runtime
@@ -127,6 +128,14 @@ def test_a_model_that_cannot_fit_is_refused_with_its_size_and_the_gpus(machine, 
     machine(memory=2 * folder.manifest.parameters)
     with pytest.raises(InputError, match="does not fit Stand-in"):
         choose_runtime(folder, RuntimeOptions())
+
+
+def test_a_checkpoint_that_cannot_fit_is_never_exported(qaeval, machine, checkpoint, tmp_path):
+    machine(memory=100_000)
+    assert "does not fit Stand-in" in qaeval("run", "--checkpoint", checkpoint("llama"), "--data", "sample", code=2).err
+    with pytest.raises(InputError, match="does not fit Stand-in"):
+        Reader.load(checkpoint("llama"))
+    assert not list(tmp_path.glob("workspace/exports/*"))
 
 
 def test_doctor_lists_backends_and_says_what_has_run_on_a_gpu(qaeval):
