@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..engine.answering.endpoint import Endpoint, names_endpoint, parse_endpoint
+from ..engine.answering.endpoint import MOST_REQUESTS, Endpoint, names_endpoint, parse_endpoint
 from ..engine.answering.endpoint_answerer import EndpointAnswerer
 from ..engine.answering.function import FunctionAnswerer, awaited, function_label
 from ..engine.data.labels import read_labels
@@ -69,8 +69,10 @@ class VerdictOptions(Options):
         ):
             if value is not None and not isinstance(self.judge, Endpoint):
                 raise InputError(f"{flag(name)} is for a judge that is an endpoint. Give {flag('judge', 'MODEL@URL')}.")
-        if self.judge_concurrency is not None and self.judge_concurrency < 1:
-            raise InputError(f"{flag('judge-concurrency', self.judge_concurrency)} allows no request. Give 1 or more.")
+        if self.judge_concurrency is not None and not 1 <= self.judge_concurrency <= MOST_REQUESTS:
+            raise InputError(
+                f"{flag('judge-concurrency', self.judge_concurrency)} is out of range. Give 1 to {MOST_REQUESTS}."
+            )
 
     def verdicts(self) -> Verdicts:
         labels = Labels(() if self.labels is None else read_labels(self.labels))

@@ -66,7 +66,7 @@ class Entry:
     name: str | None
     training: tuple[str, ...]
     train: TrainOptions
-    runs: list[RunOptions]  # one for each length, answer cap, count of passages and prompt
+    runs: Sequence[RunOptions]  # one for each length, answer cap, count of passages and prompt
     json: bool  # the command prints their results
     shared: frozenset[str]  # the run options that it has from the plan's own table
 

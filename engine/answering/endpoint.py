@@ -14,6 +14,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 from ..utils.errors import InputError, flag
 
 EXAMPLE = "qwen3:8b@http://localhost:11434/v1"
+MOST_REQUESTS = 512  # at once. Each takes a thread and a socket.
 _NAMED = re.compile(r"(.+?)@(https?://.*)", re.I | re.S)  # a model's name may hold an @, and so may a URL
 _LOOKS_LIKE_ONE = re.compile(r"://|@(?:localhost\b|[^/@]*:|[\w-]+(?:\.[\w-]+)+(?:/.*)?/v\d\w*(?:[/?]|$))")
 _CREDENTIAL = re.compile("key|token|secret|sig|pass|auth|code|cred", re.I)
@@ -48,8 +49,14 @@ class Endpoint:
             raise InputError(f"The key for {self} is empty, or holds a space or an unusual character. Copy it again.")
         if self.api_key and self._password:
             raise InputError(f"{self} has both a key and a password in its URL. Give one of them.")
-        if isinstance(self.concurrency, bool) or not isinstance(self.concurrency, int) or self.concurrency < 1:
-            raise InputError(f"{flag('concurrency', self.concurrency)} allows no request. Give a number of 1 or more.")
+        if (
+            isinstance(self.concurrency, bool)
+            or not isinstance(self.concurrency, int)
+            or not 1 <= self.concurrency <= MOST_REQUESTS
+        ):
+            raise InputError(
+                f"{flag('concurrency', self.concurrency)} is out of range. Give a number from 1 to {MOST_REQUESTS}."
+            )
         if not isinstance(self.timeout, int | float) or not 0 < self.timeout < math.inf:
             raise InputError(f"{flag('timeout', self.timeout)} is no time to wait. Give seconds, above 0.")
         object.__setattr__(self, "price", self.price if self.price is None else parse_price(self.price))

@@ -146,7 +146,7 @@ class Chat:
 
         def counted(probe: list[dict[str, str]]) -> int | None:
             usage = self._complete(probe, 16, about, spent)[0].usage
-            return usage and usage.prompt_tokens
+            return usage.prompt_tokens if usage else None
 
         longer = [messages[0] | {"content": f"{uuid.uuid4()} and more. {messages[0]['content']}"}, *messages[1:]]
         with self._probing:

@@ -70,32 +70,43 @@ class _FinalError(openai.OpenAIError):
 
 
 class _Http(httpx2.Client):
-    """Sees each attempt of the client. It follows no redirect, so a request reaches one host only."""
+    """Sees each attempt of the client. It follows no redirect, so a request reaches one host only.
+
+    Each attempt has a lane, with a connection of its own: a shared pool scans all of them, under one lock.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=endpoint.concurrency)
         # A proxy of the environment would be another host that sees the key, and could not reach this machine anyway.
-        super().__init__(limits=limits, follow_redirects=False, trust_env=not _LOOPBACK.fullmatch(endpoint.host))
+        options: Any = {"verify": httpx2.create_ssl_context(), "trust_env": not _LOOPBACK.fullmatch(endpoint.host)}
+        super().__init__(**options)
+        self._lanes = [httpx2.Client(**options) for _ in range(endpoint.concurrency)]
+        self._idle = list(self._lanes)
         self._is_openai, self._reached, self.stopped, self.last = endpoint.is_openai, False, False, threading.local()
         self._own = {"Accept": "application/json", "User-Agent": f"qaeval/{__version__}"}
         self._own |= {"Authorization": endpoint.authorization} if endpoint.authorization else {}
 
-    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+    def close(self) -> None:
+        for lane in self._lanes:
+            lane.close()
+
+    def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         if self.stopped:
             raise _FinalError("the run has stopped")
         if not self._is_openai:  # the client adds an organisation, a project and any header from the environment
             sizes = {"Content-Type": "application/json", "Content-Length": str(len(request.content))}
             request.headers = httpx2.Headers({"Host": request.url.netloc.decode()} | sizes)
         request.headers.update(self._own)
-        self.last.began = time.perf_counter()
+        lane, self.last.began = self._idle.pop(), time.perf_counter()
         try:
-            response = super().send(request, **options)
+            response = lane.send(request, follow_redirects=False)
         except httpx2.ConnectError as error:
             if self._reached:  # a server that restarts is worth the wait, and a wrong address is not
                 raise
             raise _FinalError(one_line(error)) from None
+        finally:
+            self._idle.append(lane)
         self._reached = True
-        if response.status_code == 429 and _NO_QUOTA.search(response.read().decode(errors="replace")):
+        if response.status_code == 429 and _NO_QUOTA.search(response.text):
             response.headers["x-should-retry"] = "false"
         return response
 

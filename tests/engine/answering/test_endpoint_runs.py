@@ -1,7 +1,10 @@
 """An endpoint in a run: what is sent, what it costs, and that no paid answer is lost."""
 
+import csv
 import itertools
 import json
+import re
+import shlex
 import signal
 import threading
 import time
@@ -12,8 +15,8 @@ import qaeval
 from qaeval.engine.answering.endpoint import Endpoint
 from qaeval.engine.text.template import ABSTAINING_TEMPLATE, PROMPT_TEMPLATE
 from qaeval.engine.utils.errors import InputError, RunError
-from support.chat_server import HANG, asked, completion, error, questions, right
-from support.data import read_records
+from support.chat_server import HANG, asked, completion, error, questions, right, text_of
+from support.data import ROOT, read_records
 from support.processes import start
 
 
@@ -124,7 +127,7 @@ def test_options_reach_the_readers_that_have_them(serve, reader):
         (server.reader, {"precision": "int8"}, "An endpoint has no such setting, so `precision`"),
         (server.reader, {"length": 512}, "An endpoint has no such setting, so `length`"),
         (server.reader, {"template": "{question} [SEP] {context}"}, "reads one text"),
-        (server.reader, {"concurrency": 0}, "allows no request"),
+        (server.reader, {"concurrency": 0}, "out of range"),
         (server.reader, {"price": "3"}, "not two prices"),
         (server.reader, {"price": (1, -1)}, "not two prices"),
         (server.reader, {"extra_body": "[]"}, "must be a JSON object"),
@@ -177,3 +180,39 @@ def test_an_endpoint_judges(serve, tmp_path):
     assert run.results["judge"] == judge.reader and "It gave none on 1 answers" in str(run)
     for out, options, total in [("b", {}, 6), ("c", {"judge_version": "1"}, 9), ("d", {"judge_version": "1"}, 9)]:
         assert judged(out, **options).correct == 50 and len(judge.requests) == total
+
+
+def test_every_command_takes_an_endpoints_run_and_judge(serve, qaeval_command, data, tmp_path):
+    wrong, judge = serve(lambda _: completion("By the water")), serve(lambda _: completion("Yes"))
+    for name, server in (("good", serve()), ("bad", wrong)):
+        qaeval_command("run", "--reader", server.reader, "--data", data, "--limit", 12, "--out", tmp_path / name)
+    good, bad, baseline = tmp_path / "good", tmp_path / "bad", ("--baseline", tmp_path / "baseline.json")
+    assert wrong.url in qaeval_command("compare", good, bad).out
+    qaeval_command("check", good, "--save-baseline", baseline[1])
+    qaeval_command("check", good, *baseline, "--max-slowdown", 10)
+    qaeval_command("check", bad, *baseline, code=1)
+    scored = qaeval_command(
+        "score", "--predictions", bad, "--data", data, "--limit", 12, "--judge", judge.reader, "--json"
+    )
+    assert [(entry["correct"], entry["em"]) for entry in scored.json["sets"].values()] == [(100, 0)]
+
+
+@pytest.mark.slow
+def test_the_guide_runs_from_top_to_bottom(serve, shared_exports, qaeval_command, tmp_path, monkeypatch):
+    """The mock knows the answers, and gives them only after examples."""
+    with (ROOT / "docs/questions.csv").open(encoding="utf-8") as file:
+        gold = {row["question"]: row["answers"].split("|")[0] or "unanswerable" for row in csv.DictReader(file)}
+
+    def respond(request):
+        question = re.findall("Question: (.*)", text_of(request))[-1]
+        return completion(gold[question] if len(request.body["messages"]) > 2 else "Who knows")
+
+    guide = (ROOT / "docs/guides/endpoints.md").read_text().replace("http://localhost:11434/v1", serve(respond).url)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", guide, re.DOTALL):
+        if language == "sh":
+            printed = qaeval_command(*shlex.split(block.replace("\\\n", " "))[1:]).out
+        else:
+            (tmp_path / {"toml": "prompts.toml", "csv": "examples.csv"}[language]).write_text(block)
+    assert "Choose qwen3:8b/with-examples" in printed and (tmp_path / "choice/report.html").exists()
