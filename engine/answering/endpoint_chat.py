@@ -18,6 +18,7 @@ from .protocol import Reply
 
 THOUGHT_TOKENS = 4096  # for a model that thinks, unless the user sets the cap
 _LEAST_WINDOW = 256  # no server cuts a prompt to fewer tokens
+_USUAL_WINDOW = 1024  # from here on, a count at a power of two is worth a second request
 # Endings that OpenAI and Azure report as a bad request.
 _AS_ERRORS = {"content_filter": "content_filter|content_policy|invalid_prompt", "length": "output limit was reached"}
 _UNSUPPORTED = re.compile("unsupported|not supported|unrecognized|unknown|not permitted|deprecated", re.I)
@@ -57,7 +58,7 @@ class Chat:
         self._connection, self._endpoint, self._prompt = connection, endpoint, prompt
         self._cap, self._largest_cap = cap, cap if own_cap else cap + THOUGHT_TOKENS
         self._lock, self._learned, self._counts = threading.Lock(), set[str](), Counter[str | None]()
-        self._probing, self._longest_whole = threading.Lock(), 0
+        self._probing, self._whole = threading.Lock(), dict[int, int]()  # by a window, the bytes of a prompt that fit
 
     def ask(self, query: Query, about: str) -> Outcome:
         messages, spent = self._prompt.messages(query), _Spent()
@@ -141,7 +142,8 @@ class Chat:
         """
         text = " ".join(message["content"] for message in messages)
         size, window = len(text.encode()), 1 << (count + 8).bit_length() - 1
-        if count < _LEAST_WINDOW or not (count < len(text.split()) or (count <= window + 8 and 2 * count < size)):
+        fills_one = window >= _USUAL_WINDOW and count <= window + 8 and 2 * count < size
+        if not (fills_one or _LEAST_WINDOW <= count < len(text.split())):
             return
 
         def counted(probe: list[dict[str, str]]) -> int | None:
@@ -150,13 +152,13 @@ class Chat:
 
         longer = [messages[0] | {"content": f"{uuid.uuid4()} and more. {messages[0]['content']}"}, *messages[1:]]
         with self._probing:
-            if size <= self._longest_whole:
+            if size < 1.5 * self._whole.get(window, 0):  # it has shown more room, and halves only twice as much
                 return
             if counted(longer) == count and counted([{"role": "user", "content": "Say yes."}]) not in (count, None):
                 raise RunError(
                     f"{self._endpoint} reads only {count:,} tokens of {about}, and drops the rest. {MORE_ROOM}"
                 )
-            self._longest_whole = size
+            self._whole[window] = size
 
 
 def _content(choice: Choice) -> str | None:

@@ -208,3 +208,18 @@ def test_a_low_count_alone_proves_no_cut(serve, count):
     server = serve(counting(count))
     run = qaeval.evaluate(server.reader, questions(6, " lorem" * 970), concurrency=1)
     assert only_set(run).questions == 6 and 6 < len(server.requests) <= 8
+
+
+def test_ordinary_prompts_of_every_length_cost_few_further_requests(serve):
+    rows = [row | {"context": "lorem " * (200 + n)} for n, row in enumerate(questions(330))]
+    server = serve(counting(lambda tokens, _: tokens))
+    qaeval.evaluate(server.reader, rows, concurrency=1)
+    assert len(server.requests) == len(rows) + 1  # at 1,024 tokens
+
+
+def test_a_prompt_that_fits_does_not_vouch_for_one_that_is_halved(serve):
+    server = serve(counting(lambda tokens, _: tokens if tokens <= 2048 else 1026))
+    rows = [row | {"context": "lorem " * words} for row, words in zip(questions(2), (485, 1010), strict=True)]
+    with pytest.raises(RunError, match="reads only 1,026 tokens of question q1"):
+        qaeval.evaluate(server.reader, rows, concurrency=1)
+    assert len(server.requests) == 2 + 3

@@ -12,7 +12,6 @@ import pytest
 import transformers
 
 import qaeval
-from qaeval.engine.answering.endpoint import Endpoint
 from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.utils.errors import InputError, RunError
 from support.data import sample_questions
@@ -44,7 +43,7 @@ def served(tmp_path_factory):
             while not is_ready(port):
                 assert process.poll() is None
                 time.sleep(0.2)
-            yield Endpoint(f"http://127.0.0.1:{port}/v1", "smol", "local-key", concurrency=2)
+            yield qaeval.Endpoint(f"http://127.0.0.1:{port}/v1", "smol", "local-key", concurrency=2)
         finally:
             process.kill()
 
