@@ -150,15 +150,18 @@ class Chat:
             usage = self._complete(probe, 16, about, spent)[0].usage
             return usage.prompt_tokens if usage else None
 
-        longer = [messages[0] | {"content": f"{uuid.uuid4()} and more. {messages[0]['content']}"}, *messages[1:]]
+        start = " ".join(uuid.uuid4().hex[:16])  # a token or more each, which is enough to pass the window
+        longer = [messages[0] | {"content": f"{start} and more. {messages[0]['content']}"}, *messages[1:]]
         with self._probing:
             if size < 1.5 * self._whole.get(window, 0):  # it has shown more room, and halves only twice as much
                 return
-            if counted(longer) == count and counted([{"role": "user", "content": "Say yes."}]) not in (count, None):
+            again = counted(longer)
+            if again == count and counted([{"role": "user", "content": "Say yes."}]) not in (count, None):
                 raise RunError(
                     f"{self._endpoint} reads only {count:,} tokens of {about}, and drops the rest. {MORE_ROOM}"
                 )
-            self._whole[window] = size
+            if again in (count, None) or (again or 0) > max(count, window + 8):  # else the longer one was cut
+                self._whole[window] = size
 
 
 def _content(choice: Choice) -> str | None:

@@ -29,7 +29,7 @@ _TOO_LONG = re.compile(
 KEPT = "The answers so far are kept, and the same command goes on."
 MORE_ROOM = (
     "Give the server a longer context (vLLM: --max-model-len, llama.cpp: -c, Ollama: OLLAMA_CONTEXT_LENGTH), or "
-    f"shorten the question's. {KEPT}"
+    f"shorten the question's. {flag('max-answer-tokens')} takes room too. {KEPT}"
 )
 
 

@@ -217,6 +217,14 @@ def test_ordinary_prompts_of_every_length_cost_few_further_requests(serve):
     assert len(server.requests) == len(rows) + 1  # at 1,024 tokens
 
 
+def test_a_prompt_that_only_just_fits_does_not_vouch_for_a_longer_one(serve):
+    server = serve(counting(lambda tokens, _: min(tokens, 1024)))
+    rows = [row | {"context": "lorem " * words} for row, words in zip(questions(2), (484, 600), strict=True)]
+    with pytest.raises(RunError, match="reads only 1,024 tokens of question q1"):
+        qaeval.evaluate(server.reader, rows, concurrency=1)
+    assert len(server.requests) == 2 + 3
+
+
 def test_a_prompt_that_fits_does_not_vouch_for_one_that_is_halved(serve):
     server = serve(counting(lambda tokens, _: tokens if tokens <= 2048 else 1026))
     rows = [row | {"context": "lorem " * words} for row, words in zip(questions(2), (485, 1010), strict=True)]
