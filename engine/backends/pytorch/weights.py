@@ -63,7 +63,7 @@ def load_as(
             ignore_mismatched_sizes=True,  # they are refused below, by name
             output_loading_info=True,
         )
-    if "quantization_config" in checkpoint.config:
+    if checkpoint.config.get("quantization_config"):
         model.float()  # some layers are dequantized to bf16, whatever was asked for
     missing, depth_key = sorted(report["missing_keys"]), dropped_decoder(family, module_class)
     if depth_key:
