@@ -107,8 +107,8 @@ def _locate(source: str | Path, weights: bool, revision: str | None, adapters: i
     if (folder / ADAPTER_CONFIG_FILE).exists():
         if has_weights and not _matching(folder, _ADAPTER_FILES):
             raise InputError(f"{source} has no {_ADAPTER_FILES[0]}. Save the adapter again with save_pretrained.")
-        found = _locate_base(source, folder, weights, adapters)
-        return found._replace(commit=commit or found.commit)
+        adapter = _locate_base(source, folder, weights, adapters)
+        return adapter._replace(commit=commit or adapter.commit)
     if not _weights(folder) and (folder / "export.json").exists():
         raise InputError(f"{source} is an export that holds no checkpoint, as a slim one is. Give the model itself.")
     for what, found in (

@@ -19,7 +19,7 @@ class DataFile:
         self._file.write(bytes(-self._file.tell() % (_PAGE if size > _LARGE else _LINE)))
         offset, rows = self._file.tell(), max(_TILE, _LARGE * len(values) // values.size)
         for row in range(0, len(values), rows):
-            self._file.write(_contiguous(values[row : row + rows], dtype).view(np.uint8))
+            self._file.write(_contiguous(values[row : row + rows], dtype).view(np.uint8).data)
         kind, shape = ir.DataType.from_numpy(dtype), ir.Shape(values.shape)
         return ir.ExternalTensor(self._name, offset, size, kind, shape=shape, name=name)
 

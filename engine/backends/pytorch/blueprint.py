@@ -79,7 +79,7 @@ def blueprint_of(checkpoint: Checkpoint, module_class: type[ReaderModule]) -> Bl
     depth_key = dropped_decoder(family, module_class)
     # A decoder that is dropped is built with one layer, since transformers 4 cannot build T5's with none.
     values = family.portable_config(checkpoint.config) | ({depth_key: 1} if depth_key else {})
-    if quantization := values.get("quantization_config"):
+    if quantization := checkpoint.config.get("quantization_config"):
         values["quantization_config"] = _dequantizing(card.source, quantization)
     with loading(card.source, "Its weights may be damaged: copy or download them again."):
         stored = [
