@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from qaeval.api.readers import from_checkpoint
+from qaeval.api.exporting import cached_export
 from qaeval.engine import QaevalError
 from qaeval.engine.artifacts.folder import ReaderFolder
+from qaeval.engine.kinds.checkpoints import find_checkpoint
 from qaeval.engine.runtime.environment import describe_hardware, installed
 from qaeval.engine.utils.workspace import Workspace
 
@@ -15,7 +16,7 @@ T = TypeVar("T")
 
 
 def exported(checkpoint: str) -> ReaderFolder:
-    return from_checkpoint(Workspace(), checkpoint).export()
+    return cached_export(Workspace(), find_checkpoint(checkpoint), "cpu", "fp32")
 
 
 def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:

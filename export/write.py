@@ -67,12 +67,12 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
             calibration = write_int8_graphs(source, card, model, weights, out)
     elif precision == "fp32":
         files, geometry = write_for_gpu(precision, out)
-        parity = check(emulated_backend(files, card, geometry))
+        parity = check(emulated_backend(files, card, geometry, packed=False))
     else:
         # A CPU cannot judge half precision, so it checks an fp32 twin. The GPU checks these when it loads them.
         with TemporaryDirectory(dir=out) as twin:
             files, geometry = write_for_gpu("fp32", Path(twin))
-            parity = check(emulated_backend(files, card, geometry))
+            parity = check(emulated_backend(files, card, geometry, packed=False))
         geometry = write_for_gpu(precision, out)[1]
     return describe_graphs(out, target, precision, parity, geometry, calibration)
 

@@ -174,6 +174,8 @@ def _require_graphs(reader: ReaderFolder, wishes: RuntimeOptions) -> None:
     def again(*options: str) -> str:
         return f"Run qaeval export --checkpoint {path} {' '.join([*options, ''])}--out DIR, and load that."
 
+    if not own.files and get_family(reader.card.family).builds(reader.card.kind):
+        raise InputError(f"{path} holds no graphs, since the runs that use it derive their own. {again()}")
     if not own.files:
         raise InputError(
             f"{path} holds no graphs, since qaeval cannot write this model's. Give {flag('backend', 'torch')}."

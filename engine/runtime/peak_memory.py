@@ -11,12 +11,17 @@ import psutil
 _SECONDS = 0.02
 
 
+def release_memory() -> None:
+    """Give what has been freed back to the system."""
+    gc.collect()
+    if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 @contextmanager
 def watched_memory() -> Iterator[Callable[[], float]]:
     """Gives the peak so far, in MB of resident memory over what the process held at the start."""
-    gc.collect()
-    if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)  # else the run would reuse freed memory, which is still resident, and seem to need none
+    release_memory()  # else the run would reuse freed memory, which is still resident, and seem to need none
     process, done = psutil.Process(), threading.Event()
     before = peak = process.memory_info().rss
 

@@ -51,10 +51,18 @@ class HostDevice:
 
 
 def emulated_backend(
-    graph_files: Sequence[Path], card: Card, profile: MemoryProfile, one_position: bool = False
+    graph_files: Sequence[Path],
+    card: Card,
+    profile: MemoryProfile,
+    one_position: bool = False,
+    packed: bool = True,
 ) -> DeviceBackend:
+    """Unless `packed`, the weights stay mapped from their file. A product's rounding then depends on its rows."""
+    options = session_options()
+    options.enable_cpu_mem_arena = packed
+    options.add_session_config_entry("session.disable_prepacking", str(int(not packed)))
     programs = [
-        OnnxProgram(ort.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"]), "cpu", 0)
+        OnnxProgram(ort.InferenceSession(path, options, providers=["CPUExecutionProvider"]), "cpu", 0)
         for path in graph_files
     ]
     reader = GpuReader(card, profile, "fp32", OLDEST_GRAPH_VERSION if one_position else GRAPH_VERSIONS["cuda"])
