@@ -14,7 +14,7 @@ INSTALLED := $(VENV)/.installed $(if $(GPU),$(VENV)/.gpu)
 PEERS := transformers optimum $(if $(GPU),,ctranslate2 exporters openvino)
 
 .DEFAULT_GOAL := install
-.PHONY: install demo test test-slow test-optimum test-gpu lint bench bench-full bench-llm
+.PHONY: install demo test test-slow test-optimum test-gpu lint docs bench bench-full bench-llm
 
 install: $(INSTALLED)
 
@@ -69,6 +69,9 @@ test-gpu:
 		$(BIN)/python -m pytest -m gpu -v --tb short; }; } 2>&1 | tee gpu-report.txt; \
 		status=$$?; echo "Attach gpu-report.txt to a bug report."; exit $$status
 
+docs: install
+	$(BIN)/python tools/reference.py
+
 # mypy and import-linter need the folders under their installed name, so they look at them through links.
 SOURCES := __init__.py api cli engine export train
 lint: $(VENV)/.dev
@@ -76,8 +79,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/deptry $(filter-out __init__.py,$(SOURCES))
 	scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && cd "$$scratch" && mkdir qaeval && \
-	ln -s $(SOURCES:%="$(CURDIR)/%") qaeval && ln -s "$(CURDIR)/benchmarks" . && \
-	$(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p qaeval -p benchmarks && \
+	ln -s $(SOURCES:%="$(CURDIR)/%") qaeval && ln -s "$(CURDIR)/benchmarks" "$(CURDIR)/tools" . && \
+	$(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p qaeval -p benchmarks -p tools && \
 	$(BIN)/lint-imports "$(CURDIR)/pyproject.toml" --no-cache
 
 # Each peer has an environment of its own. One that does not install is listed as such, and the others run.

@@ -34,7 +34,7 @@ class CheckOptions(VerdictOptions, Gate):
 class CheckResult(Displayed):
     """It is true where the run passed, so `assert qaeval.check(...)` is a gate too."""
 
-    passed: bool
+    passed: bool  # no rule failed
     failures: list[str]  # one sentence for each rule and set that failed
     _shown: Sequence[str | Table]
 

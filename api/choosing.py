@@ -30,7 +30,9 @@ REPORT_FILE = "report.html"
 
 @dataclass(frozen=True)
 class ChooseOptions(MetricOptions, SliceOptions, EvaluateOptions):
-    out: Path | None = option(None, f"Holds the runs and {REPORT_FILE}. Default: the workspace, and here.", "DIR")
+    out: Path | None = option(
+        None, f"For the runs and {REPORT_FILE}. Default: the workspace, with the report in the current folder.", "DIR"
+    )
     margin: float = option(1.0, "The points by which the choice may fall short of the best, for being faster.", "X")
     all: bool = option(False, "Let every reader answer every question.")
 
@@ -42,10 +44,12 @@ class ChooseOptions(MetricOptions, SliceOptions, EvaluateOptions):
 
 @dataclass(frozen=True, repr=False)
 class Choice(Displayed):
+    """What `choose` returns."""
+
     best: str  # the chosen reader's label
     runs: list[Run]  # each reader's, on the questions that it answered
     answered: int  # answers in all
-    report: Report
+    report: Report  # the report that was written
 
     def _blocks(self) -> Sequence[str | Table]:
         return self.report._blocks()

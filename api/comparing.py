@@ -37,9 +37,11 @@ def compare(first: RunLike, second: RunLike, **options: Any) -> Comparison:
 
 @dataclass(frozen=True, repr=False)
 class Report(Displayed):
+    """What `report` returns."""
+
     path: Path  # of the HTML file
     recommendation: list[str]  # the sentences at its top
-    notes: list[str]
+    notes: list[str]  # what the ranking left out or could not tell
     audited: dict[str, Audited]  # by label, for each run that has labels for the audit's questions
     _ranking: Table
     _audit: list[str | Table]

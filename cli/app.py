@@ -52,7 +52,7 @@ def _root(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Train, export and evaluate question-answering readers on the MRQA sets."""
+    """Choose, train, export and evaluate question-answering readers, on your data or the MRQA sets."""
 
 
 class _Notices(logging.Handler):

@@ -165,18 +165,18 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     confidence: float  # its probability, from 0 to 1
     margin: float  # its lead over the next best answer, in logits
     start: int | None = None  # an extractive reader's answer is context[start:end], or that of its passage's text
-    end: int | None = None
+    end: int | None = None  # null for a generated answer, as `start` is
     tokens: int  # in all of the question's model inputs, without padding
-    windows: int
+    windows: int  # the model inputs that its context took
     truncated: bool  # the end of the context was not read
-    question_cut: bool
+    question_cut: bool  # the end of the question was not read
     cut_at: int | None = None  # the characters of a truncated context that were read
     hit_cap: bool = False  # the answer has as many tokens as are allowed
     rechecked: bool = False  # it was a close call, so a higher precision decided
     best_answer: str = ""  # what it would say if it had to answer. The confidence and the margin are this one's.
     no_answer_score: float | None = None  # it abstains where this is above the threshold
     passage: str | int | None = None  # the id or index of the passage that holds the answer
-    alternatives: tuple[Alternative, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()  # with `top_k`, the next best spans
 
     def at(self, threshold: float | None) -> "Answer":
         """Empty where its no-answer score is above `threshold`."""

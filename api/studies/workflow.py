@@ -19,7 +19,9 @@ from .steps import Schedule
 
 @dataclass(frozen=True, repr=False)
 class Study(Displayed):
-    runs: list[Run]
+    """What `study` returns."""
+
+    runs: list[Run]  # those that finished
     report: Report | None  # None after a dry run, or where no run succeeded
     failures: list[str]  # one sentence for each step that failed, or was not tried
     _shown: Sequence[str | Table]

@@ -44,12 +44,14 @@ class Contrast(msgspec.Struct, frozen=True):
 
 
 class Comparison(Displayed, Document, frozen=True, kw_only=True):
-    first: str
-    second: str
-    metric: Metric
-    sets: dict[str, Contrast]
-    averages: dict[str, Contrast]
-    notes: list[str]
+    """What `compare` returns, and `qaeval compare --json` prints. Differences are the second minus the first."""
+
+    first: str  # the first run's label
+    second: str  # the second run's label
+    metric: Metric  # by which wins and losses are counted
+    sets: dict[str, Contrast]  # by the set's name
+    averages: dict[str, Contrast]  # in_domain, out_of_domain and all
+    notes: list[str]  # what was left out or paired, in sentences
     differences: Differences  # of the readers, their settings, the versions and the hardware
     slices: dict[str, dict[str, Contrast]] = msgspec.field(default_factory=dict)  # by column and value
 

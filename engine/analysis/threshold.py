@@ -37,16 +37,16 @@ class ThresholdOptions(MetricOptions):
 class Threshold(Displayed, Document, frozen=True, kw_only=True):
     """The threshold is chosen on all questions. The figures are cross-validated over contexts, from 0 to 100."""
 
-    threshold: float
-    metric: Metric
+    threshold: float  # the reader abstains where its no-answer score is above this
+    metric: Metric  # by which answers are scored
     score: float  # by that metric, over all questions
-    f1: float
+    f1: float  # over all questions
     precision: float | None  # the mean score of the answers given; null where there is none
     coverage: float  # the share of the questions that are answered
-    min_precision: float | None
-    questions: int
-    contexts: int
-    notes: list[str]
+    min_precision: float | None  # as it was asked for
+    questions: int  # those of the run's that counted
+    contexts: int  # of those questions
+    notes: list[str]  # what was left out, in sentences
 
     def _blocks(self) -> list[str | Table]:
         name = METRICS[self.metric]

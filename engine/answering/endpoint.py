@@ -29,13 +29,13 @@ class Endpoint:
     request. `timeout` is how many seconds one attempt may take. `OPENAI_API_KEY` is used only for OpenAI's own host.
     """
 
-    url: str
-    model: str
-    api_key: str | None = None
-    concurrency: int = 8
-    price: tuple[float, float] | None = None
-    extra_body: Mapping[str, Any] | None = None
-    timeout: float = 300.0
+    url: str  # the base, which usually ends in /v1
+    model: str  # as the server names it
+    api_key: str | None = None  # sent only to this URL
+    concurrency: int = 8  # requests in flight at once
+    price: tuple[float, float] | None = None  # in any currency
+    extra_body: Mapping[str, Any] | None = None  # such as {"reasoning_effort": "low"}
+    timeout: float = 300.0  # in seconds
 
     def __post_init__(self) -> None:
         if not _is_url(self.url):  # it may hold a password, so it is not quoted

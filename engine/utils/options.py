@@ -110,4 +110,4 @@ def parse_texts(value: object) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class OutputOptions(Options):
     out: Path | None = option(None, "Write here, not into the workspace.", "DIR", location="file")
-    fresh: bool = option(False, "Start over, replacing qaeval's own files in the folder.")
+    fresh: bool = option(False, "Start over: reuse no stored work, and replace qaeval's own files in the folder.")
