@@ -1,4 +1,4 @@
-/* The kernels, free of ONNX Runtime. docs/kernels.md describes the arithmetic and the packed layouts.
+/* The kernels, free of ONNX Runtime. README.md describes the arithmetic and the packed layouts.
  *
  * Each function returns false if it ran out of memory. A row's result depends on nothing but that row.
  */

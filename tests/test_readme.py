@@ -1,5 +1,6 @@
 """The README's commands, and the ways to install that it names."""
 
+import csv
 import json
 import re
 import shlex
@@ -11,11 +12,18 @@ import tomllib
 import pytest
 import typer
 
+from qaeval.api.studies.plan import read_plan
 from qaeval.cli.app import app
 from support.data import ROOT, mixed_questions
 from support.forms import delimited, flat, grid, parquet, workbook
 
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
+TINY = {
+    DISTILBERT: "distilbert",
+    "deepset/tinyroberta-squad2": "roberta",
+    "google-t5/t5-small": "t5-gen",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
+}
 
 
 def block_commands(block):
@@ -43,34 +51,93 @@ def follow(qaeval, shared_exports, tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_the_readme_reaches_a_decision_by_commands_and_in_python(follow, tmp_path):
-    assert follow((ROOT / "README.md").read_text().partition("\n## ")[0]).count("\nChoose ") == 2
+def opening():
+    return (ROOT / "README.md").read_text().partition("\n## ")[0]
+
+
+def guide(name):
+    return (ROOT / f"docs/guides/{name}.md").read_text()
+
+
+@pytest.fixture
+def small(follow, checkpoint, tmp_path):
+    """As `follow`, with a tiny model under each public one's name, and with every eighth of the example's questions."""
+
+    def run(text):
+        for name, tiny in TINY.items():
+            if name in text:
+                shutil.copytree(checkpoint(tiny), tmp_path / name)  # a folder wins over a Hub id
+        with (ROOT / "docs/questions.csv").open(encoding="utf-8", newline="") as file:
+            rows = list(csv.reader(file))
+        with (tmp_path / "few.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows[::8])
+        return follow(text.replace("docs/questions.csv", "few.csv"))
+
+    return run
+
+
+def test_the_readme_reaches_a_choice_among_tiny_models(small, tmp_path):
+    assert small(opening()).startswith("Choose ")
     assert "<h1>Choose " in (tmp_path / "report.html").read_text()
 
 
+def test_the_readmes_check_passes_on_a_run(small):
+    lines = re.findall(r"^qaeval check .*\n", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert "Passed" in small(f"```sh\nqaeval run --reader {DISTILBERT} --data docs/questions.csv\n{''.join(lines)}```")
+
+
+@pytest.mark.parametrize(("name", "shown"), [("choosing", "area = billing"), ("retriever", "Report: report.html")])
+def test_a_guide_runs_on_tiny_models(small, name, shown):
+    assert shown in small(guide(name))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("guide", "ending"),
-    [
-        ("choosing", "area = billing"),
-        ("threshold", "\nNo answer\n"),
-        ("retriever", "Choose "),
-        ("ci", "Passed"),
-        ("shipping", "\nLyon\n"),
-    ],
-)
-def test_each_guide_runs_from_top_to_bottom(follow, guide, ending):
-    assert ending in follow((ROOT / f"docs/guides/{guide}.md").read_text())
+def test_the_readme_reaches_the_choice_in_its_picture(follow):
+    assert follow(opening()).startswith("Choose tinyroberta-squad2.\n")
+
+
+ENDINGS = {
+    "choosing": "area = billing",
+    "threshold": "\nNo answer\n",
+    "retriever": "Choose ",
+    "ci": "Passed",
+    "shipping": "\nLyon\n",
+}
+
+
+def test_every_guide_has_a_test():
+    """That of endpoints needs a server, and is in engine/answering/test_endpoint_runs.py."""
+    assert {page.stem for page in ROOT.glob("docs/guides/*.md")} == {*ENDINGS, "python", "studies", "endpoints"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENDINGS)
+def test_each_guide_runs_from_top_to_bottom(follow, name):
+    assert ENDINGS[name] in follow(guide(name))
+
+
+def test_the_plan_of_the_studies_guide_is_valid(tmp_path):
+    (plan,) = re.findall(r"```toml\n(.*?)```", guide("studies"), re.DOTALL)
+    (tmp_path / "plan.toml").write_text(plan)
+    assert len(read_plan(tmp_path / "plan.toml").entries) == 3
 
 
 @pytest.mark.slow
 def test_the_small_study_earns_its_recommendation(follow, tmp_path):
-    assert "Choose tinyroberta.\n" in follow("```sh\nqaeval study small\n```")
+    printed = follow(guide("studies"))
+    assert "Choose tinyroberta.\n" in printed and "To do: " in printed
     sets = [entry for run in tmp_path.rglob("results.json") for entry in json.loads(run.read_text())["sets"].values()]
     assert [entry["seen_in_training"] + entry["seen_in_dev"] for entry in sets] == [0] * 4
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)
+PAGES = ("*.md", "docs/**/*.md", "benchmarks/*.md", "engine/**/*.md", "kernels/*.md", "train/*.md")
+
+
+@pytest.mark.parametrize(
+    "page",
+    sorted(page for pattern in PAGES for page in ROOT.glob(pattern)),
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_every_command_of_the_manual_parses_and_every_link_leads_somewhere(page):
     for name, *arguments in block_commands("".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))):
         typer.main.get_command(app).commands[name].make_context(name, arguments)
@@ -85,7 +152,7 @@ def test_every_command_of_the_manual_parses_and_every_link_leads_somewhere(page)
 def test_the_python_guide_runs_from_top_to_bottom(shared_exports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", guide("python"), re.DOTALL):
         exec(block, names)
     assert min(names["span"].f1, names["t5"].f1) > 70 > names["simple"].f1
     assert names["answer"].text == "Paris"
@@ -106,7 +173,9 @@ def test_a_new_environment_outside_the_checkout_runs_the_main_job(tmp_path, way)
     run(sys.executable, "-m", "venv", "new")
     run("new/bin/pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", source)
     assert run("new/bin/qaeval", "--version").startswith("qaeval ")
-    assert "SampleShort" in run("new/bin/qaeval", "run", "--checkpoint", DISTILBERT, "--data", "sample", "--limit", "5")
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    (command,) = block_commands(opening().split("```")[1])
+    assert run("new/bin/qaeval", *command).startswith("Choose tinyroberta-squad2.\n")
     assert "Report: " in run("new/bin/qaeval", "report", "latest")
     assert "To do: " in run("new/bin/qaeval", "study", "paper-multi", "--dry-run")
 

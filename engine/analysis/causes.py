@@ -1,4 +1,4 @@
-"""Why an answer is wrong. Each error gets the first cause that fits, by the rules in docs/report.md."""
+"""Why an answer is wrong. Each error gets the first cause that fits, by the rules in docs/scores.md."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Quantizes a matrix [channels, columns], and lays it out for the kernels. docs/kernels.md has the layouts."""
+"""Quantizes a matrix [channels, columns], and lays it out for the kernels, as kernels/README.md describes."""
 
 from typing import NamedTuple
 
