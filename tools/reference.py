@@ -140,7 +140,7 @@ def class_blocks(name: str, cls: type) -> Iterator[str]:
     if docstring := ast.get_docstring(node):
         yield prose(docstring)
     rows: list[Row] = []
-    methods = []
+    methods: list[str] = []
     for base, member, lines in members(cls):
         if isinstance(member, ast.AnnAssign) and is_public(field := ast.unparse(member.target)):
             default = f" = {ast.unparse(member.value)}" if isinstance(member.value, ast.Constant) else ""
