@@ -111,12 +111,12 @@ def _locate(source: str | Path, weights: bool, revision: str | None, adapters: i
         return adapter._replace(commit=commit or adapter.commit)
     if not _weights(folder) and (folder / "export.json").exists():
         raise InputError(f"{source} is an export that holds no checkpoint, as a slim one is. Give the model itself.")
-    for what, found in (
+    for what, there in (
         ("config.json", (folder / "config.json").exists()),
         ("model.safetensors or pytorch_model.bin", _weights(folder) or not has_weights),
         ("tokenizer", _matching(folder, _TOKENIZER_FILES)),
     ):
-        if not found:
+        if not there:
             raise InputError(f"{source} has no {what}. Save both the model and its tokenizer with save_pretrained.")
     config = read_json(folder / "config.json", dict[str, Any], "Save the model again with save_pretrained.")
     return Located(folder, config, commit=commit)
