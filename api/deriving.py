@@ -78,7 +78,7 @@ def _derived(
             from ..export import write
 
             require_room(reader.card, reader.manifest.parameters, precisions, path)
-            log.info("Deriving %s graphs of %s into %s.", what, reader.card.name, path)
+            log.info("Deriving %s graphs of %s, once.", what, reader.card.name)
             verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
             with new_folder(path) as scratch:
                 make(write, scratch)

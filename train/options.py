@@ -41,7 +41,7 @@ class TrainOptions(OutputOptions, DataRequest):
         parse=as_text,
         location="model",
     )
-    name: str | None = option(None, "The trained reader's name. Default: the preset's.")
+    name: str | None = option(None, "The trained reader's name. Default: the preset's.", "NAME")
     dev: Sequence[Any] = data_option("Data for an F1 after each epoch.")
     epochs: int = option(EPOCHS, "Passes over the data.", "N")
     lr: float = option(LEARNING_RATE, "The peak learning rate.", "X")

@@ -26,7 +26,7 @@ _BY_DEFAULT = f"With neither limit on a drop, both are {MAX_DROP}."
 _GATED: tuple[Metric, ...] = ("correct", "f1")
 _MOST_GONE = 0.1  # of the baseline's questions, with --common-questions
 _WORST = 10
-_SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers")
+_SAME_MACHINE = ("cpu", "cores", "system", "gpu", "workers", "server")
 
 Members = dict[str, list[tuple[str, str]]]  # each slice's questions, as set and id
 

@@ -7,6 +7,7 @@ import msgspec
 
 from ..runs.results import Results
 from ..utils.errors import InputError, flag
+from ..utils.storage import fingerprint
 from .tables import Table, short_cell
 
 Fact = str | int | float | bool | None
@@ -30,13 +31,26 @@ def run_facts(results: Results) -> dict[str, Fact]:
     """The reader, its settings and the versions."""
     scoring = scoring_facts(results)
     if not results.settings:
-        unseen = {"version": results.reader_version, "endpoint": results.endpoint}
+        unseen: dict[str, Fact] = {"version": results.reader_version, "endpoint": results.endpoint}
+        unseen |= _prompt_facts(results.prompt or {})
         return {"reader": results.reader} | {name: value for name, value in unseen.items() if value} | scoring
     facts = {name: getattr(results, name) for name in _RUN_FACTS} | {"weights": results.fingerprints["weights"]}
     settings = msgspec.structs.asdict(results.settings) | {"length": results.length}
     settings["stop"] = results.settings.stop and ", ".join(map(repr, results.settings.stop))
     settings["whole_reply"] = results.settings.whole_reply or None  # older baselines lack it
+    settings |= _prompt_facts({name: settings.pop(name) for name in ("system", "examples")})
     return facts | settings | {"batch_size": results.batch_size} | scoring | results.versions
+
+
+def _prompt_facts(prompt: Mapping[str, object]) -> dict[str, Fact]:
+    """A long list, such as the examples, is told from another by its hash."""
+
+    def fact(value: object) -> Fact:
+        text = msgspec.json.encode(value).decode()
+        return value if isinstance(value, Fact) else text if len(text) <= 60 else fingerprint(value)
+
+    names = {"system": "system_prompt"}  # the hardware has a system too
+    return {names.get(name, name): fact(value) for name, value in prompt.items() if value}
 
 
 def scoring_facts(results: Results) -> dict[str, Fact]:

@@ -68,6 +68,7 @@ def estimate_means(values: np.ndarray, contexts: np.ndarray) -> Estimate:
     else:
         residuals = np.column_stack([np.bincount(owners, column) for column in (values - mean).T])
         variance, freedom = (_bootstrap if count >= _BOOTSTRAP_CONTEXTS else _cluster_robust)(sizes, residuals)
+        variance += 2 * (_LARGEST / len(values)) ** 2  # a won and a lost question, so that few differences are not sure
     return Estimate(mean, variance, np.full(len(mean), freedom, float), count)
 
 
@@ -84,12 +85,9 @@ def _bootstrap(sizes: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, fl
 
 
 def _cluster_robust(sizes: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
-    """The same by CR2 (Bell and McCaffrey, 2002), with the freedom that is left if a context's questions all agree.
-
-    One won and one lost question are added to the variance, so that a small set with no difference is not certain.
-    """
+    """The same by CR2 (Bell and McCaffrey, 2002), with the freedom that is left if a context's questions all agree."""
     shares = sizes / sizes.sum()
-    variance = ((residuals**2 / (1 - shares[:, None])).sum(axis=0) + 2 * _LARGEST**2) / sizes.sum() ** 2
+    variance = (residuals**2 / (1 - shares[:, None])).sum(axis=0) / sizes.sum() ** 2
     loadings = (np.eye(len(sizes)) - shares[:, None]) * shares / np.sqrt(1 - shares[:, None])
     covariance = loadings @ loadings.T
     return variance, float(np.trace(covariance) ** 2 / (covariance**2).sum())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ..runs.results import Average, Results, SetResult
-from .tables import Cell, Table
+from .tables import Cell, Table, shown_cost
 
 _COUNTS = {
     "windowed": "read through several windows",
@@ -134,8 +134,7 @@ def _seen_notes(results: Results) -> Iterator[str]:
 
 def _spend(results: Results) -> Iterator[Table]:
     rows: list[list[Cell]] = [
-        [name, s.input_tokens, s.output_tokens, None if s.cost is None else f"{s.cost:,.4f}"]
-        for name, s in results.sets.items()
+        [name, s.input_tokens, s.output_tokens, shown_cost(s.cost)] for name, s in results.sets.items()
     ]
     if len((table := Table(["Set", "Input tokens", "Output tokens", "Cost"], rows).without_empty_columns()).header) > 1:
         yield table

@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import math
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -151,3 +152,10 @@ def blocks_text(blocks: Iterable[str | Table]) -> str:
 def short_cell(value: object) -> str:
     text = "-" if value is None else printable(str(value))
     return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 3] + "..."
+
+
+def shown_cost(cost: float | None) -> str | None:
+    """With three significant digits at least."""
+    if cost is None:
+        return None
+    return f"{cost:,.{max(2, 2 - math.floor(math.log10(cost))) if cost else 2}f}"

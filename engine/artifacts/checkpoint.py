@@ -83,6 +83,8 @@ def _weights(folder: Path) -> list[Path]:
 
 def locate_checkpoint(source: str | Path, weights: bool, backbone: bool = False) -> Located:
     """Without `weights`, those of a model on the Hub are not fetched. A `backbone` needs no head."""
+    if "://" in str(source):  # it may hold a password, so it is not quoted
+        raise InputError("A URL is no checkpoint. Give a folder or a Hub id. An endpoint can only be run, or judge.")
     found = _locate(source, weights, None, _MAX_ADAPTERS)
     family = found.config.get("model_type")
     if not isinstance(family, str) or not (backbone or found.task or get_family(family).can_read(found.config)):

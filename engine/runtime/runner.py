@@ -65,7 +65,7 @@ class BackendRunner:
     def __init__(self, backend: Backend, card: Card, settings: Settings) -> None:
         self.backend, self._kind = backend, kind_of(card)
         self._compute = partial(self._kind.compute, backend, card=card, cap=settings.max_answer_tokens)
-        self._most_tokens, self._halvings = sys.maxsize, 0
+        self._most_tokens, self._halvings, self._halving = sys.maxsize, 0, threading.Lock()
 
     def preload(self) -> None:
         pass
@@ -81,19 +81,25 @@ class BackendRunner:
         """One output for each window. Running out of memory halves this batch and all later ones."""
         width = self.backend.limits.width(len(windows[0].ids))
         while True:
-            rows = max(1, min(len(windows), self._most_tokens // width))
+            most_tokens = self._most_tokens
+            rows = max(1, min(len(windows), most_tokens // width))
             try:
                 parts = (windows[at : at + rows] for at in range(0, len(windows), rows))
                 return [output for part in parts for output in self._compute(Batch.of(part), tokenizer=tokenizer)]
             except OutOfMemoryError as error:
-                if rows == 1 or self._halvings == MAX_HALVINGS:
-                    raise OutOfMemoryError(
-                        f"{error.quoted} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
-                        f"{flag('length')}, or give {flag('device', 'cpu')}."
-                    ) from None
-            self._halvings += 1
-            self._most_tokens = max(1, min(rows, self.backend.limits.rows(width)) // 2) * width
-            log.warning(
-                "Out of memory, so batches are halved to %d tokens (%d of %d times).",
-                *(self._most_tokens, self._halvings, MAX_HALVINGS),
-            )
+                with self._halving:
+                    if self._most_tokens == most_tokens:  # else another thread has just halved them
+                        self._halve(rows, width, error)
+
+    def _halve(self, rows: int, width: int, error: OutOfMemoryError) -> None:
+        if rows == 1 or self._halvings == MAX_HALVINGS:
+            raise OutOfMemoryError(
+                f"{error.quoted} A batch of {rows} by {width} tokens does not fit. Free some memory, lower "
+                f"{flag('length')}, or give {flag('device', 'cpu')}."
+            ) from None
+        self._halvings += 1
+        self._most_tokens = max(1, min(rows, self.backend.limits.rows(width)) // 2) * width
+        log.warning(
+            "Out of memory, so batches are halved to %d tokens (%d of %d times).",
+            *(self._most_tokens, self._halvings, MAX_HALVINGS),
+        )

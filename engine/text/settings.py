@@ -83,7 +83,7 @@ class AnswerOptions(Options):
 
     length: Length | None = option(
         None,
-        "Tokens in one model input. Repeat for several. Default: 512 for a span reader, and else full.",
+        "Tokens in one model input. Repeat for several. Default: 512 for an extractive reader, and else full.",
         "N|full",
         parse=parse_length,
         repeat=True,
@@ -99,8 +99,8 @@ class AnswerOptions(Options):
     restore_text: bool = option(
         False, "Where a generator's vocabulary lacks a character of its answer, take that character from the context."
     )
-    no_answer_threshold: float | None = threshold_option("0 for a span reader on a set with unanswerable questions")
-    top_k: int | None = option(None, "Keep a span reader's N best answers: the best, and its alternatives.", "N")
+    no_answer_threshold: float | None = threshold_option("0 for an extractive reader, if a question has no answer")
+    top_k: int | None = option(None, "Keep an extractive reader's N best answers, as alternatives.", "N")
     stop: tuple[str, ...] = option(
         (), "End a generated answer before this text. Repeat for several.", "TEXT", parse=parse_texts, repeat=True
     )

@@ -11,9 +11,10 @@ from ...scoring.metrics import METRICS, Metric
 from ..aligned import AlignedRuns, RunScores
 from ..causes import CAUSES, Cause
 from ..intervals import LEVEL, estimate_means, holm
+from ..tables import shown_cost
 from .errors import RunErrors
 from .race import Entry, race_entries, race_reasons
-from .ranking import RankedRun, Ranking, points, rank_runs, shown_cost, stated
+from .ranking import RankedRun, Ranking, points, rank_runs, stated
 
 CLOSE = 1.0  # points
 LOW_F1 = 50

@@ -8,8 +8,8 @@ import numpy as np
 from ...runs.results import Raced
 from ...scoring.metrics import METRICS
 from ..aligned import AlignedRuns, RunScores
-from ..tables import Cell, Table
-from .ranking import RankedRun, points, ranked_on, shown_cost, stated
+from ..tables import Cell, Table, shown_cost
+from .ranking import RankedRun, points, ranked_on, stated
 
 Entry = tuple[RankedRun, Raced]
 
@@ -42,21 +42,21 @@ def race_reasons(entries: list[Entry]) -> Iterator[str]:
     (chosen, race), (rival, theirs), *_ = entries
     metric, margin = race.metric, points(race.metric, f"{race.margin:g}")
     share = f"all {race.of:,}" if race.questions == race.of else f"a random {race.questions:,} of the {race.of:,}"
-    both = (
-        ""
-        if theirs.questions == race.questions
-        else f" On the {theirs.questions:,} that both answered, it has {theirs.chosen_score:.2f}."
-    )
-    yield f"It has {stated(metric, race.score)} on {share} questions, and {rival.label} has {theirs.score:.2f}.{both}"
-    if higher := [run for run, own in entries if own.score > own.chosen_score + 1e-9]:
+    own, other = f"It has {stated(metric, race.score)} on {share} questions", stated(metric, theirs.score)
+    if theirs.questions == race.questions:
+        yield f"{own}, and {rival.label} has {other}."
+    else:
+        both = f"On the {theirs.questions:,} that both answered, it has {stated(metric, theirs.chosen_score)}"
+        yield f"{own}. {both}, and {rival.label} has {other}."
+    if higher := [run for run, raced in entries if raced.score > raced.chosen_score + 1e-9]:
         faster = all((chosen.rate or 0) > (run.rate or math.inf) for run in higher)
         yield f"That is within {margin} of the best" + ", and it is faster." * faster + "." * (not faster)
     if not race.whole:
         yield f"At least 95 times in 100, such a choice is within {margin} of the best on all of the questions."
         answered = sum(entry.scored for run, _ in entries for entry in run.member.sets.values())
         yield f"It took {answered:,} answers, {answered / race.of / len(entries):.1%} of those of a full run."
-    for run, own in (entry for entry in entries if entry[1].questions < race.questions):
-        yield f"{run.label} dropped out after {own.questions:,} of the {race.of:,} questions."
+    for run, raced in (entry for entry in entries if entry[1].questions < race.questions):
+        yield f"{run.label} dropped out after {raced.questions:,} of the {race.of:,} questions."
 
 
 def race_table(entries: list[Entry]) -> Table:

@@ -9,7 +9,7 @@ from ...scoring.metrics import METRICS, Metric
 from ..aligned import AlignedRuns, Rows, RunScores
 from ..compare import caveats
 from ..intervals import LEVEL, estimate_means, holm, macro_average
-from ..tables import Cell, Table
+from ..tables import Cell, Table, shown_cost
 
 _ALWAYS_SHOWN: tuple[Metric, ...] = ("correct", "f1", "em")
 
@@ -128,10 +128,6 @@ def ranked_on(member: RunScores, rows: Rows, metric: Metric) -> RankedRun:
     """On its own, with no gap to another."""
     scores = {m: float(np.mean([getattr(member, m)[held].mean() for held in rows.values()])) for m in METRICS}
     return RankedRun(member, scores[metric], scores, None, False, *_speed(member, rows))
-
-
-def shown_cost(cost: float | None) -> str | None:
-    return None if cost is None else f"{cost:,.{2 if cost >= 1 else 4}f}"
 
 
 def _speed(member: RunScores, rows: Rows) -> tuple[float | None, tuple[float, float] | None]:

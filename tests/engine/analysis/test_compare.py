@@ -73,9 +73,9 @@ def test_small_sets_get_a_wide_interval_and_one_context_none(qaeval, tmp_path):
 
 def test_with_one_question_a_context_it_is_the_paired_t_test():
     random = np.random.default_rng(1)
-    values, order = random.normal(0.2, 1, (200, 1)), random.permutation(200)
+    values, order = random.normal(10, 50, (200, 1)), random.permutation(200)
     found, expected = estimate_means(values, np.arange(200)), stats.ttest_1samp(values[:, 0], 0)
-    assert found.interval(0) == pytest.approx(tuple(expected.confidence_interval()), abs=0.01)
+    assert found.interval(0) == pytest.approx(tuple(expected.confidence_interval()), abs=0.5)
     assert np.log(found.p_value(0)) == pytest.approx(np.log(expected.pvalue), rel=0.15)
     assert estimate_means(values[order], order).interval(0) == pytest.approx(found.interval(0))
 
@@ -173,3 +173,10 @@ def test_questions_with_no_context_are_independent(tmp_path):
     ]
     assert report(runs, tmp_path / "r.html").recommendation[0] == "Choose gold."
     assert set(runs[1].to_pandas().cause) == {"no_context"}
+
+
+@pytest.mark.parametrize("wins", range(1, 10))
+def test_a_few_wins_are_significant_where_the_sign_test_says_so(wins):
+    gaps = 100.0 * (np.arange(137) < wins)[:, None]
+    exact = stats.binomtest(wins, wins).pvalue
+    assert (estimate_means(gaps, np.arange(137)).p_value(0) < 0.05) == (exact < 0.05)

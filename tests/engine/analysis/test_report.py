@@ -278,6 +278,6 @@ def test_among_ties_it_names_the_cheapest_and_the_fastest_and_plots_cost(qaeval,
 
     runs = served("dear", 50, 2.0, lambda n: n < 10), served("cheap", 5, 0.03, lambda n: 5 < n < 17)
     said = qaeval("report", *runs, served("poor", 500, 0.001, lambda n: n < 70), "--out", tmp_path / "r.html").out
-    assert "the cheapest is cheap, which costs 0.3000 for 1,000 questions. The fastest is dear." in said
+    assert "the cheapest is cheap, which costs 0.300 for 1,000 questions. The fastest is dear." in said
     assert "Cost of 1,000" in said and "200.00" in said
     assert "Correct against cost" in (tmp_path / "r.html").read_text()

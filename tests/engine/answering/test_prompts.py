@@ -116,3 +116,12 @@ def test_a_wrong_prompt_is_refused_before_any_request(serve, prompts, message):
 def test_a_reader_that_cannot_take_a_system_prompt_says_so(reader, name, message):
     with pytest.raises(InputError, match=message):
         qaeval.evaluate(reader(name).path, questions(1), prompts={"a": {"system": "Be brief."}})
+
+
+def test_a_comparison_and_a_baseline_know_the_prompt(serve, reader, qaeval_command, tmp_path):
+    prompts = {"plain": {}, "shown": SHOWN}
+    runs = qaeval.evaluate([reader("llama").path, serve().reader], questions(3), prompts=prompts, max_answer_tokens=2)
+    for number, (plain, shown) in enumerate((runs[:2], runs[2:])):
+        assert all(word in str(qaeval.compare(plain, shown)) for word in ("Quote the text.", "examples", "template"))
+        for option in ("--save-baseline", "--baseline"):
+            qaeval_command("check", shown.path, option, tmp_path / f"{number}.json")

@@ -132,7 +132,7 @@ def test_each_refusal_gives_its_own_reason(hub, checkpoint, tmp_path):
     for source, reason in (
         (f"{NAME}@v9", "has no revision 'v9'"),
         ("someone/other", "nor a public model on the Hub.*hf auth login"),
-        (f"{NAME}@http://127.0.0.1:{hub.server_port}/v1", "is not a folder. Give"),
+        (f"{NAME}@http://127.0.0.1:{hub.server_port}/v1", "A URL is no checkpoint"),
         (f"{checkpoint('bert')}@v1", "only a model on the Hub has revisions"),
     ):
         with pytest.raises(InputError, match=reason):
