@@ -25,7 +25,7 @@ def test_importing_qaeval_loads_no_runtime():
     assert not imported_by("import qaeval") & {"torch", "onnxruntime", "numpy"}
     modules = imported_by("from qaeval import *")
     assert "qaeval.api.evaluation" in modules
-    assert not modules & {"torch", "transformers", "onnxruntime", "typer", "pandas", "pyarrow"}
+    assert not modules & {"ml_dtypes", "torch", "transformers", "onnxruntime", "typer", "pandas", "pyarrow"}
 
 
 def test_help_imports_no_runtime():

@@ -17,7 +17,6 @@ from ..types import PRECISIONS, Precision, quantized
 from ..utils.errors import InputError, flag
 from ..utils.gpus import Gpu, find_gpus
 from ..utils.options import Options, option
-from .gpu.shapes import DTYPES
 from .kernels import find_kernels, require_kernels
 from .registry import BACKENDS, GPU_BACKENDS, BackendName, BackendSpec
 
@@ -262,7 +261,7 @@ def _gpu_backend(model: _Model, gpu: Gpu, asked: BackendName | None) -> tuple[Ba
 
 def _require_fit(model: _Model, gpu: Gpu, precision: Precision) -> None:
     parameters, room = model.parameters(), _WEIGHTS_SHARE * gpu.memory
-    if (size := parameters * DTYPES[precision].itemsize) > room:
+    if (size := parameters * (4 if precision == "fp32" else 2)) > room:
         half = f"half {flag('precision')}, " * (precision == "fp32" and size / 2 <= room)
         raise InputError(
             f"{model.card.name} does not fit {gpu.name}. Its {parameters:,} parameters take {size / 1e9:.1f} GB in "
