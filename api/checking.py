@@ -13,6 +13,7 @@ from ..engine.analysis.check import Gate, Verdict, check_floor, check_run
 from ..engine.analysis.differences import Fact, run_facts
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.runs.finished import NEXT, FinishedRun
+from ..engine.runs.judged import unstopped
 from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import option
 from ..engine.utils.spelling import public
@@ -143,7 +144,7 @@ def _judge(run: RunLike, baseline: RunLike, options: CheckOptions) -> Verdict:
             f"The run and its baseline are both {finished.path}, so the check could not fail. Save a baseline with "
             f"{flag('save-baseline', 'FILE')}, or make the second run in another folder."
         )
-    finished, old = judged_runs([finished, old], verdicts)
+    finished, old = judged_runs([finished, unstopped(old)], verdicts)
     return check_run(finished, old, options, verdicts.labels)
 
 
@@ -158,7 +159,7 @@ def _whole(run: FinishedRun) -> FinishedRun:
         raise InputError(
             f"A later run into {run.path} has not finished, so the one there is outdated. Repeat its command."
         )
-    return run
+    return unstopped(run)
 
 
 def _conclude(verdict: Verdict, reports: Reports) -> CheckResult:

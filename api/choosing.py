@@ -14,6 +14,7 @@ from ..engine.analysis.slices import SliceOptions, slices_of
 from ..engine.analysis.tables import Displayed, Table
 from ..engine.data.request import given_data
 from ..engine.data.sets import load_data
+from ..engine.runs.loop import Evaluation
 from ..engine.runs.racing import Standing, run_race
 from ..engine.scoring.metrics import MetricOptions
 from ..engine.utils.errors import InputError, flag
@@ -83,11 +84,21 @@ def choose_among(
         for number, name in enumerate(names):
             seen[name] += 1
             names[number] += f"-{seen[name]}" * (seen[name] > 1)
-        home = chosen.out or workspace.runs / f"choice-{fingerprint([task.job.key for task in tasks])[:10]}"
-        folders, entered = [home / safe_name(name) for name in names], dict(zip(names, tasks, strict=True))
+        folders, plain = _folders(names, tasks, chosen.out, workspace), [task.answerer.profile.name for task in tasks]
+        entered = {own if plain.count(own) == 1 else name: t for own, name, t in zip(plain, names, tasks, strict=True)}
         runs = run_race(entered, folders, chosen.metric, chosen.margin, chosen.all, chosen.fresh, shown)
         written = write_runs_report(runs, report, None, (), chosen.slice, chosen.metric, tasks[0].verdicts)
         (best,) = (number for number, run in enumerate(runs) if run.results.race and run.results.race.chosen)
         conclude(attempt, [*runs[:best], *runs[best + 1 :], runs[best]])
     answered = sum(entry.questions for run in runs for entry in run.results.sets.values())
     return Choice(labels(runs)[best], list(map(Run, runs)), answered, written)
+
+
+def _folders(names: Sequence[str], tasks: Sequence[Evaluation], out: Path | None, workspace: Workspace) -> list[Path]:
+    """A function with no version is new in every call. It lies apart, so that the endpoints beside it still resume."""
+    lasting = [task.job.key for task in tasks if task.answerer.profile.identity]
+    home = out or workspace.runs / f"choice-{fingerprint(lasting)[:10]}"
+    return [
+        home / name if out or task.answerer.profile.identity else workspace.runs / f"{name}-{task.job.key[:10]}"
+        for name, task in zip(map(safe_name, names), tasks, strict=True)
+    ]

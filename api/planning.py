@@ -13,7 +13,7 @@ import msgspec
 from .. import engine
 from ..engine.answering.endpoint import Endpoint
 from ..engine.answering.endpoint_answerer import EndpointAnswerer
-from ..engine.answering.function import FunctionAnswerer
+from ..engine.answering.function import FunctionAnswerer, function_label
 from ..engine.answering.model import ModelAnswerer
 from ..engine.answering.protocol import Answerer
 from ..engine.artifacts.card import Card
@@ -118,6 +118,13 @@ def require_effect(lengths: Sequence[RunOptions], readers: Sequence[Any]) -> Non
     options.require_clear(endpoints)
     if options.version is not None and not (endpoints or functions):
         raise InputError(f"qaeval sees for itself whether a model has changed. Leave {flag('reader-version')} out.")
+    vouched: dict[str, Any] = {}
+    for function in filter(callable, readers) if options.version is not None else ():
+        if vouched.setdefault(label := function_label(function), function) != function:
+            raise InputError(
+                f"{flag('reader-version')} vouches for a function by its name, and two are named {label}. Give each a "
+                "__name__ of its own."
+            )
     if options.prompts and not (endpoints or any(kind_of(model.card).takes_chat for model in models)):
         raise InputError(f"{flag('prompts')} is for chat models and endpoints. For others give {flag('template')}.")
     for name in _others(lengths, [*OF_AN_ENDPOINT, *["batch_size"] * functions]) if endpoints else ():

@@ -21,7 +21,7 @@ from ..engine.kinds import KINDS
 from ..engine.runs.earlier import Earlier
 from ..engine.runs.finished import FinishedRun
 from ..engine.runs.job import OF_THE_READER, RESCORED
-from ..engine.runs.judged import require_marks
+from ..engine.runs.judged import require_marks, unstopped
 from ..engine.runs.loop import Evaluation, run_evaluation
 from ..engine.text.settings import check_threshold, threshold_option
 from ..engine.utils.errors import InputError, flag
@@ -75,7 +75,7 @@ def score_answers(predictions: Any, name: str | None, options: dict[str, Any], w
         chosen, name = ScoreOptions.parse(options), None if name is None else require_name("name", as_text(name))
         is_folder = isinstance(predictions, str | os.PathLike) and Path(predictions).expanduser().is_dir()
         if latest or is_folder or isinstance(predictions, Run):
-            task = _of_run(latest or only_run(predictions), name, chosen)
+            task = _of_run(unstopped(latest or only_run(predictions)), name, chosen)
         else:
             task = _of_predictions(predictions, name, chosen)
         verdicts = chosen.verdicts()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..engine.analysis.threshold import Threshold, ThresholdOptions, choose_threshold
+from ..engine.runs.judged import unstopped
 from ..engine.utils.spelling import public
 from .judging import VerdictOptions, judged_runs
 from .run import RunLike, only_run
@@ -21,6 +22,6 @@ def threshold(run: RunLike, **options: Any) -> Threshold:
     Without `min_precision`, it is the one with the best score. The result also has the score, precision and coverage
     to expect on new questions, each from 0 to 100.
     """
-    chosen, finished = JudgedThresholdOptions.parse(options), only_run(run)
+    chosen, finished = JudgedThresholdOptions.parse(options), unstopped(only_run(run))
     verdicts = chosen.verdicts()
     return choose_threshold(judged_runs([finished], verdicts)[0], chosen, verdicts)

@@ -24,7 +24,7 @@ def choose(
     with Live(console=stderr, transient=True, auto_refresh=False, redirect_stdout=False) as live:
 
         def show(standings: list[Standing]) -> None:
-            rows: Any = [[s.label, "in" if s.running else "out", s.questions, s.score] for s in standings]
+            rows: Any = [[s.label, s.state, s.questions, s.score] for s in standings]
             table = Table(["Reader", "Race", "Questions", "Score on those"], rows, 2).text()
             live.update(table, refresh=True) if stderr.is_terminal else stderr.print(f"{table}\n")
 

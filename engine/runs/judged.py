@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ..scoring.records import Record, by_rules
 from ..scoring.verdicts import Verdicts
-from ..utils.errors import InputError
+from ..utils.errors import InputError, flag
 from .finished import FinishedRun
 
 _ENOUGH_UNSEEN = 30  # questions
@@ -36,6 +36,16 @@ def unseen(run: FinishedRun, records: Sequence[Record]) -> list[Record]:
             f"{run.path}, which leaves too few to judge it by. Run it on other questions."
         )
     return left
+
+
+def unstopped(run: FinishedRun) -> FinishedRun:
+    """Refuses one that a race left with a sample, whose size its own scores decided."""
+    if (race := run.results.race) and race.questions < race.of:
+        raise InputError(
+            f"A race stopped {run.path} after {race.questions:,} of its {race.of:,} questions. Run that reader on all "
+            f"of them, or repeat choose with {flag('all')}."
+        )
+    return run
 
 
 def require_marks(run: FinishedRun, records: Sequence[Record]) -> None:

@@ -38,7 +38,7 @@ class Standing(NamedTuple):
     label: str
     questions: int
     score: float  # on those
-    running: bool
+    state: str  # chosen, in, out, or finished
 
 
 class Entrant:
@@ -185,8 +185,11 @@ def _draw(pool: QuestionSet, block: int) -> Draw:
 
 def _standing(race: Race, reader: int, label: str) -> Standing:
     done = int(race.done[reader])
-    running = bool(race.running[reader]) if race.choice is None else reader == race.choice
-    return Standing(label, sum(race.rounds[done - 1]), float(race.means(done)[reader]), running)
+    running = race.choice is None and race.running[reader]
+    state = (
+        "chosen" if reader == race.choice else "finished" if done == len(race.rounds) else "in" if running else "out"
+    )
+    return Standing(label, sum(race.rounds[done - 1]), float(race.means(done)[reader]), state)
 
 
 def _answer(

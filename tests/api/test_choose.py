@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import qaeval
+from qaeval.api.choosing import choose_among
+from qaeval.engine.data.request import given_data
 from qaeval.engine.runs import racing
 from qaeval.engine.runtime.loading import Loader
+from support.chat_server import ChatServer, questions
 from support.data import read_records, write_rows
 
 ROWS = [
@@ -90,6 +93,51 @@ def test_it_resumes_adds_a_reader_and_finishes_from_the_store(tmp_path):
     assert qaeval.compare(*whole.runs[:2]).sets["data"].correct.significant
 
 
+def test_a_stopped_run_passes_no_gate_and_is_not_scored_as_a_whole_one():
+    stopped = qaeval.choose([Guesser("a", 90), Guesser("b", 30)], ROWS[:600]).runs[0]
+    whole = qaeval.evaluate(Guesser("a", 90), ROWS[:600])
+    for refused in (
+        lambda: qaeval.check(stopped, min_correct=50),
+        lambda: qaeval.check(stopped, save_baseline="baseline.json"),
+        lambda: qaeval.check(stopped, whole),
+        lambda: qaeval.check(whole, stopped, common_questions=True),
+        lambda: qaeval.threshold(stopped),
+        lambda: qaeval.score(stopped, ROWS[:600]),
+    ):
+        with pytest.raises(qaeval.InputError, match="after 64 of its 600 questions"):
+            refused()
+    finished = qaeval.choose([Guesser("a", 90), Guesser("b", 30)], ROWS[:600], all=True).runs[0]
+    assert qaeval.check(finished, whole) and qaeval.score(finished, ROWS[:600]).correct == 90
+
+
+def test_two_functions_of_one_name_never_share_their_stored_answers():
+    for command in (qaeval.choose, qaeval.evaluate):
+        with pytest.raises(qaeval.InputError, match="two are named answer"):
+            command([Guesser("answer", 30), Guesser("answer", 90)], ROWS[:100], version="1")
+    assert [run.correct for run in qaeval.choose([Guesser("f", 30), Guesser("f", 90)], ROWS[:100]).runs] == [30, 90]
+
+
+def test_an_endpoint_resumes_beside_a_function_with_no_version():
+    replies = iter([None, ["no"] * 12])
+
+    def flaky(batch):
+        return next(replies)
+
+    with ChatServer() as server:
+        with pytest.raises(qaeval.RunError, match="flaky returned None"):
+            qaeval.choose([server.reader, flaky], questions(12))
+        assert len(server.requests) == 12
+        assert qaeval.choose([server.reader, flaky], questions(12)).best == "tiny:1b"
+        assert len(server.requests) == 12
+
+
+@pytest.mark.parametrize(("count", "state"), [(100, "finished"), (600, "out")])
+def test_only_a_reader_that_was_stopped_is_shown_as_out(count, state):
+    tables = []
+    choose_among([Guesser("a", 90), Guesser("b", 30)], {"data": given_data(ROWS[:count])}, tables.append)
+    assert [(row.label, row.state) for row in tables[-1]] == [("a", "chosen"), ("b", state)]
+
+
 def test_a_judge_and_labels_decide_a_race():
     def judge(cases):
         return [True] * len(cases)
@@ -112,6 +160,7 @@ def test_models_stay_loaded_where_they_fit_and_else_take_turns(
     done = qaeval_command("choose", reader("bert").path, reader("roberta").path, "--data", data, "--precision", "fp32")
     assert (len(loads) == 2) == stays
     assert done.out.startswith("Choose ") and done.err.count("Score on those") > 2
+    assert "-512 " not in done.err
     assert qaeval.load_run("latest").results["peak_memory_mb"] is None
 
 
