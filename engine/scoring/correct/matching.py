@@ -160,6 +160,8 @@ def clashes(pair: Pair, match: Match) -> bool:
         return is_new and all(pair.said[start - 1 : start] == ["NEW"] for start, _ in match.spans)
     if len(match.gold) == 2 and not match.missing and all(map(is_number, match.gold)):  # "1-3" for "3-1"
         return joined(reversed(match.gold)) in joined(pair.said)
+    if _renumbers(pair, match):
+        return True
     absent = match.missing - pair.vocabulary
     if kinds := set(map(kind, absent)) - {None}:
         is_needed = len(match.found) < 2 or (match.is_name and "number" in kinds)  # as in "World War II"
@@ -175,6 +177,18 @@ def clashes(pair: Pair, match: Match) -> bool:
     if match.is_name:
         return bool(others) and not others.isdisjoint(pair.capitalised())
     return bool(others) and match.recall <= 0.5 and len(_own_words(pair, match)) == 1
+
+
+def _renumbers(pair: Pair, match: Match) -> bool:
+    """A number that the question has too is no key word, but "dock 7" is still not "dock 2"."""
+    numbers = set(filter(is_number, pair.asked.intersection(match.gold)))
+    for step in (1, -1) if numbers else ():
+        for word, number in pairwise(match.gold[::step]):
+            if word in match.found and number in numbers:
+                beside = {b for a, b in pairwise(pair.said[::step]) if a == word and kind(b) == kind(number)}
+                if beside and beside.isdisjoint(match.gold):
+                    return True
+    return False
 
 
 def is_too_little(pair: Pair, match: Match) -> bool:

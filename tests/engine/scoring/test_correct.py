@@ -42,6 +42,7 @@ def test_answers_that_exact_match_gets_wrong(rows, score):
 
 
 RIGHT = [
+    ("What did Spain win in 2010?", "the 2010 World Cup", "the World Cup"),
     (WHO, "Jane Austen", "The novel Emma was written by Jane Austen in 1815."),
     (WHO, "Jane Austen", "Austen"),
     (WHO, "Jane Austen", "J. Austen"),
@@ -106,6 +107,9 @@ RIGHT = [
     ("Which of them is not a fruit?", "carrot", "The one that is not a fruit is the carrot."),
 ]
 WRONG = [
+    ("Where is parcel 2?", "Dock 2", "Dock 1", verdicts.CLASHES),
+    ("Where is parcel 2?", "Dock 2", "Parcel 2 is at dock 7.", verdicts.CLASHES),
+    ("What did Spain win in 2010?", "the 2010 World Cup", "the 2014 World Cup", verdicts.CLASHES),
     (WHO, "Jane Austen", "", verdicts.ABSTAINS),
     (WHO, "Jane Austen", "The text does not say.", verdicts.ABSTAINS),
     (WHO, "Jane Austen", "The passage does not say whether it was Jane Austen.", verdicts.ABSTAINS),
