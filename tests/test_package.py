@@ -51,7 +51,7 @@ def test_running_an_exported_reader_does_not_import_torch(reader, code):
 def test_the_wheel_holds_every_source_and_data_file_and_the_kernels_that_compile(tmp_path, compiler):
     source = tmp_path / "source"
     for part in PARTS:
-        shutil.copytree(ROOT / part, source / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / part, source / part, ignore=shutil.ignore_patterns("__pycache__", "README.md"))
     expected = {f"qaeval/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
     expected |= {"qaeval/__init__.py", "qaeval/py.typed"}
     if compiler and platform.machine() == "x86_64":

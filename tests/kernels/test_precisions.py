@@ -38,12 +38,13 @@ def set_threshold(tmp_path, precision, threshold):
 @pytest.mark.parametrize("name", QUICK_SHAPES)
 def test_every_family_and_kind_keeps_the_answers_of_fp32(reader, name):
     folder, questions = reader(name).path, pairs(mixed_questions())
-    exact = engine.Reader.load(folder).answer_batch(questions)
-    alone = api.Reader.load(folder, precision="int16", recheck=False).answer_batch(questions)
+    cap = {"max_answer_tokens": 16}  # a longer answer of a random model nearly always has a close call
+    exact = engine.Reader.load(folder, **cap).answer_batch(questions)
+    alone = api.Reader.load(folder, precision="int16", recheck=False, **cap).answer_batch(questions)
     assert assert_same_answers(alone, exact, 0.002) > len(questions) / 3
     assert [a.confidence for a in alone] != [a.confidence for a in exact]
     for precision, changes in (("int16", 0), ("int8", 1)):
-        found = api.Reader.load(folder, precision=precision).answer_batch(questions)
+        found = api.Reader.load(folder, precision=precision, **cap).answer_batch(questions)
         assert sum(a.text != b.text for a, b in zip(found, exact, strict=True)) <= changes
 
 

@@ -22,6 +22,10 @@ from support.readers import graph_files
 
 FIRST, SECOND = "91816ff", "897ec22"
 COUNT = len(mixed_questions())
+loads_a_checkpoint = pytest.mark.skipif(
+    installed("transformers")["transformers"].startswith("4."),
+    reason="The archives' tokenizers were saved by transformers 5, and transformers 4 cannot load them.",
+)
 
 
 @pytest.fixture(params=[FIRST, SECOND])
@@ -91,6 +95,7 @@ def test_a_run_in_the_workspace_is_found(again):
     assert (Workspace().run_folder("latest").name == folder.name) == same_libraries
 
 
+@loads_a_checkpoint
 def test_trainings_are_found_and_a_half_finished_one_ends_with_the_releases_weights(again):
     assert "is finished" in again("training").err
     assert "after update 3" in again("half training").err
@@ -124,6 +129,7 @@ def test_graphs_for_a_gpu_give_the_stored_results(again, release):
     assert check_probes(backend, stored.card, stored.path, "fp32", "").max_error < 2e-3
 
 
+@loads_a_checkpoint
 def test_exports_get_the_segment_ids_of_their_tokenizers_or_are_refused(again, release):
     questions = pairs(mixed_questions())
     for folder, source in (("segments", "bert-xlmr"), ("two-segments", "roberta-2")):
@@ -135,6 +141,7 @@ def test_exports_get_the_segment_ids_of_their_tokenizers_or_are_refused(again, r
     assert ("qaeval export --checkpoint" in outcome.err) == (release == FIRST)
 
 
+@loads_a_checkpoint
 def test_a_plan_is_carried_out_again(again):
     assert "Report: " in again("study").out
     assert "Every step has been done" in again("study", "--dry-run").out

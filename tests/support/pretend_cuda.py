@@ -41,6 +41,8 @@ class PretendCuda:
         self.thread, self._storages = _Thread(), set()
 
     def holds(self, tensor):
+        while isinstance(tensor, torch.Tensor) and torch._C._functorch.is_batchedtensor(tensor):
+            tensor = torch._C._functorch.get_unwrapped(tensor)  # transformers 4 builds its masks with vmap
         with _plainly():
             return isinstance(tensor, torch.Tensor) and tensor.untyped_storage()._cdata in self._storages
 

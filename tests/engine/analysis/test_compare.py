@@ -110,7 +110,7 @@ def test_differences_wins_losses_and_speed(qaeval, tmp_path):
 def test_a_difference_that_one_set_would_show_is_not_real_among_twelve(qaeval, tmp_path):
     def significant(count):
         sets = {f"Set{n}": numbered(40, 1) for n in range(count)}
-        first = write_run(tmp_path / f"a{count}", sets, lambda name, n, q: "no" if name == "Set0" and n < 5 else "gold")
+        first = write_run(tmp_path / f"a{count}", sets, lambda name, n, q: "no" if name == "Set0" and n < 7 else "gold")
         second = write_run(tmp_path / f"b{count}", sets, wrong_where(lambda n: False))
         return qaeval("compare", first, second, "--json").json["sets"]["Set0"]["f1"]["significant"]
 

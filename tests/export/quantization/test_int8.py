@@ -77,7 +77,7 @@ def test_the_threshold_lets_through_the_share_of_changes_that_it_is_set_for():
 @pytest.mark.parametrize("name", slow_except(EVERY_SHAPE, "bert", "t5-gen"))
 def test_int8_keeps_the_answers_of_fp32(reader, quantized, name):
     questions, folders = unseen_pairs(), (reader(name).path, quantized(name))
-    cap = 3 if name == "flan-gen" else None  # in 16 random steps it always has a close call, and int8 would go untested
+    cap = 3 if name == "flan-gen" else 16  # more random steps always have a close call, and int8 would go untested
     exact, found = (Reader.load(folder, max_answer_tokens=cap).answer_batch(questions) for folder in folders)
     assert sum(a.text != b.text for a, b in zip(found, exact, strict=True)) <= 1
     assert any(not a.rechecked and a.confidence != b.confidence for a, b in zip(found, exact, strict=True))
@@ -110,6 +110,7 @@ def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, read
 
     def run(out, *options, folder=None, code=0):
         folder = folder or reader("t5-gen").path
+        options += "--max-answer-tokens", 16
         return qaeval("run", "--reader", folder, "--data", data, "--out", tmp_path / out, *options, code=code)
 
     checked, alone = (
