@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 from support.data import ROOT
 
-ABSENT = "torch transformers accelerate peft pyarrow pooch requests openai sentencepiece matplotlib pandas"
+ABSENT = "torch transformers accelerate peft pyarrow pooch requests openai sentencepiece matplotlib pandas scipy"
 HIDING = f"import sys; sys.modules.update(dict.fromkeys('{ABSENT}'.split())); from qaeval.cli import main; main()"
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..utils.distributions import t_quantile, t_tails
+
 LEVEL = 0.95
 _POWER = 0.8
 _BOOTSTRAP_CONTEXTS = 30  # with fewer, its intervals are too narrow
@@ -26,35 +28,29 @@ class Estimate:
 
     def interval(self, column: int) -> tuple[float, float] | None:
         """The standard error times Student's t."""
-        from scipy.special import stdtrit
-
         if self.contexts < 2:
             return None
         mean = float(self.mean[column])
-        reach = float(stdtrit(self.freedom[column], (1 + LEVEL) / 2) * np.sqrt(self.variance[column]))
+        reach = float(t_quantile(self.freedom[column], (1 + LEVEL) / 2) * np.sqrt(self.variance[column]))
         return max(mean - reach, -_LARGEST), min(mean + reach, _LARGEST)
 
     def p_value(self, column: int) -> float | None:
         """Two-sided, against a true mean of 0."""
-        from scipy.special import stdtr
-
         if self.contexts < 2:
             return None
         size, error = abs(self.mean[column]), np.sqrt(self.variance[column])
-        return float(2 * stdtr(self.freedom[column], -size / error)) if error else float(size == 0)
+        return float(t_tails(self.freedom[column], size / error)) if error else float(size == 0)
 
     def more_contexts(self, column: int, tests: int = 1) -> int | None:
         """About how many more like these would show a true difference of this size, four times in five.
 
         `tests` is how many are tested together. It is None where there is no difference, or only one context.
         """
-        from scipy.special import stdtrit
-
         size, error, growth = abs(self.mean[column]), np.sqrt(self.variance[column]), 1.0
         if self.contexts < 2 or size < 1e-6:
             return None
         chances = [1 - (1 - LEVEL) / 2 / tests, _POWER]
-        while size * math.sqrt(growth) < error * stdtrit(self.freedom[column] * growth, chances).sum():
+        while size * math.sqrt(growth) < error * sum(t_quantile(self.freedom[column] * growth, p) for p in chances):
             growth *= 1.05
         return int(float(f"{max(1, math.ceil(self.contexts * (growth - 1))):.2g}"))
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..utils.distributions import beta_quantile, t_quantile
+
 CONFIDENCE = 0.95
 # Many thresholds are tried, and the widest that passes is taken, so each one's bound runs a risk of under 5%. Those
 # that answer few questions differ most from each other, and so get less of it.
@@ -27,8 +29,6 @@ class PrecisionBounds:
     @classmethod
     def of(cls, outcomes: np.ndarray, contexts: np.ndarray) -> "PrecisionBounds":
         """`outcomes` are as `Curve.of` takes them, and `contexts` numbers each one's."""
-        from scipy.special import ndtri, stdtrit
-
         order = np.argsort(outcomes[:, 0], kind="stable")[: np.isfinite(outcomes[:, 0]).sum()]
         scores, right, owners = outcomes[order, 0], outcomes[order, 1] / 100, contexts[order]
         earlier, earlier_right = _before(np.ones(len(right)), owners), _before(right, owners)
@@ -49,17 +49,14 @@ class PrecisionBounds:
         company = nn / answers - 1
         likeness = 1.0 if not len(ends) or spread[-1] <= 1e-9 else (effect[-1] - 1) / max(company[-1], 1e-9)
         effect = np.maximum(np.maximum(effect, 1), 1 + company * np.clip(likeness, 0, 1))
-        few_contexts = (ndtri(1 - _RISK) / stdtrit(np.maximum(count - 1, 1), 1 - _RISK)) ** 2
-        few_answers = (ndtri(1 - _RISK) / stdtrit(np.maximum(answers - 1, 1), 1 - _RISK)) ** 2
-        return cls(answers, precision, answers / effect * few_contexts / few_answers)
+        by_answers, by_contexts = t_quantile(np.maximum([answers - 1, count - 1], 1), 1 - _RISK)
+        return cls(answers, precision, answers / effect * (by_answers / by_contexts) ** 2)
 
     def lower(self, growth: float = 1.0) -> np.ndarray:
         """From 0 to 100, as if there were `growth` times as many questions."""
-        from scipy.special import betaincinv
-
         risk = _RISK * np.minimum(1, np.sqrt(self.answers * growth / _FULL_RISK_FROM))
         right = np.maximum(self.precision * self.worth * growth, 1e-9)
-        return 100 * betaincinv(right, self.worth * growth - right + 1, risk)
+        return 100 * beta_quantile(right, self.worth * growth - right + 1, risk)
 
     def widest(self, floor: float, growth: float = 1.0) -> int:
         """The highest threshold that keeps that precision, or else 0."""

@@ -11,11 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..utils.distributions import t_quantile
+
 RISK = 0.05
 WHOLE_BELOW = 500  # questions. So few are all answered.
 FIRST_ROUND = 64
 _LEAST_BLOCKS = 4  # of a set, in the first round
 _GROWTH = 1.5
+_UNSEEN_WINS = 3  # with one, two readers that differ on 1% of the questions got 6% of wrong picks
 _FASTER, _FASTER_SECONDS = 1.25, 2e-4  # a smaller gain a question may be the clock's noise
 
 
@@ -120,8 +123,6 @@ class Race:
         return self.rounds[done - 1] if done else [0] * len(self._draws), self.rounds[self.round - 1]
 
     def _lower_bounds(self, means: np.ndarray, readers: np.ndarray) -> np.ndarray:
-        from scipy.special import stdtrit
-
         variances, unseen_win = [], 0.0
         for draw, held, count in zip(self._draws, self._scores, self.rounds[self.round - 1], strict=True):
             if (blocks := int(np.searchsorted(draw.ends, count)) + 1) == len(draw.ends):
@@ -130,12 +131,12 @@ class Race:
             sums = np.add.reduceat(scores - scores.mean(axis=0), [0, *draw.ends[: blocks - 1]])
             products = sums.T @ sums * (left * blocks / (blocks - 1) / count**2)
             variances.append((np.diag(products)[:, None] + np.diag(products) - 2 * products, blocks - 1))
-            # Two readers may differ on so few questions that none has come up yet, so one block counts as won outright.
+            # Two readers may differ on so few questions that none has come up yet, so some blocks count as won.
             unseen_win = max(unseen_win, left * (100 * np.diff(draw.ends, prepend=0).max() / count) ** 2)
         leads = means[:, None] - means
         if not variances:
             return leads
-        variance = np.maximum(sum(each for each, _ in variances), 0) + unseen_win
+        variance = np.maximum(sum(each for each, _ in variances), 0) + _UNSEEN_WINS * unseen_win
         spread = sum(each**2 / freedom for each, freedom in variances)  # Welch and Satterthwaite's degrees of freedom
         freedom = np.minimum(variance**2 / np.maximum(spread, 1e-12), sum(freedom for _, freedom in variances))
-        return leads - stdtrit(freedom, 1 - self._risk) * np.sqrt(variance) / len(self._draws)
+        return leads - t_quantile(freedom, 1 - self._risk) * np.sqrt(variance) / len(self._draws)

@@ -64,7 +64,7 @@ def race_table(entries: list[Entry]) -> Table:
     rows: list[list[Cell]] = [
         [
             run.label,
-            "chosen" if race.chosen else "out",
+            "chosen" if race.chosen else "finished" if race.questions == race.of else "out",
             race.questions,
             race.score,
             *beside,
