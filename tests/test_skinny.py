@@ -46,8 +46,8 @@ def test_its_bounds_are_those_of_the_whole():
 
 
 @pytest.mark.slow
-def test_it_installs_in_under_350_mb_and_answers(public, tmp_path, monkeypatch, record_property):
-    folder = public(name := "distilbert/distilbert-base-cased-distilled-squad")
+def test_it_installs_in_under_350_mb_and_answers(public, checkpoint, tmp_path, monkeypatch, record_property):
+    folder = public("distilbert/distilbert-base-cased-distilled-squad")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "new"], check=True)
@@ -56,6 +56,6 @@ def test_it_installs_in_under_350_mb_and_answers(public, tmp_path, monkeypatch, 
     size = sum(file.lstat().st_size for file in (tmp_path / "new/lib").rglob("*") if not file.is_dir()) / 1e6
     record_property("size", f"{size:.0f} MB")
     assert size < 350
-    results = does_its_job([tmp_path / "new/bin/qaeval"], folder, name, tmp_path)
+    results = does_its_job([tmp_path / "new/bin/qaeval"], folder, checkpoint("bert"), tmp_path)
     assert (results["precision"], results["sets"]["SampleShort"]["f1"] > 80) == ("int16", True)
     shutil.rmtree(tmp_path / "new")
