@@ -41,6 +41,8 @@ class ModelAnswerer(Answerer):
         weights = {"weights": reader.manifest.weights}
         if reader.slim and reader.graphs.precision == "int8":
             weights["re-check"] = "int16 alone"
+        if settings.system is not None or settings.examples:  # the weights' covers only what a single turn shows of it
+            weights["chat template"] = fingerprint(stored_tokenizer(reader.path).template)
 
         def settings_print(values: dict[str, object], *corrections: str) -> str:
             return fingerprint(values, length, card.name, card.untrained, _ANSWERS_VERSION, *corrections)
@@ -58,8 +60,6 @@ class ModelAnswerer(Answerer):
                 [runtime.backend, runtime.precision, runtime.recheck, choice.processor],
                 versions,
                 _ANSWERS_VERSION,
-                # The weights' fingerprint covers the chat template only as far as a single turn shows it.
-                *([stored_tokenizer(reader.path).template] if settings.system is not None or settings.examples else []),
             ),
             length=settings.length,
             facts={name: getattr(card, name) for name in ("kind", "family", "source", "training", "untrained")}

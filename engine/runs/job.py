@@ -16,6 +16,7 @@ RESCORED = "scored again"
 OF_THE_READER = (
     "weights",
     "re-check",
+    "chat template",
     "settings",
     "function",
     "endpoint",

@@ -1,5 +1,7 @@
 """`--prompts`, for endpoints and for local chat models."""
 
+import shutil
+
 import pytest
 import transformers
 
@@ -125,3 +127,14 @@ def test_a_comparison_and_a_baseline_know_the_prompt(serve, reader, qaeval_comma
         assert all(word in str(qaeval.compare(plain, shown)) for word in ("Quote the text.", "examples", "template"))
         for option in ("--save-baseline", "--baseline"):
             qaeval_command("check", shown.path, option, tmp_path / f"{number}.json")
+
+
+def test_a_run_gives_no_answers_to_a_chat_template_that_differs_only_in_its_system_turn(reader, tmp_path):
+    folder = shutil.copytree(reader("llama").path, tmp_path / "llama")
+    rows, options = questions(2), {"prompts": {"shown": SHOWN}, "max_answer_tokens": 2}
+    (first,) = qaeval.evaluate(folder, rows, **options)
+    template = folder / "chat_template.jinja"
+    template.write_text("{% if messages[0].role == 'system' %}Note. {% endif %}" + template.read_text())
+    (second,) = qaeval.evaluate(export_reader(folder, tmp_path / "again/llama"), rows, **options)
+    assert first.results["fingerprints"]["weights"] == second.results["fingerprints"]["weights"]
+    assert sum(entry.computed for entry in second.sets.values()) == 2
