@@ -20,11 +20,13 @@ PACKAGE_DATA = {
 FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
+_AMX = [*_AVX512, "-mavx512vnni", "-mamx-tile", "-mamx-int8"]
 INSTRUCTION_SETS = {
-    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", "-DAMX=0", *_AVX2],
-    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", "-DAMX=0", *_AVX512],
-    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=0", *_AVX512, "-mavx512vnni"],
-    "amx": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", *_AVX512, "-mavx512vnni", "-mamx-tile", "-mamx-int8"],
+    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", "-DAMX=0", "-DBF16=0", *_AVX2],
+    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", "-DAMX=0", "-DBF16=0", *_AVX512],
+    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=0", "-DBF16=0", *_AVX512, "-mavx512vnni"],
+    "amx": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", "-DBF16=0", *_AMX],
+    "amx_bf16": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", "-DBF16=1", *_AMX, "-mamx-bf16"],
 }
 
 

@@ -12,6 +12,7 @@ from ..engine.runtime.loading import Loader, own_loader, require_current
 from ..engine.types import Precision, Target, quantized
 from ..engine.utils.progress import log
 from ..engine.utils.storage import cache_lock, is_intact
+from ..engine.utils.threads import meanwhile
 from ..engine.utils.workspace import Workspace
 from ..export.support import new_folder, require_room, stock_precisions
 
@@ -21,16 +22,13 @@ def loader_for(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> 
     if reader.slim:
         return own_loader(reader, runtime, workspace.cache)
     target, precision = runtime.spec.target, runtime.precision
-    kernels: tuple[Path, ...] = ()
-    if (
-        quantized(precision)
-        and get_family(reader.card.family).builds(reader.card.kind)
-        and isinstance(find_kernels(), Kernels)
-    ):
-        kernels = _kernel_folders(workspace, reader, precision)[: None if runtime.recheck else 1]
-        target, precision = target if runtime.recheck else None, "fp32"
+    builds = get_family(reader.card.family).builds(reader.card.kind)
+    if quantized(precision) and builds and isinstance(find_kernels(), Kernels):
+        return Loader(
+            reader, None, runtime, workspace.cache, kernel_folders=_kernel_folders(workspace, reader, runtime)
+        )
     folder = _stock_folder(workspace, reader, target, precision) if target else None
-    return Loader(reader, folder, runtime, workspace.cache, folder != reader.path, kernels)
+    return Loader(reader, folder, runtime, workspace.cache, folder != reader.path)
 
 
 def _stock_folder(workspace: Workspace, reader: ReaderFolder, target: Target, precision: Precision) -> Path:
@@ -47,21 +45,23 @@ def _stock_folder(workspace: Workspace, reader: ReaderFolder, target: Target, pr
     )
 
 
-def _kernel_folders(workspace: Workspace, reader: ReaderFolder, precision: Precision) -> tuple[Path, ...]:
-    """The graphs in `precision` first, and then those that settle their close calls."""
+def _kernel_folders(workspace: Workspace, reader: ReaderFolder, runtime: Runtime) -> tuple[Path, ...]:
+    """The graphs in the run's precision first, and then those that settle their close calls."""
 
-    def derived(precision: Precision, int16: Path | None) -> Path:
+    def derived(precision: Precision, int16: Path | None = None) -> Path:
         return _derived(
             workspace,
             reader,
             f"kernel {precision}",
             KERNEL_VERSION,
             (precision,),
-            lambda write, out: write.write_kernel_graphs(reader.path, reader.card, out, int16),
+            lambda write, out: write.write_kernel_graphs(reader.path, reader.card, precision, out, int16),
         )
 
-    int16 = derived("int16", None)
-    return (derived("int8", int16), int16) if precision == "int8" else (int16,)
+    with meanwhile(lambda: (derived("fp32"),) if runtime.recheck else ()) as exact:
+        int16 = derived("int16")
+    quick = (derived("int8", int16), int16) if runtime.precision == "int8" else (int16,)
+    return (*quick, *exact.result()) if runtime.recheck else quick[:1]
 
 
 def _derived(

@@ -1,8 +1,10 @@
 """The workflow of `export`, and the exports that `run` makes on the fly."""
 
+import glob
 import shutil
 import time
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
@@ -17,6 +19,7 @@ from ..engine.utils.errors import InputError, flag
 from ..engine.utils.options import option
 from ..engine.utils.progress import log
 from ..engine.utils.storage import cache_lock
+from ..engine.utils.threads import meanwhile
 from ..engine.utils.workspace import Workspace, require_name
 from ..export.reader import export_precision, with_defaults, write_reader
 from ..export.support import can_trace
@@ -143,6 +146,9 @@ def _try_on_gpu(workspace: Workspace, folder: ReaderFolder) -> None:
 
 def export_for_run(workspace: Workspace, checkpoint: Checkpoint) -> ReaderFolder:
     """It holds no graphs, since each run derives those of its own backend and precision."""
+    if not any(workspace.exports.glob(f"{glob.escape(checkpoint.card.name)}-*")):  # so it is new, whatever its hash
+        with meanwhile(lambda: checkpoint.fingerprint):
+            import_module("..export.source", __package__)
     folder = cached_export(workspace, checkpoint, "cpu", "fp32", needs_graphs=False)
     return replace(folder, card=checkpoint.card)  # an earlier commit with the same files may have made the export
 

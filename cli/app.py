@@ -1,5 +1,7 @@
 """The `qaeval` program: its commands, and how notices and failures reach the user."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -65,6 +67,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn an expected failure into one line and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that cannot show it
+    if arguments is None:  # the process is its own. Importing torch makes a million objects, none of which is garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
     try:

@@ -55,7 +55,7 @@ class Window(msgspec.Struct, frozen=True, gc=False):
     first_segment: int  # tokens with segment id 0
     offset: int = 0
     passage: int = 0  # which of its question's contexts it reads
-    draft: Sequence[int] = ()  # a likely answer, which a decoder-only model checks in one step
+    draft: Sequence[int] = ()  # a likely answer, which a decoder may check in one step
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from ..engine.backends.kernels import require_kernels
 from ..engine.families.family import UnsupportedError
 from ..engine.kinds import kind_of
 from ..engine.kinds.checkpoints import find_checkpoint
-from ..engine.runtime.peak_memory import release_memory
 from ..engine.text.settings import AnswerOptions
 from ..engine.types import Precision, Target, quantized
 from ..engine.utils.errors import InputError, flag
@@ -90,7 +89,6 @@ def write_reader(
     require_room(card, blueprint.parameters, precisions, out, blueprint.parameters * blueprint.stored_dtype.itemsize)
     with new_folder(out) as scratch:
         write_source(checkpoint, blueprint, scratch)
-        release_memory()  # the PyTorch model goes before the graphs' copy of the weights comes
         describe_graphs(scratch, target, precision, Parity(0, 0.0, 0.0))
         if staged:
             write_slim_stages(scratch, card, precision)

@@ -1,5 +1,6 @@
 """The part of a reader folder that every target shares: weights, tokenizer, card, and transformers' results."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..engine.data.sources import SAMPLE
 from ..engine.families import get_family
 from ..engine.kinds import kind_of
 from ..engine.kinds.probes import run_probes
+from ..engine.runtime.peak_memory import release_memory
 from ..engine.text.chat import render_chat
 from ..engine.text.settings import Settings
 from ..engine.text.template import Template
@@ -24,23 +26,17 @@ from ..engine.text.tokenizer import Tokenizer, stored_tokenizer
 from ..engine.types import Window
 from ..engine.utils.errors import RunError
 from ..engine.utils.storage import fingerprint, folder_hashes, write_document
+from ..engine.utils.threads import meanwhile
 from ..engine.utils.version import __version__
 
 _LONGEST_PROBE = 1024
 
 
 def write_source(checkpoint: Checkpoint, blueprint: Blueprint, out: Path) -> None:
-    """Weights in half precision stay so, on disk and in memory. transformers' results are computed in fp32."""
-    kind = kind_of(checkpoint.card)
-    tokenizer = load_tokenizer(checkpoint, kind.takes_chat)
-    module = load_as(checkpoint, kind.module_class(), blueprint, blueprint.stored_dtype)
-    save_module(module, tokenizer, out)
-    parameters = sum(parameter.numel() for parameter in module.parameters())
-    compute_in_fp32(module.model)
-    Seen.load(checkpoint.folder_with(SEEN_FILE)).save(out)
-    probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
-    write_document(out / PROBES_FILE, Probes(probes=run_probes(transformers_backend(module), checkpoint.card, probes)))
-    files = folder_hashes(out)
+    parameters = _write_model_and_probes(checkpoint, blueprint, out)
+    with meanwhile(partial(folder_hashes, out)) as hashes:
+        release_memory()  # the PyTorch model goes before the graphs' copy of the weights comes
+    files = hashes.result()
     card = checkpoint.card
     shaping: list[object] = [files[name] for name in (WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE)]
     shaping += [stored_tokenizer(out).chat] * kind_of(card).takes_chat
@@ -52,6 +48,20 @@ def write_source(checkpoint: Checkpoint, blueprint: Blueprint, out: Path) -> Non
         qaeval=__version__,
     )
     write_document(out / MANIFEST_FILE, manifest)
+
+
+def _write_model_and_probes(checkpoint: Checkpoint, blueprint: Blueprint, out: Path) -> int:
+    """Gives the count of parameters. Weights in half precision stay so, and transformers' results are in fp32."""
+    kind = kind_of(checkpoint.card)
+    tokenizer = load_tokenizer(checkpoint, kind.takes_chat)
+    module = load_as(checkpoint, kind.module_class(), blueprint, blueprint.stored_dtype)
+    save_module(module, tokenizer, out)
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    compute_in_fp32(module.model)
+    Seen.load(checkpoint.folder_with(SEEN_FILE)).save(out)
+    probes = _probes(checkpoint, stored_tokenizer(out), tokenizer)
+    write_document(out / PROBES_FILE, Probes(probes=run_probes(transformers_backend(module), checkpoint.card, probes)))
+    return parameters
 
 
 def _probes(checkpoint: Checkpoint, ours: Tokenizer, theirs: Any) -> list[Probe]:

@@ -19,14 +19,17 @@ from ..engine.artifacts.folder import (
     stored_config,
 )
 from ..engine.backends.gpu.cpu_emulation import emulated_backend
-from ..engine.backends.kernels import require_kernels
-from ..engine.backends.onnx_cpu import cpu_backend, open_session
+from ..engine.backends.kernels import KERNEL_VERSION, require_kernels
+from ..engine.backends.onnx_cpu import cpu_backend
 from ..engine.backends.protocol import Backend
+from ..engine.backends.sessions import open_session
 from ..engine.families import get_family
-from ..engine.kinds.probes import check_probes
+from ..engine.kinds.probes import QUICK_PROBES, check_probes
 from ..engine.types import Precision, Target
 from ..engine.utils import hardware
 from ..engine.utils.storage import file_hash, folder_hashes, read_document, write_document
+from ..engine.utils.threads import meanwhile
+from .layers.streamed import StreamedLinears
 from .layers.weights import Weights
 from .quantization.calibration import write_int8_graphs, write_int8_kernel_graphs
 from .quantization.linear import Int16Linears
@@ -77,17 +80,23 @@ def write_graphs(source: Path, card: Card, target: Target, precision: Precision,
     return describe_graphs(out, target, precision, parity, geometry, calibration)
 
 
-def write_kernel_graphs(source: Path, card: Card, out: Path, int16: Path | None = None) -> Graphs:
-    """The graphs in qaeval's own operators: in int16, or given the folder of those, in int8."""
+def write_kernel_graphs(source: Path, card: Card, precision: Precision, out: Path, int16: Path | None = None) -> Graphs:
+    """The graphs in qaeval's own operators. Those in int8 are held against the folder of those in `int16`."""
     model, weights = get_family(card.family).architecture(stored_config(source)), Weights(source / WEIGHTS_FILE)
-    library = require_kernels("int8" if int16 else "int16").library
-    if int16:
+    library = require_kernels(precision).library
+    describe = partial(describe_graphs, out, "cpu", precision, kernels=KERNEL_VERSION)
+    if precision == "int8":
+        assert int16
         calibration = write_int8_kernel_graphs(source, card, model, weights, int16, out, library)
-        return describe_graphs(out, "cpu", "int8", read_document(int16 / GRAPHS_FILE, Graphs).parity, None, calibration)
-    files = save_graphs(KernelGraphs(card, model, weights, lambda name: Int16Linears()), card, out)
-    backend = cpu_backend(files, card, hardware.cores(), session=partial(open_session, library=library))
-    parity = check_probes(backend, card, source, "int16", "The int16 form")
-    return describe_graphs(out, "cpu", "int16", parity, None, int16_thresholds(parity))
+        return describe(read_document(int16 / GRAPHS_FILE, Graphs).parity, calibration=calibration)
+    exact = precision == "fp32"
+    writer = KernelGraphs(card, model, weights, lambda name: StreamedLinears() if exact else Int16Linears())
+    files = save_graphs(writer, card, out)
+    with meanwhile(partial(_hashes, out)) as hashes:
+        backend = cpu_backend(files, card, hardware.cores(), session=partial(open_session, library=library))
+        most = QUICK_PROBES if exact else None  # the int16 graphs have the same nodes, and replay all probes
+        parity = check_probes(backend, card, source, precision, f"The {precision} form", most=most)
+    return describe(parity, calibration=None if exact else int16_thresholds(parity), files=hashes.result())
 
 
 def slim_stages(precision: Precision) -> tuple[Precision, ...]:
@@ -99,15 +108,15 @@ def write_slim_stages(source: Path, card: Card, precision: Precision) -> Graphs:
     stages = slim_stages(precision)
     for name in stages:
         (source / name).mkdir()
-    first = write_kernel_graphs(source, card, source / "int16")
-    if precision == "int8":
-        first = write_kernel_graphs(source, card, source / "int8", source / "int16")
-    else:
-        write_graphs(source, card, "cpu", "fp32", source / "fp32")
+    written = {name: write_kernel_graphs(source, card, name, source / name, source / "int16") for name in stages[::-1]}
     files = {f"{name}/{file}": digest for name in stages for file, digest in folder_hashes(source / name).items()}
-    graphs = msgspec.structs.replace(first, files=files, stages=stages)
+    graphs = msgspec.structs.replace(written[precision], files=files, stages=stages)
     write_document(source / GRAPHS_FILE, graphs)
     return graphs
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    return {file.name: file_hash(file) for file in sorted(folder.glob("*.onnx*"))}
 
 
 def describe_graphs(
@@ -117,16 +126,18 @@ def describe_graphs(
     parity: Parity,
     geometry: MemoryProfile | None = None,
     calibration: Calibration | None = None,
+    kernels: int = 0,
+    files: dict[str, str] | None = None,
 ) -> Graphs:
-    files = {file.name: file_hash(file) for file in sorted(out.glob("*.onnx*"))}
     graphs = Graphs(
         target=target,
         precision=precision,
         version=GRAPH_VERSIONS[target],
-        files=files,
+        files=files or _hashes(out),
         parity=parity,
         geometry=geometry,
         calibration=calibration,
+        kernels=kernels,
     )
     write_document(out / GRAPHS_FILE, graphs)
     return graphs

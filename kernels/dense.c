@@ -8,6 +8,7 @@
 
 enum { BAND_TILES = 516 / TILE_ROWS }; /* a long input goes in bands, each of which stays in the cache */
 enum { AMX_ROWS = 6 };                 /* fewer rows wait for memory, and gain nothing from AMX */
+enum { WINOGRAD_ROWS = 48 };           /* and fewer do not make up for its row of zeros */
 
 typedef struct {
     const Product *product;
@@ -58,12 +59,7 @@ static void multiply_strip(void *shared, size_t number) {
         t.input = work->input + index * work->lines * TILE_ROWS * LINE;
         for (size_t at = 0; at < STRIP; at += TILE_COLUMNS) {
             const size_t column = strip % work->strips * STRIP + at;
-            for (size_t row = 0; row < rows; row++)
-                for (size_t n = column; n < smaller(column + TILE_COLUMNS, p->columns); n += PANEL) {
-                    prefetch(p->y + place + row * row_stride + n);
-                    if (p->residual) prefetch(p->residual + place + row * row_stride + n);
-                    if (p->factor) prefetch(p->factor + place + row * row_stride + n);
-                }
+            fetch_outputs(p, place, rows, column, TILE_COLUMNS);
             t.weights = weights + at / PANEL * panel_bytes;
             t.offsets = p->offsets ? p->offsets + (2 * strip + at / PANEL) * panel_offsets : NULL;
             t.ahead_lines = smaller(share, unfetched);
@@ -71,17 +67,19 @@ static void multiply_strip(void *shared, size_t number) {
             sum_tile(rows, &t, sums);
             t.ahead += t.ahead_lines * work->lines * LINE;
             unfetched -= t.ahead_lines;
-            for (size_t row = 0; row < rows; row++)
-                UNROLL for (int n = 0; n < 2; n++)
-                    finish(p, p->activation, sums[row][n], work->row_steps[index * TILE_ROWS + row],
-                           strip * STRIP + at + n * LANES, place + row * row_stride, column + n * LANES);
+            finish_tile(p, sums, rows, work->row_steps + index * TILE_ROWS, strip * STRIP + at, place, column);
         }
     }
 }
 
 bool dense_product(const Product *p, Threads *threads) {
+#if BF16
+    if (!p->offsets) return bf16_product(p, threads);
+#endif
 #if AMX
     if (p->rows >= AMX_ROWS) return amx_product(p, threads);
+#elif VECTOR_BITS == 256
+    if (p->small && p->groups == 1 && p->rows >= WINOGRAD_ROWS) return winograd_product(p, threads);
 #endif
     Work work = {.product = p,
                  .tiles = divide_up(p->rows, TILE_ROWS),

@@ -11,18 +11,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "amx.h"
 #include "epilogue.h"
 #include "quantize.h"
 
-enum { SIDE = 16, TILE = SIDE * LINE, STEP = 2 * TILE, PASS_STEPS = 16, BAND_TILES = 48, BAND_BYTES = 1300 << 10 };
-
-static const struct {
-    uint8_t palette, reserved[15];
-    uint16_t bytes[16];
-    uint8_t rows[16];
-} FULL_TILES = {.palette = 1,
-                .bytes = {LINE, LINE, LINE, LINE, LINE, LINE, LINE, LINE},
-                .rows = {SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE}};
+enum { PASS_STEPS = 16, BAND_TILES = 48, BAND_BYTES = 1300 << 10 };
 
 typedef struct {
     const Product *product;
@@ -61,8 +54,6 @@ static void quantize_tile(void *shared, size_t number) {
     }
     free(rotated);
 }
-
-typedef uint32_t Wrapping __attribute__((vector_size(LINE))); /* parts of a sum may wrap, and its total does not */
 
 /* Sums whose epilogue is still to do. It runs on the vector units while AMX computes the next sums. */
 typedef struct {

@@ -12,6 +12,7 @@ enum {
     PANEL = 16,               /* columns of packed weights that lie together */
     STRIP = 32,               /* columns of a dense product that one task computes */
     SPARSE_STRIP = 64,        /* and of a sparse one */
+    SMALL = 16383,            /* two int16 values within this can be added */
     MAX_CHANNELS = 1 << 16,
 };
 
@@ -35,6 +36,7 @@ typedef struct {
     const float *residual;    /* like y, or NULL */
     float *y;                 /* [rows, groups, columns] */
     Activation activation;
+    bool small;               /* int16 only: no weight is larger than SMALL */
     /* int8 only, and otherwise NULL: */
     const int32_t *offsets;   /* what the input's zero point of 128 adds to the sums, negated */
     const float *centre;      /* [padded channels] */
@@ -44,7 +46,19 @@ typedef struct {
 
 bool dense_product(const Product *product, Threads *threads);
 bool amx_product(const Product *product, Threads *threads); /* a dense one, of at least one row */
+bool bf16_product(const Product *product, Threads *threads); /* the same, in int16, and only roughly */
+bool winograd_product(const Product *product, Threads *threads); /* the same, in int16, of one group and `small` */
 bool sparse_product(const Product *product, Threads *threads);
+
+/* Weights [groups, columns, channels] that are read from a file for each use, and so take no memory. */
+typedef struct {
+    int file;
+    int64_t offset;
+    bool bf16;                /* or else fp32 */
+} Stored;
+
+/* In fp32, with no `weights` and `steps`, and a bias that is not padded. Gives 0, or the number of the system's error. */
+int streamed_product(const Product *product, Stored weights, Threads *threads);
 
 /* One head of softmax(scale * queries times keys + bias) times values. Strides are in floats, from row to row. */
 typedef struct {
@@ -61,6 +75,7 @@ typedef struct {
 } Head;
 
 bool attend(const Head *head);
+bool attend_int16(const Head *head); /* a query's result depends on all keys and values, also those that it does not see */
 
 /* From row to row of gathered keys: an odd count of cache lines, so that they spread over the cache's sets. */
 static inline size_t compact_stride(size_t size) { return ((size + 15) / 16 | 1) * 16; }
@@ -74,6 +89,8 @@ typedef struct {
     const int32_t *slots;
     float *y;                 /* [tokens, heads * size] */
     float scale;
+    const float *bias;        /* [heads, 2 * reach + 1] as in `Head`, which masks all later keys, or NULL */
+    size_t reach;
     size_t window;            /* the keys that a query sees, its own among them, or 0 for all */
 } Paged;
 

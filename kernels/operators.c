@@ -1,4 +1,5 @@
 /* The operators of the domain `qaeval`. Each checks its tensors' shapes, and hands them to a kernel. */
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "runtime.h"
@@ -23,7 +24,7 @@ static const char *multiply(Call *call, Form form) {
                  .x = in[X].data, .weights = in[WEIGHTS].data, .steps = in[STEPS].data, .bias = in[BIAS].data,
                  .factor = in[FACTOR].data, .residual = in[RESIDUAL].data, .activation = (Activation)a->activation,
                  .offsets = in[OFFSETS].data, .centre = in[CENTRE].data, .scale = in[SCALE].data,
-                 .rotation = (size_t)a->rotation};
+                 .rotation = (size_t)a->rotation, .small = form == INT16 && a->small};
     const size_t columns = groups * round_up(p.columns, form == SPARSE ? SPARSE_STRIP : STRIP);
     const size_t channels = form == SPARSE ? p.channels : round_up(p.channels, BLOCK), outputs = p.rows * groups * p.columns;
     if (channels > MAX_CHANNELS || in[WEIGHTS].count != channels * columns || in[STEPS].count != columns ||
@@ -42,10 +43,30 @@ static const char *int16_linear(Call *call) { return multiply(call, INT16); }
 static const char *int8_linear(Call *call) { return multiply(call, INT8); }
 static const char *sparse_linear(Call *call) { return multiply(call, SPARSE); }
 
+/* In place of the weights it takes the descriptor of their file, in which they start at `offset`. It has no steps. */
+static const char *streamed_linear(Call *call) {
+    const Tensor *in = call->inputs, *file = &in[1], *bias = &in[2], *factor = &in[3], *residual = &in[4];
+    const Attributes *a = &call->attributes;
+    const size_t width = last_axis(&in[X]), groups = a->groups > 1 ? (size_t)a->groups : 1;
+    if (!width || width % groups || a->columns < 1 || a->activation < 0 || a->activation >= ACTIVATIONS) return MISFIT;
+    Product p = {.rows = in[X].count / width, .groups = groups, .channels = width / groups, .columns = (size_t)a->columns,
+                 .x = in[X].data, .bias = bias->data, .factor = factor->data, .residual = residual->data,
+                 .activation = (Activation)a->activation};
+    const size_t outputs = p.rows * groups * p.columns;
+    if (file->count != 1 || !absent_or_sized(bias, groups * p.columns) || !absent_or_sized(factor, outputs) ||
+        !absent_or_sized(residual, outputs))
+        return MISFIT;
+    if (!(p.y = make_output(call, groups * p.columns))) return NULL;
+    const int error = streamed_product(&p, (Stored){*(const int32_t *)file->data, a->offset, a->bf16}, &call->threads);
+    return !error ? NULL : error == ENOMEM ? NO_MEMORY : "its weights cannot be read";
+}
+
 typedef struct {
     Head first;
     size_t count;
+    bool int16;
     const float *mask;
+    const int32_t *starts, *sources;
     atomic_bool out_of_memory;
 } Heads;
 
@@ -54,7 +75,7 @@ static void attend_head(void *shared, size_t number) {
     Head h = heads->first;
     h.query += number * h.size, h.key += number * h.size, h.value += number * h.size, h.y += number * h.size;
     if (h.bias) h.bias += number * (2 * h.reach + 1);
-    if (!attend(&h)) heads->out_of_memory = true;
+    if (!(heads->int16 ? attend_int16 : attend)(&h)) heads->out_of_memory = true;
 }
 
 /* One input's attention. The queries are the first `columns` channels of the first tensor [1, queries, any]. The keys
@@ -76,7 +97,8 @@ static const char *attention(Call *call) {
                              .query = query->data, .key = values - width, .value = values, .y = y,
                              .query_stride = last_axis(query), .key_stride = last_axis(memory), .y_stride = width,
                              .scale = a->scale, .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0,
-                             .causal = a->causal, .local = a->local}};
+                             .causal = a->causal, .local = a->local},
+                   .int16 = a->int16};
     call->threads.run(&call->threads, attend_head, count, &heads);
     return heads.out_of_memory ? NO_MEMORY : NULL;
 }
@@ -139,22 +161,58 @@ static const char *state_attention(Call *call) {
     return rows.out_of_memory ? NO_MEMORY : NULL;
 }
 
-/* The inputs are those of `Paged`: x [1, tokens, channels], the cache, the starts and the slots. */
+static void attend_source(void *shared, size_t chunk) {
+    Heads *chunks = shared;
+    Head h = chunks->first;
+    const size_t first = (size_t)chunks->starts[2 * chunk] * chunks->count;
+    h.queries = (size_t)chunks->starts[2 * chunk + 2] * chunks->count - first, h.keys = (size_t)chunks->sources[2 * chunk + 1];
+    h.query += first * h.size, h.y += first * h.size;
+    h.key = h.value = h.key + (size_t)chunks->sources[2 * chunk] * h.size;
+    if (!attend(&h)) chunks->out_of_memory = true;
+}
+
+/* Whether `starts` is as in `Paged`, for that many tokens. */
+static bool cuts_into_chunks(const Tensor *starts, size_t tokens) {
+    const int32_t *start = starts->data;
+    if (starts->count < 2 || starts->count % 2 || start[0] || start[1] || (size_t)start[starts->count - 2] != tokens) return false;
+    for (size_t at = 2; at < starts->count; at += 2)
+        if (start[at] <= start[at - 2] || start[at + 1] < start[at - 1]) return false;
+    return true;
+}
+
+/* The queries [1, tokens, heads * hidden] of each chunk attend over its input's states, which are both keys and
+ * values. Those are some of [any, hidden]: `sources` [chunks, 2] gives the first and their count. */
+static const char *source_attention(Call *call) {
+    const Tensor *query = &call->inputs[0], *states = &call->inputs[1], *starts = &call->inputs[2], *sources = &call->inputs[3];
+    const size_t size = last_axis(states), width = last_axis(query);
+    if (!size || !width || width % size || !cuts_into_chunks(starts, query->count / width) || sources->count != starts->count - 2)
+        return MISFIT;
+    const int32_t *source = sources->data;
+    for (size_t at = 0; at < sources->count; at += 2)
+        if (source[at] < 0 || source[at + 1] < 1 || (size_t)source[at] + (size_t)source[at + 1] > states->count / size) return MISFIT;
+    float *y = make_output(call, width);
+    if (!y) return NULL;
+    Heads chunks = {.first = {.size = size, .query = query->data, .key = states->data, .y = y, .query_stride = size,
+                              .key_stride = size, .y_stride = size, .scale = call->attributes.scale},
+                    .count = width / size, .starts = starts->data, .sources = source};
+    call->threads.run(&call->threads, attend_source, sources->count / 2, &chunks);
+    return chunks.out_of_memory ? NO_MEMORY : NULL;
+}
+
+/* The inputs are those of `Paged`: x [1, tokens, channels], the cache, the starts, the slots and the bias. */
 static const char *paged_attention(Call *call) {
     const Tensor *x = &call->inputs[0], *cache = &call->inputs[1], *starts = &call->inputs[2], *slots = &call->inputs[3];
+    const Tensor *bias = &call->inputs[4];
     const Attributes *a = &call->attributes;
-    if (a->heads < 1 || a->groups < 1 || a->heads % a->groups || a->window < 0 || starts->count < 2 || starts->count % 2)
+    if (a->heads < 1 || a->groups < 1 || a->heads % a->groups || a->window < 0 ||
+        (bias->data && (a->window || last_axis(bias) % 2 == 0 || bias->count != (size_t)a->heads * last_axis(bias))))
         return MISFIT;
     const size_t all_heads = (size_t)(a->heads + 2 * a->groups), size = last_axis(x) / all_heads;
     if (!size || last_axis(x) % all_heads || last_axis(cache) != 2 * (size_t)a->groups * size) return MISFIT;
     Paged p = {.chunks = starts->count / 2 - 1, .heads = (size_t)a->heads, .groups = (size_t)a->groups, .size = size,
                .x = x->data, .cache = cache->data, .starts = starts->data, .slots = slots->data, .scale = a->scale,
-               .window = (size_t)a->window};
-    const int32_t *end = p.starts + 2 * p.chunks;
-    if (p.starts[0] || p.starts[1] || (size_t)end[0] != x->count / last_axis(x) || (size_t)end[1] != slots->count)
-        return MISFIT;
-    for (const int32_t *start = p.starts; start < end; start += 2)
-        if (start[2] <= start[0] || start[3] < start[1]) return MISFIT;
+               .bias = bias->data, .reach = bias->data ? last_axis(bias) / 2 : 0, .window = (size_t)a->window};
+    if (!cuts_into_chunks(starts, x->count / last_axis(x)) || (size_t)p.starts[2 * p.chunks + 1] != slots->count) return MISFIT;
     for (size_t n = 0, capacity = cache->count / last_axis(cache); n < slots->count; n++)
         if ((size_t)p.slots[n] >= capacity) return MISFIT;
     if (!(p.y = make_output(call, p.heads * size))) return NULL;
@@ -185,10 +243,12 @@ const Operator OPERATORS[OPERATOR_COUNT] = {
     {"Int16Linear", "FSFFff", int16_linear},
     {"Int8Linear", "FBFFffIFF", int8_linear},
     {"SparseLinear", "FSFFff", sparse_linear},
+    {"StreamedLinear", "FIfff", streamed_linear},
     {"Attention", "FFf", attention},
     {"CacheAttention", "FFFf", cache_attention},
     {"StateAttention", "FFF", state_attention},
-    {"PagedAttention", "FFII", paged_attention},
+    {"SourceAttention", "FFII", source_attention},
+    {"PagedAttention", "FFIIf", paged_attention},
     {"Rotary", "FF", rotary},
     {"Norm", "FFf", norm},
 };

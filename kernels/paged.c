@@ -52,14 +52,17 @@ static void attend_group(void *shared, size_t number) {
     Head h = {.keys = keys, .size = size, .query = p->x + first * x_stride + group * together * size, .key = key,
               .value = value, .y = p->y + first * width + group * together * size, .key_stride = stride, .scale = p->scale};
     bool done = true;
-    if (tokens == 1) { /* it sees every key, so the lanes can be its heads */
+    if (tokens == 1 && !p->bias) { /* it sees every key, so the lanes can be its heads */
         h.queries = together, h.query_stride = h.y_stride = size;
         done = attend(&h);
     } else {
         h.queries = tokens, h.query_stride = x_stride, h.y_stride = width, h.position = past;
         h.bias = mask, h.reach = reach, h.causal = true, h.local = p->window && p->window < keys;
         for (size_t n = 0; n <= 2 * reach; n++) mask[n] = n > reach || (h.local && !n) ? HIDDEN : 0;
-        for (size_t head = 0; head < together && done; head++, h.query += size, h.y += size) done = attend(&h);
+        for (size_t head = group * together; head < (group + 1) * together && done; head++, h.query += size, h.y += size) {
+            if (p->bias) h.bias = p->bias + head * (2 * p->reach + 1), h.reach = p->reach;
+            done = attend(&h);
+        }
     }
     if (!done) work->out_of_memory = true;
     free(key);

@@ -16,9 +16,10 @@
 
 /* Linux gives a process the tile registers only when it asks for them. */
 static bool request_amx(void) {
-    enum { AMX_TILE_AND_INT8 = 3 << 24, ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
+    enum { NEEDED = 3 << 24 | BF16 << 22, /* the tiles, and their products in int8 and bf16 */
+           ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
     unsigned a, b, c, d;
-    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (d & AMX_TILE_AND_INT8) == AMX_TILE_AND_INT8 &&
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (d & NEEDED) == NEEDED &&
            !syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA);
 }
 #else
@@ -86,6 +87,7 @@ static Status *create_kernel(const CustomOp *op, const void *same_api, const voi
 #define READ(type, name) ReleaseStatus(KernelInfoGetAttribute_##type(info, #name, &kernel->attributes.name))
     READ(int64, columns), READ(int64, groups), READ(int64, activation), READ(int64, rotation);
     READ(int64, heads), READ(int64, causal), READ(int64, local), READ(int64, window);
+    READ(int64, small), READ(int64, int16), READ(int64, offset), READ(int64, bf16);
     READ(float, scale), READ(float, epsilon);
 #undef READ
     return NULL;
@@ -180,7 +182,7 @@ EXPORTED Status *RegisterCustomOps(void *options, const ApiBase *base) {
 }
 
 /* Of the operators and their packed layouts. It equals KERNEL_VERSION in engine/backends/kernels.py. */
-EXPORTED int qaeval_kernel_version(void) { return 2; }
+EXPORTED int qaeval_kernel_version(void) { return 3; }
 
 /* Whether this CPU, and its operating system, can run the rest of the library. */
 EXPORTED int qaeval_cpu_is_supported(void) {

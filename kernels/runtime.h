@@ -13,7 +13,7 @@ typedef struct {
 
 /* Every operator may have any of these. One that the node lacks is 0. */
 typedef struct {
-    int64_t columns, groups, activation, rotation, heads, causal, local, window;
+    int64_t columns, groups, activation, rotation, heads, causal, local, window, small, int16, offset, bf16;
     float scale, epsilon;
 } Attributes;
 
@@ -34,5 +34,5 @@ typedef struct {
  * runtime has failed, which is then reported. */
 float *make_output(Call *call, size_t last);
 
-enum { OPERATOR_COUNT = 9 };
+enum { OPERATOR_COUNT = 11 };
 extern const Operator OPERATORS[OPERATOR_COUNT];

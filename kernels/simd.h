@@ -1,7 +1,7 @@
 /* The vector operations of one instruction set. Everything else in this folder is written once, on top of these.
  *
- * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI and AMX are 0 or 1. Every float is computed by the same
- * operations in the same order at both widths, so all instruction sets give the same bits.
+ * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI, AMX and BF16 are 0 or 1. Every float is computed by the
+ * same operations in the same order at both widths, so without BF16 all instruction sets give the same bits.
  */
 #pragma once
 
@@ -21,6 +21,7 @@ enum { LANES = VECTOR_BITS / 32 };
 
 typedef float Floats __attribute__((vector_size(VECTOR_BITS / 8)));
 typedef int32_t Ints __attribute__((vector_size(VECTOR_BITS / 8)));
+typedef uint32_t Wrapping __attribute__((vector_size(VECTOR_BITS / 8))); /* parts of a sum may wrap, and its total does not */
 typedef uint16_t Halves __attribute__((vector_size(VECTOR_BITS / 8)));
 
 #if VECTOR_BITS == 512

@@ -20,5 +20,4 @@ def load(job: Job) -> Answerer:
     if job.generative and not job.template:  # as for the peers, also where a preset would take the paper's 16
         options["max_answer_tokens"] = GENERATED_TOKENS
     reader = qaeval.Reader.load(job.checkpoint, length=job.length, **options)
-    reader._pipeline.preload()  # no tool's loading is timed
     return lambda pairs, _: [answer.text for answer in reader.answer_batch(pairs)]

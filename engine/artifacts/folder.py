@@ -76,6 +76,7 @@ class Graphs(Document, frozen=True, kw_only=True):
     geometry: MemoryProfile | None = None  # None for the CPU
     calibration: Calibration | None = None  # of int16 and int8 graphs
     stages: tuple[Precision, ...] = ()  # of a slim folder in int16 or int8: its subfolders, in the order that they run
+    kernels: int = 0  # the version of qaeval's operators that all of them are in. Before version 3 it was not recorded.
 
     @property
     def precisions(self) -> tuple[Precision, ...]:

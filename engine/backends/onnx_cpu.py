@@ -1,10 +1,11 @@
 """The tuned CPU backend: ONNX Runtime, one unpadded input a call, and one single-threaded stream for each core."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,18 @@ from ..artifacts.card import Card
 from ..artifacts.folder import CAUSAL_GRAPH, MEMORY_SLOTS, int8_name
 from ..types import FINISHED, Batch, Spans, Tokens
 from ..utils import hardware
+from .causal.on_states import DecoderOnStates
 from .causal.onnx_cpu import CpuModelRunner
 from .causal.scheduler import Scheduler
 from .memory import AttentionBudget
 from .ort import ort
 from .protocol import Backend, BackendConfig, Limits, Prefill, feed_prefix, round_up
 from .search import best_spans, best_tokens
+from .sessions import open_session
 
 _DECODER_ROWS = 32  # a step reads every decoder weight once, however many rows share it
 _DECODER_TOKENS = 16384
+_IN_CHUNKS = 3  # the version of the kernels from which their decoder takes chunks of tokens
 _LONG = 1024  # after a longer input, the arena gives its memory back
 
 
@@ -41,31 +45,6 @@ def _compacted(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
         if to != row:
             array[to] = array[row]
     return array[: kept.sum()]
-
-
-def open_session(path: Path, threads: int, library: Path | None = None, seldom: bool = False) -> ort.InferenceSession:
-    return start_session(path, session_options(threads, library, seldom))
-
-
-def session_options(threads: int, library: Path | None = None, seldom: bool = False) -> ort.SessionOptions:
-    options = ort.SessionOptions()
-    if library:
-        options.register_custom_ops_library(str(library))
-    if seldom:  # the weights stay mapped from their file, and are not copied into a faster layout
-        options.add_session_config_entry("session.disable_prepacking", "1")
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would keep a plan for every length that it has seen
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return options
-
-
-def start_session(path: Path, options: ort.SessionOptions) -> ort.InferenceSession:
-    return ort.InferenceSession(
-        str(path),
-        options,
-        providers=["CPUExecutionProvider"],
-        disabled_optimizers=["SkipLayerNormFusion"],  # slower than the Add and LayerNormalization that it replaces
-    )
 
 
 @dataclass
@@ -87,20 +66,20 @@ class OnnxCpuBackend:
         encoder, *decoder = graph_files
         self._prefix = card.decoder_prefix
         self.threads: futures.Executor = beside.threads if beside else ThreadPoolExecutor(streams)
-        threads = max(1, hardware.cores() // streams)
+        self.cores = threads = max(1, hardware.cores() // streams)  # of each stream
         self._encoder = session(encoder, threads)
         metadata = self._encoder.get_modelmeta().custom_metadata_map
         self._bytes_per_square = int(metadata["bytes_per_square"])
+        self.kernel_version, self.hidden = int(metadata.get("kernels", 0)), self._encoder.get_outputs()[-1].shape[-1]
         self._inputs = [value.name for value in self._encoder.get_inputs()]
         if decoder:
             # Stock operators get one thread: split among several, their attention products would round another way.
-            self._decoder = session(decoder[0], threads if "kernels" in metadata else 1)
-            self._hidden = self._encoder.get_outputs()[-1].shape[-1]
+            self._decoder = session(decoder[0], threads if self.kernel_version else 1)
             self._caches = {v.name: v.shape for v in self._decoder.get_inputs() if v.name.startswith("past")}
             self.limits = Limits(streams, _decoder_width, _decoder_rows, None, widths=MEMORY_SLOTS)
         else:
             self.limits = Limits(streams, lambda length: length, lambda width: 1, None)
-        self._budget: AttentionBudget = beside._budget if beside else AttentionBudget()
+        self.budget: AttentionBudget = beside.budget if beside else AttentionBudget()
         self._shrink = ort.RunOptions()
         self._shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
@@ -108,13 +87,13 @@ class OnnxCpuBackend:
         """The logits [length, 2], or a generative reader's encoder states [length, hidden], of one row."""
         length, given = len(row.ids), {"ids": row.ids[None], "bounds": row.bounds}
         feeds = {name: given[name] for name in self._inputs}
-        with self._budget.room_for(length, self._bytes_per_square):
+        with self.budget.room_for(length, self._bytes_per_square):
             return self._encoder.run(None, feeds, self._shrink if length > _LONG else None)[0][0]
 
     def spans(self, batch: Batch, cap: int) -> Spans:
         return best_spans(map(self.forward, batch.split()), batch, cap)
 
-    def _encode_rows(self, rows: list[Batch], places: list[np.ndarray]) -> None:
+    def encode_rows(self, rows: list[Batch], places: list[np.ndarray]) -> None:
         """Each row is also offered behind the waiting jobs, so a stream that has run out of those takes a share."""
 
         def encode(number: int) -> None:
@@ -137,11 +116,11 @@ class OnnxCpuBackend:
         for slot in range(MEMORY_SLOTS):
             rows = np.flatnonzero(slots == slot)
             width = widths[rows].max(initial=1)
-            feeds[f"memory_{slot}"] = np.zeros((len(rows), width, self._hidden), np.float32)
+            feeds[f"memory_{slot}"] = np.zeros((len(rows), width, self.hidden), np.float32)
             places += list(feeds[f"memory_{slot}"])
             real = np.arange(width) < lengths[rows, None, None]  # [rows, 1, width]
             feeds[f"memory_mask_{slot}"] = np.where(real, 0, -np.inf).astype(np.float32)
-        self._encode_rows(batch.split(), places)
+        self.encode_rows(batch.split(), places)
         for name, (_, heads, _, size) in self._caches.items():
             feeds[name] = np.empty((batch.rows, heads, 0, size), np.float32)
         return _Generation(np.arange(batch.rows), slots, feeds)
@@ -171,8 +150,8 @@ class OnnxCpuBackend:
             feeds = {name: state.feeds[name][kept] for name, kept in self._rows_of(state, chosen)}
             logits, caches = self._step(feeds, tokens[chosen], position)
             parts.append(logits)
-            for name, cache in caches.items():
-                state.feeds[name][chosen, :, : position + 1] = cache
+            for name, grown in caches.items():
+                state.feeds[name][chosen, :, : position + 1] = grown
         return np.concatenate(parts)[np.argsort(np.argsort(positions, kind="stable"))]
 
     def _rows_of(self, state: _Generation, chosen: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -202,10 +181,17 @@ def cpu_backend(
     session: Callable[[Path, int], Any] = open_session,
 ) -> Backend:
     """A decoder-only model has one stream on all cores, so that all questions share one KV cache."""
-    if not _is_causal(graph_files):
-        return OnnxCpuBackend(graph_files, card, streams, beside, session)
-    model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length)
-    return Scheduler(model, beside.threads if beside else None)
+    if _is_causal(graph_files):
+        model = CpuModelRunner(session(graph_files[0], hardware.cores()), card.max_length)
+        return Scheduler(model, beside.threads if beside else None)
+    session = cache(session)
+    encoder = OnnxCpuBackend(graph_files[:1], card, streams, beside, session)
+    if len(graph_files) == 1:
+        return encoder
+    if encoder.kernel_version < _IN_CHUNKS:
+        return OnnxCpuBackend(graph_files, card, streams, encoder, session)
+    limits = Limits(streams, lambda length: length, _decoder_rows, None, widths=sys.maxsize)
+    return DecoderOnStates(encoder, session(graph_files[1], encoder.cores), card.decoder_prefix, limits)
 
 
 def open_backend(config: BackendConfig) -> Backend:

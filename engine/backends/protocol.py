@@ -85,8 +85,9 @@ Ends = Callable[[list[int]], bool]  # whether an answer ends with the last of th
 Forced = Sequence[Sequence[int]] | None
 
 
+@runtime_checkable
 class CausalBackend(Backend, Protocol):
-    """For a decoder-only model."""
+    """For a decoder-only model, and for any decoder that can check a draft."""
 
     def complete(self, batch: Batch, caps: Sequence[int], ends: Ends, forced: Forced = None) -> list[list[Step]]:
         """Each prompt's greedy steps, up to its end or its cap. A row's `forced` tokens are fed in place of its own."""

@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, cast
 
+import msgspec
 import numpy as np
 
 from ..artifacts.card import Card
 from ..artifacts.folder import DECODER_GRAPH, ENCODER_GRAPH, Calibration
 from ..artifacts.presets import ANSWER_TOKENS, is_paper_reader
 from ..artifacts.probes import Probe
-from ..backends.protocol import Backend, DecodingBackend, GeneratingBackend
+from ..backends.protocol import Backend, CausalBackend, DecodingBackend, Ends, GeneratingBackend
 from ..families.architecture import Config
 from ..families.family import Family
 from ..text.restore import restore_text
@@ -22,7 +23,7 @@ from ..text.windows import Cutter, Prepared, TruncatingCutter
 from ..types import FINISHED, Answer, Batch, Window
 from ..utils.errors import InputError, flag
 from ..utils.progress import log
-from .greedy import Generated, generate
+from .greedy import Generated, complete, generate
 from .kind import Graph, GraphWriter, Kind, make_answer
 
 if TYPE_CHECKING:
@@ -81,9 +82,18 @@ class Generative(Kind):
             length, cap, template, None, None, options.restore_text, stop=stop, whole_reply=chat and self.takes_chat
         )
 
+    def ends_turn(self, card: Card, tokenizer: Tokenizer) -> Ends:
+        """Whether the last token ends the answer, and is no part of it."""
+        return lambda tokens: tokens[-1] in card.end_tokens
+
     def compute(self, backend: Backend, batch: Batch, card: Card, cap: int, tokenizer: Tokenizer) -> list[Generated]:
-        stops = tokenizer.stop_rule.stops if tokenizer.stop_rule.texts else None
-        return generate(cast(DecodingBackend, backend), batch, card.end_tokens, cap, stops)
+        rule = tokenizer.stop_rule
+        if isinstance(backend, CausalBackend):
+            return complete(backend, batch, self.ends_turn(card, tokenizer), cap, rule.stops)
+        return generate(cast(DecodingBackend, backend), batch, card.end_tokens, cap, rule.stops if rule.texts else None)
+
+    def with_draft(self, window: Window, output: Generated) -> Window:
+        return msgspec.structs.replace(window, draft=output.tokens)
 
     def answer(
         self, prepared: Prepared, outputs: Sequence[Generated], tokenizer: Tokenizer, settings: Settings
@@ -116,6 +126,13 @@ class Generative(Kind):
 
     def probe(self, backend: Backend, batch: Batch, probes: Sequence[Probe]) -> list[Probe]:
         """The tokens that a probe already holds are fed back, so that both forms take the same path."""
+        if isinstance(backend, CausalBackend):
+            forced = [[token for (token,) in probe.choices] for probe in probes]
+            written = backend.complete(batch, list(map(probe_steps, probes)), lambda tokens: False, forced)
+            return [
+                Probe(probe.ids, probe.bounds, [[step[0]] for step in steps], [list(step[1:]) for step in steps])
+                for probe, steps in zip(probes, written, strict=True)
+            ]
         results = [Probe(probe.ids, probe.bounds) for probe in probes]
         backend = cast(DecodingBackend, backend)
         state, positions, step = backend.prefill(batch)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..backends.protocol import DecodingBackend, Ends, GeneratingBackend, require_finite
+from ..backends.protocol import CausalBackend, DecodingBackend, Ends, GeneratingBackend, require_finite
 from ..types import FINISHED, MAX_MARGIN, Batch, Tokens
 
 
@@ -14,6 +14,22 @@ class Generated(msgspec.Struct, frozen=True, gc=False):
     margin: float  # the smallest gap between the best token and the next, over all steps
     log_probability: float
     hit_cap: bool
+
+
+def complete(backend: CausalBackend, batch: Batch, ends_turn: Ends, cap: int, stops: Ends) -> list[Generated]:
+    """On a backend that runs the loop itself, and asks after each token whether the answer ends."""
+
+    def ends(tokens: list[int]) -> bool:
+        return ends_turn(tokens) or stops(tokens)
+
+    outputs = []
+    for steps in backend.complete(batch, [cap] * batch.rows, ends):
+        tokens = [token for token, *_ in steps]
+        margin, log_probability = min(step[1] for step in steps), sum(step[2] for step in steps)
+        outputs.append(
+            Generated(tokens[:-1] if ends_turn(tokens) else tokens, margin, log_probability, not ends(tokens))
+        )
+    return outputs
 
 
 def generate(

@@ -16,6 +16,8 @@ from ..utils.errors import RunError, flag
 from ..utils.storage import read_document
 from . import kind_of
 
+QUICK_PROBES = 2
+
 
 def run_probes(backend: Backend, card: Card, probes: list[Probe], least_width: int = 0) -> list[Probe]:
     """The probes with this backend's results."""

@@ -8,15 +8,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 from ..artifacts.folder import FIRST_RELEASE, GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
 from ..backends.causal.long_rope import with_long_rope
 from ..backends.choice import Runtime, find_gpu
-from ..backends.kernels import Kernels, require_kernels
+from ..backends.kernels import KERNEL_VERSION, ROUGHNESS, Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
 from ..data.query import Query
 from ..families import get_family
 from ..kinds import kind_of
-from ..kinds.probes import check_probes
+from ..kinds.probes import QUICK_PROBES, check_probes
 from ..text.settings import DEFAULT_LENGTH, Settings
 from ..text.tokenizer import stored_tokenizer
 from ..types import Precision, quantized
@@ -29,8 +31,6 @@ from .pending_shard import AnsweredShard
 from .pipeline import Advance, Pipeline
 from .recheck import RecheckRunner
 from .runner import BackendRunner, LazyRunner, Runner
-
-_QUICK_PROBES = 2
 
 
 class Executor(Protocol):
@@ -73,13 +73,16 @@ class Loader:
 
     @cached_property
     def stages(self) -> list[Stage]:
+        """Only a slim folder from before version 3 of the kernels has both theirs and stock graphs."""
         precision, folder, stock = self.runtime.precision, self.graphs_folder, None
         if self.runtime.spec.target and folder:
             # The reader's own are as they were when it was opened, so that an export which replaces them is noticed.
             stock = self.reader.graphs if folder == self.reader.path else read_document(folder / GRAPHS_FILE, Graphs)
         described = [(path, read_document(path / GRAPHS_FILE, Graphs)) for path in self.kernel_folders]
         first = [Stage(graphs.precision, path, graphs, require_kernels(precision)) for path, graphs in described]
-        exact = [Stage("fp32", folder, stock)] if self.runtime.recheck and folder else []  # slim int8 has none
+        exact = [Stage("fp32", folder, stock)] if self.runtime.recheck and folder else []
+        if first and precision == "int16" and self.runtime.recheck:
+            first[:0] = _rough_stage(first[0])
         return (first or [Stage(precision, folder, stock)]) + exact
 
     @property
@@ -132,7 +135,7 @@ class Loader:
             check(f"On {gpu.name}, the {self.runtime.backend} {stage.precision} form", length)
         elif quantized(stage.precision):
             what = f"On this CPU ({hardware.cpu_name()}), the {stage.precision} form"
-            check(what, DEFAULT_LENGTH, _calibration(stage).tolerance, _QUICK_PROBES if stage.kernels else None)
+            check(what, DEFAULT_LENGTH, _calibration(stage).tolerance, QUICK_PROBES if stage.kernels else None)
         return backend
 
     def _verify(self, stage: Stage) -> None:
@@ -166,10 +169,23 @@ def own_loader(reader: ReaderFolder, runtime: Runtime, cache: Path) -> Loader:
     stages = reader.graphs.stages[: None if runtime.recheck else 1]
     if not stages:
         return Loader(reader, reader.path, runtime, cache)
-    kernels = tuple(reader.path / name for name in stages if quantized(name))
+    if reader.graphs.kernels > KERNEL_VERSION:
+        raise InputError(f"{reader.path} was exported by a later qaeval, whose kernels this one lacks. Upgrade qaeval.")
+    kernels = tuple(reader.path / name for name in stages if quantized(name) or reader.graphs.kernels)
     needed = [name for name in reader.graphs.files if (reader.path / name).parent in kernels or GRAPHS_FILE in name]
     verify(reader.path, reader.graphs.files, *needed)
-    return Loader(reader, reader.path / "fp32" if "fp32" in stages else None, runtime, cache, kernel_folders=kernels)
+    return Loader(
+        reader, reader.path / "fp32" if len(kernels) < len(stages) else None, runtime, cache, kernel_folders=kernels
+    )
+
+
+def _rough_stage(int16: Stage) -> list[Stage]:
+    """The same graphs on the library that multiplies in bf16, if the kernels have one."""
+    if not (int16.graphs and int16.kernels and int16.kernels.rough):
+        return []
+    inputs, *errors = msgspec.structs.astuple(_calibration(int16))
+    graphs = msgspec.structs.replace(int16.graphs, calibration=Calibration(inputs, *(ROUGHNESS * e for e in errors)))
+    return [int16._replace(graphs=graphs, kernels=int16.kernels._replace(library=int16.kernels.rough))]
 
 
 def _calibration(stage: Stage) -> Calibration:

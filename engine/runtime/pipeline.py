@@ -65,10 +65,6 @@ class Pipeline:
         other._cutter.settings = msgspec.structs.replace(self._cutter.settings, top_k=top_k)
         return other
 
-    def preload(self) -> None:
-        """Load fp32's weights now, and not at the first close call."""
-        self._runner.preload()
-
     def warm_up(self) -> None:
         """Pay first-call costs before any clock runs."""
         count = self._backend.limits.streams

@@ -20,9 +20,6 @@ class RecheckRunner:
         self._close_calls = partial(kind_of(card).close_calls, settings=settings, calibration=calibration)
         self.whole_questions = kind_of(card).windowed  # a close call may lie between two windows
 
-    def preload(self) -> None:
-        self._exact.preload()
-
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         self._fast.run(shard, groups)
         close = []

@@ -29,9 +29,6 @@ class Runner(Protocol):
     def whole_questions(self) -> bool:
         """Whether each call must hold all windows of its questions."""
 
-    def preload(self) -> None:
-        """Load now what would be loaded on demand."""
-
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None: ...
 
 
@@ -48,13 +45,9 @@ class LazyRunner:
         self._load, self.backend, self._lock = load, backend, threading.Lock()
         self._runner: Runner | None = None
 
-    def preload(self) -> None:
+    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         with self._lock:
             self._runner = self._runner or self._load()
-
-    def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
-        self.preload()
-        assert self._runner
         alone = [[index] for group in groups for index in group]
         self._runner.run(shard, groups if self.backend.limits.shares_prefixes else alone)
 
@@ -66,9 +59,6 @@ class BackendRunner:
         self.backend, self._kind = backend, kind_of(card)
         self._compute = partial(self._kind.compute, backend, card=card, cap=settings.max_answer_tokens)
         self._most_tokens, self._halvings, self._halving = sys.maxsize, 0, threading.Lock()
-
-    def preload(self) -> None:
-        pass
 
     def run(self, shard: PendingShard, groups: Sequence[Group]) -> None:
         for group in [list(chain(*groups))] if self.backend.limits.queue > 1 else groups:

@@ -9,7 +9,6 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -22,6 +21,7 @@ from .progress import log
 FORMAT = 1
 _RESTORE = "Restore the file, or make it again."
 _SETTLED_SECONDS = 3  # some file systems keep times to two seconds
+_hashes: dict[tuple[object, ...], str] = {}  # by file and not by path, since a folder is renamed when it is whole
 
 
 class Document(msgspec.Struct, frozen=True, kw_only=True):
@@ -131,12 +131,10 @@ def file_hash(path: Path) -> str:
     now = path.stat()
     if time.time() - now.st_ctime < _SETTLED_SECONDS:
         return _read_hash(path)
-    return _hash_of_version(path, (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
-
-
-@lru_cache(maxsize=256)
-def _hash_of_version(path: Path, version: tuple[int, ...]) -> str:
-    return _read_hash(path)
+    version = path.name, now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns
+    if version not in _hashes:
+        _hashes[version] = _read_hash(path)
+    return _hashes[version]
 
 
 def _read_hash(path: Path) -> str:

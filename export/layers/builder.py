@@ -65,6 +65,11 @@ class GraphBuilder:
         self._graph.register_initializer(value)
         return value
 
+    def stored(self, values: np.ndarray, dtype: DTypeLike) -> int:
+        """Puts them into the data file, for an operator that reads them there. Gives their offset."""
+        assert self._data
+        return self._data.add("", values, np.dtype(dtype)).offset or 0
+
     def many(self, count: int, operator: str, *inputs: Value | None, **attributes: Any) -> Sequence[Value]:
         """A node with `count` outputs. A vendor's operator is named with its domain, as in `com.microsoft.Gelu`."""
         domain, _, name = operator.rpartition(".")

@@ -30,6 +30,8 @@ class Epilogue(NamedTuple):
 class Linears(Protocol):
     """Writes products with a matrix [in, out], in some precision."""
 
+    exact: bool  # in fp32
+
     def dense(
         self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None, epilogue: Epilogue
     ) -> Value: ...

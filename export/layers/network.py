@@ -79,7 +79,8 @@ class Network:
 
     def joined(self, modules: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
         """Linear layers side by side, as one matrix [in, out] and its bias."""
-        matrix = np.concatenate([self.weights[f"{module}.weight"] for module in modules]).T
+        parts = [self.weights[f"{module}.weight"] for module in modules]
+        matrix = (np.concatenate(parts) if parts[1:] else parts[0]).T
         if f"{modules[0]}.bias" not in self.weights:
             return matrix, None
         return matrix, np.concatenate([self.weights[f"{module}.bias"] for module in modules])
@@ -181,8 +182,8 @@ class Network:
             ids = self._unmarked(ids, positions, rotary)
         if model.decoder_only:
             return self._vocabulary.embed(self.name("words"), ids, shared=not self.writes_products)
-        words = self._tied(self.name("words")) * np.float32(model.embedding_scale)
-        x = g.op("Gather", g.constant(words, self.stream), ids)
+        words, scale = self._tied(self.name("words")), np.float32(model.embedding_scale)
+        x = g.op("Gather", g.constant(words if scale == 1 else words * scale, self.stream), ids)
         learned = model.learned_positions
         table = self.weights[self.name("positions") + ".weight"][learned.first :] if learned else None
         if "segments" in self.stack.names:

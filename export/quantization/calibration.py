@@ -13,7 +13,8 @@ import numpy as np
 from ...engine.artifacts.card import Card
 from ...engine.artifacts.folder import DECODER_GRAPH, Calibration
 from ...engine.artifacts.probes import Probe
-from ...engine.backends.onnx_cpu import cpu_backend, open_session
+from ...engine.backends.onnx_cpu import cpu_backend
+from ...engine.backends.sessions import open_session
 from ...engine.data.file import read_questions
 from ...engine.data.question import Question
 from ...engine.data.sources import SAMPLE

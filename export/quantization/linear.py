@@ -8,7 +8,7 @@ import numpy as np
 from ..layers.builder import GraphBuilder, Value
 from ..layers.fused import Epilogue
 from .int8 import Moments, hadamard
-from .packing import BLOCK, Packed, pack_int8, pack_int16, pack_sparse, padded
+from .packing import BLOCK, SMALL, Packed, pack_int8, pack_int16, pack_sparse, padded
 
 _ROTATION = 256  # channels, at most
 
@@ -22,11 +22,14 @@ def _inputs(
 
 
 class Int16Linears:
+    exact = False
+
     def dense(
         self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None, epilogue: Epilogue
     ) -> Value:
-        inputs = _inputs(g, x, pack_int16(matrix), bias, epilogue)
-        return g.op("qaeval.Int16Linear", *inputs, columns=matrix.shape[1], activation=epilogue.activation_number)
+        inputs = _inputs(g, x, pack_int16(matrix, SMALL), bias, epilogue)
+        activation = epilogue.activation_number
+        return g.op("qaeval.Int16Linear", *inputs, columns=matrix.shape[1], activation=activation, small=1)
 
     def sparse(
         self, g: GraphBuilder, x: Value, matrix: np.ndarray, bias: np.ndarray | None, epilogue: Epilogue

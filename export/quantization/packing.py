@@ -10,6 +10,7 @@ _COLUMNS = 8 * STRIP
 # The most Euclidean length of a column, and of the 16 int8 weights that share an int16 sum. With the limits of
 # kernels/quantize.c on the input, and with rounding, no sum can overflow.
 INT16_LENGTH, INT8_LENGTH = 46000, 161
+INT16_MAX, SMALL = 32767, 16383  # the largest weight: in general, and where Winograd's inner product may be used
 
 
 class Packed(NamedTuple):
@@ -24,9 +25,9 @@ def padded(array: np.ndarray, *multiples: int) -> np.ndarray:
     return np.pad(array, widths) if any(after for _, after in widths) else array
 
 
-def quantize_int16(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def quantize_int16(matrix: np.ndarray, largest: int = INT16_MAX) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.sqrt(np.einsum("kn,kn->n", matrix, matrix, dtype=np.float64))
-    return _rounded(matrix, np.maximum(lengths / INT16_LENGTH, _largest(matrix) / 32767), np.int16)
+    return _rounded(matrix, np.maximum(lengths / INT16_LENGTH, _largest(matrix) / largest), np.int16)
 
 
 def quantize_int8(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,14 +38,15 @@ def quantize_int8(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _rounded(matrix, steps, np.int8)
 
 
-def pack_int16(matrix: np.ndarray) -> Packed:
+def pack_int16(matrix: np.ndarray, largest: int = INT16_MAX) -> Packed:
     """A few columns at a time, so that a vocabulary's matrix is never copied whole."""
     rows, columns = (
         -(-size // multiple) * multiple for size, multiple in zip(matrix.shape, (BLOCK, STRIP), strict=True)
     )
     packed = Packed(np.empty((columns // PANEL, rows // 2, PANEL, 2), np.int16), np.empty(columns, np.float32))
     for at in range(0, columns, _COLUMNS):
-        units, packed.steps[at : at + _COLUMNS] = quantize_int16(padded(matrix[:, at : at + _COLUMNS], BLOCK, STRIP))
+        some = padded(matrix[:, at : at + _COLUMNS], BLOCK, STRIP)
+        units, packed.steps[at : at + _COLUMNS] = quantize_int16(some, largest)
         pairs = np.ascontiguousarray(units.T).view(np.int32)  # of two channels, which move as one
         panels = pairs.reshape(-1, PANEL, rows // 2).transpose(0, 2, 1)
         packed.weights.view(np.int32)[at // PANEL : (at + _COLUMNS) // PANEL, ..., 0] = panels

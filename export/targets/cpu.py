@@ -1,21 +1,24 @@
 """The CPU's graphs in the operators of stock ONNX Runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.folder import DECODER_GRAPH
+from ...engine.artifacts.folder import DECODER_GRAPH, MEMORY_SLOTS
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
 from ..layers.network import Attend, MatMulBuilder, Network
 from ..layers.score_bias import score_bias
 from ..layers.weights import Weights
-from .cpu_base import AttendCached, Chunks, CpuGraphsBase, Slots
+from .cpu_base import Chunks, CpuGraphsBase
 from .plain_attention import causal_attention
 
 ATTENTION = "com.microsoft.MultiHeadAttention"
+Slots = list[tuple[Value, Value]]  # the encoder's states and their masks
+# A step's query, key and value, and the cached keys and values, give its output and the grown keys and values.
+AttendCached = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 
 
 def stock_self_attention(net: Network, positions: Value, causal: bool) -> Attend:
@@ -94,6 +97,39 @@ class CpuGraphs(CpuGraphsBase[Network]):
 
         return attend
 
+    def decoder_step(self) -> GraphBuilder:
+        """One step of generation: a token a row and the KV cache in, logits and the grown cache out."""
+        model = self._model
+        assert model.decoder
+        g = GraphBuilder(self.opsets)
+        net = self._networks(g, DECODER_GRAPH)(model.decoder)
+        size = net.attention.head_size
+        tokens = g.input("tokens", np.int32, ["rows", 1])
+        position = g.input("position", np.int64, [1])
+        slots = [
+            (
+                g.input(f"memory_{n}", np.float32, [f"rows_{n}", f"width_{n}", model.hidden]),
+                g.input(f"memory_mask_{n}", np.float32, [f"rows_{n}", 1, f"width_{n}"]),
+            )
+            for n in range(MEMORY_SLOTS)
+        ]
+        attend_cached = self._cached_attention(net, position)
+        caches: dict[str, Value] = {}
+
+        def attend_self(x: Value, layer: int) -> Value:
+            past = [
+                g.input(f"past_{part}_{layer}", np.float32, ["rows", net.attention.kv_heads, "past", size])
+                for part in ("key", "value")
+            ]
+            out, caches[f"key_{layer}"], caches[f"value_{layer}"] = attend_cached(net.query_key_value(x, layer), past)
+            return out
+
+        states = net.layers(net.embed(tokens, position), attend_self, self._attention_over_states(net, slots))
+        g.output("logits", net.token_logits(states), np.float32, ["rows", 1, "vocabulary"])
+        for name, cache in caches.items():
+            g.output(name, cache, np.float32, ["rows", net.attention.kv_heads, "steps", size])
+        return g
+
     def _cached_attention(self, net: Network, position: Value) -> AttendCached:
         g, bias = net.g, None
         if net.model.relative_positions:
@@ -103,7 +139,12 @@ class CpuGraphs(CpuGraphsBase[Network]):
         return lambda qkv, past: g.many(3, ATTENTION, *qkv, None, None, bias, *past, **options)
 
     def _attention_over_states(self, net: Network, slots: Slots) -> Attend:
-        """Each head has a plain 2-D product, whose weights the runtime packs once."""
+        """Cross-attention that never projects the context (EL-Attention, Yan et al., 2021).
+
+        Each head's query goes through that head's key matrix and attends over the encoder's states themselves; the
+        value matrix comes last. That is exact, and for short answers far less work. The key bias adds the same to
+        all of a head's scores, so it drops out. Each head has a plain 2-D product, which the runtime packs once.
+        """
         g, heads = net.g, net.attention.heads
         sizes = g.op("Concat", *(g.op("Shape", memory, end=1) for memory, _ in slots), axis=0)
 

@@ -1,30 +1,33 @@
 """The outline of the graphs for the CPU. An encoder takes one unpadded input, so it needs no mask."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
-from ...engine.artifacts.folder import CAUSAL_GRAPH, DECODER_GRAPH, ENCODER_GRAPH, MEMORY_SLOTS, SPAN_GRAPH
+from ...engine.artifacts.folder import CAUSAL_GRAPH, ENCODER_GRAPH, SPAN_GRAPH
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Shape, Value
 from ..layers.network import Attend, Network
 from ..layers.weights import Weights
 
 Net = TypeVar("Net", bound=Network)
-Slots = list[tuple[Value, Value]]  # the encoder's states and their masks
-# A step's query, key and value, and the cached keys and values, give its output and the grown keys and values.
-AttendCached = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 
 
 class Chunks(NamedTuple):
-    """The runs of tokens in one step of a decoder-only model, as `engine/backends/causal/onnx_cpu.py` lays them out."""
+    """The runs of tokens in one step, as `engine/backends/causal/onnx_cpu.py` lays them out."""
 
+    ids: Value
     positions: Value
     starts: Value
     slots: Value
+
+    @classmethod
+    def inputs_of(cls, g: GraphBuilder) -> "Chunks":
+        shapes: list[Shape] = [[1, "tokens"], ["tokens"], ["ends", 2], ["slots"]]
+        return cls(*(g.input(name, np.int32, shape) for name, shape in zip(cls._fields, shapes, strict=True)))
 
 
 class CpuGraphsBase(ABC, Generic[Net]):
@@ -44,18 +47,6 @@ class CpuGraphsBase(ABC, Generic[Net]):
 
     @abstractmethod
     def _cross_attention(self, net: Net, memory: Value) -> Attend: ...
-
-    @abstractmethod
-    def _cached_attention(self, net: Net, position: Value) -> AttendCached: ...
-
-    @abstractmethod
-    def _attention_over_states(self, net: Net, slots: Slots) -> Attend:
-        """Cross-attention that never projects the context (EL-Attention, Yan et al., 2021).
-
-        Each head's query goes through that head's key matrix and attends over the encoder's states themselves; the
-        value matrix comes last. That is exact, and for short answers far less work. The key bias adds the same to
-        all of a head's scores, so it drops out.
-        """
 
     @abstractmethod
     def _paged_attention(self, net: Net, x: Value, layer: int, chunks: Chunks, cache: Value) -> tuple[Value, Value]:
@@ -83,47 +74,16 @@ class CpuGraphsBase(ABC, Generic[Net]):
         g.output("states", states, np.float32, [1, "length", self._model.hidden])
         return g
 
-    def decoder_step(self) -> GraphBuilder:
-        """One step of generation: a token a row and the KV cache in, logits and the grown cache out."""
-        model = self._model
-        assert model.decoder
-        g = GraphBuilder(self.opsets)
-        net = self._networks(g, DECODER_GRAPH)(model.decoder)
-        size = net.attention.head_size
-        tokens = g.input("tokens", np.int32, ["rows", 1])
-        position = g.input("position", np.int64, [1])
-        slots = [
-            (
-                g.input(f"memory_{n}", np.float32, [f"rows_{n}", f"width_{n}", model.hidden]),
-                g.input(f"memory_mask_{n}", np.float32, [f"rows_{n}", 1, f"width_{n}"]),
-            )
-            for n in range(MEMORY_SLOTS)
-        ]
-        attend_cached = self._cached_attention(net, position)
-        caches: dict[str, Value] = {}
-
-        def attend_self(x: Value, layer: int) -> Value:
-            past = [
-                g.input(f"past_{part}_{layer}", np.float32, ["rows", net.attention.kv_heads, "past", size])
-                for part in ("key", "value")
-            ]
-            out, caches[f"key_{layer}"], caches[f"value_{layer}"] = attend_cached(net.query_key_value(x, layer), past)
-            return out
-
-        states = net.layers(net.embed(tokens, position), attend_self, self._attention_over_states(net, slots))
-        g.output("logits", net.token_logits(states), np.float32, ["rows", 1, "vocabulary"])
-        for name, cache in caches.items():
-            g.output(name, cache, np.float32, ["rows", net.attention.kv_heads, "steps", size])
-        return g
+    @abstractmethod
+    def decoder_step(self) -> GraphBuilder: ...
 
     def causal_step(self) -> GraphBuilder:
-        """One step of a decoder-only model: chunks of tokens in, and their keys and values and some logits out."""
         g = GraphBuilder(self.opsets)
-        net = self._networks(g, CAUSAL_GRAPH)(self._model.encoder)
-        ids, channels = g.input("ids", np.int32, [1, "tokens"]), sum(net.attention.widths[1:])
-        shapes: dict[str, Shape] = {"positions": ["tokens"], "starts": ["ends", 2], "slots": ["slots"]}
-        chunks = Chunks(*(g.input(name, np.int32, shape) for name, shape in shapes.items()))
-        new: list[Value] = []
+        return self._step_in_chunks(self._networks(g, CAUSAL_GRAPH)(self._model.encoder), Chunks.inputs_of(g))
+
+    def _step_in_chunks(self, net: Net, chunks: Chunks, attend_memory: Attend | None = None) -> GraphBuilder:
+        """Chunks of tokens in, and their keys and values and some logits out."""
+        g, channels, new = net.g, sum(net.attention.widths[1:]), list[Value]()
 
         def attend(x: Value, layer: int) -> Value:
             cache = g.input(f"cache_{layer}", np.float32, ["capacity", channels])
@@ -131,7 +91,7 @@ class CpuGraphsBase(ABC, Generic[Net]):
             new.append(keys_and_values)
             return out
 
-        states = net.layers(net.embed(ids, chunks.positions), attend)
+        states = net.layers(net.embed(chunks.ids, chunks.positions), attend, attend_memory)
         states = g.op("Gather", states, g.input("chosen", np.int32, ["chosen"]), axis=1)
         if net.writes_products:
             logits = net.token_logits(states)

@@ -1,12 +1,13 @@
-"""The CPU's graphs in qaeval's own operators. They have the inputs and outputs of the stock ones."""
+"""The CPU's graphs in qaeval's own operators. Only an encoder's decoder has other inputs than the stock one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
 
 from ...engine.artifacts.card import Card
+from ...engine.artifacts.folder import DECODER_GRAPH
 from ...engine.backends.kernels import KERNEL_VERSION
 from ...engine.families.architecture import Architecture, Stack
 from ..layers.builder import GraphBuilder, Value
@@ -14,7 +15,7 @@ from ..layers.fused import FusedNetwork, Linears
 from ..layers.network import Attend
 from ..layers.weights import Weights
 from .cpu import stock_bytes_per_square, stock_paged_attention, stock_self_attention
-from .cpu_base import AttendCached, Chunks, CpuGraphsBase, Slots
+from .cpu_base import Chunks, CpuGraphsBase
 
 
 class KernelGraphs(CpuGraphsBase[FusedNetwork]):
@@ -52,9 +53,10 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
         g, attention, window = net.g, net.attention, net.stack.window(layer)
         joined, widths = net.joined_heads(x, layer, chunks.positions), attention.widths
         sizes = {"heads": attention.heads, "groups": attention.kv_heads, "window": 0 if window is None else window + 1}
-        out = g.op(
-            "qaeval.PagedAttention", joined, cache, chunks.starts, chunks.slots, scale=float(attention.scale), **sizes
-        )
+        g.metadata["any_cuts"] = "1"  # a token's result is the same in any chunk
+        bias = _bias_table(net, causal=True) if net.model.relative_positions else None
+        inputs = joined, cache, chunks.starts, chunks.slots, bias
+        out = g.op("qaeval.PagedAttention", *inputs, scale=float(attention.scale), **sizes)
         return out, g.op("Slice", joined, g.constant(widths[:1]), g.constant([sum(widths)]), g.constant([2]))
 
     def _cross_attention(self, net: FusedNetwork, memory: Value) -> Attend:
@@ -64,34 +66,23 @@ class KernelGraphs(CpuGraphsBase[FusedNetwork]):
 
         return attend
 
-    def _cached_attention(self, net: FusedNetwork, position: Value) -> AttendCached:
-        g, attention, bias = net.g, net.attention, _bias_table(net, causal=True)
-
-        def attend(qkv: Sequence[Value], past: Sequence[Value]) -> Sequence[Value]:
-            query, *new = qkv
-            steps = (g.reshape(part, 0, attention.heads, 1, attention.head_size) for part in new)
-            grown = [g.op("Concat", cache, step, axis=2) for cache, step in zip(past, steps, strict=True)]
-            return g.op("qaeval.CacheAttention", query, *grown, bias, scale=float(attention.scale)), *grown
-
-        return attend
-
-    def _attention_over_states(self, net: FusedNetwork, slots: Slots) -> Attend:
-        g, heads, hidden = net.g, net.attention.heads, net.model.hidden
-        sizes = g.op("Concat", *(g.op("Shape", memory, end=1) for memory, _ in slots), axis=0)
+    def decoder_step(self) -> GraphBuilder:
+        """As a decoder-only model's step, so that a chunk can hold a draft. Its cross-attention is the stock one's."""
+        assert self._model.decoder
+        g = GraphBuilder(self.opsets)
+        net, chunks = self._networks(g, DECODER_GRAPH)(self._model.decoder), Chunks.inputs_of(g)
+        states = g.input("states", np.float32, ["all", self._model.hidden])
+        sources, heads = g.input("sources", np.int32, ["chunks", 2]), net.attention.heads
 
         def attend(x: Value, layer: int) -> Value:
             keys, _ = net.joined([net.name("cross_key", layer)])
             values, bias = net.joined([net.name("cross_value", layer)])
             query = net.linears.grouped(g, net.linear(x, layer, "cross_query"), np.vsplit(keys.T, heads), None)
-            parts = g.many(len(slots), "Split", g.reshape(query, 0, heads, hidden), sizes, axis=0)
-            mixed = (
-                g.op("qaeval.StateAttention", part, *slot, scale=float(net.attention.scale))
-                for part, slot in zip(parts, slots, strict=True)
-            )
-            joined = g.reshape(g.op("Concat", *mixed, axis=0), 0, 1, heads * hidden)
-            return net.linears.grouped(g, joined, np.hsplit(values, heads), bias)
+            inputs = query, states, chunks.starts, sources
+            mixed = g.op("qaeval.SourceAttention", *inputs, scale=float(net.attention.scale))
+            return net.linears.grouped(g, mixed, np.hsplit(values, heads), bias)
 
-        return attend
+        return self._step_in_chunks(net, chunks, attend)
 
 
 def _bias_table(net: FusedNetwork, causal: bool, window: int | None = None) -> Value | None:
@@ -104,5 +95,5 @@ def _attention(
     net: FusedNetwork, query: Value, memory: Value, bias: Value | None = None, causal: bool = False, local: bool = False
 ) -> Value:
     heads, size, scale = net.attention.heads, net.attention.head_size, float(net.attention.scale)
-    masks = {"causal": int(causal), "local": int(local)}
-    return net.g.op("qaeval.Attention", query, memory, bias, heads=heads, columns=heads * size, scale=scale, **masks)
+    form = {"causal": int(causal), "local": int(local), "int16": int(not net.linears.exact)}
+    return net.g.op("qaeval.Attention", query, memory, bias, heads=heads, columns=heads * size, scale=scale, **form)

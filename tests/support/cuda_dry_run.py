@@ -11,7 +11,7 @@ import numpy as np
 
 from qaeval.engine.artifacts.card import CARD_FILE, Card
 from qaeval.engine.artifacts.folder import GRAPHS_FILE, Graphs
-from qaeval.engine.backends.causal.scheduler import Chunk
+from qaeval.engine.backends.causal.row import Chunk
 from qaeval.engine.backends.choice import RuntimeOptions, choose_runtime
 from qaeval.engine.backends.gpu import onnx_program
 from qaeval.engine.backends.protocol import BackendConfig

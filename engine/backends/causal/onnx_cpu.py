@@ -1,4 +1,4 @@
-"""A decoder-only model's steps in ONNX Runtime on the CPU: all chunks end to end, with no padding."""
+"""A decoder's steps in ONNX Runtime on the CPU: all chunks end to end, with no padding."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,25 +8,29 @@ import numpy as np
 from ...types import Tokens
 from ...utils import hardware
 from ..search import best_tokens
-from .scheduler import Chunk, StepLimits
+from .row import Chunk
+from .scheduler import StepLimits
 
 _WORKING_SLOTS, _ROWS, _TOKENS = 6144, 64, 640
+_FREE_TOKENS = 12  # a step of this many takes hardly longer than reading the weights
 
 
 class CpuModelRunner:
-    def __init__(self, session: Any, length: int) -> None:
+    def __init__(self, session: Any, length: int, working_slots: int = _WORKING_SLOTS) -> None:
         self._session = session
         caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
         fits = hardware.free_memory() // 2 // (4 * sum(caches.values()))
-        capacity = min(fits, length + _WORKING_SLOTS)
+        capacity = min(fits, length + working_slots)
         self._caches = {name: np.empty((capacity, channels), np.float32) for name, channels in caches.items()}
-        self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS)
+        # In stock operators a draft would change how sums are rounded, so an answer would depend on its neighbours.
+        drafts = "any_cuts" in session.get_modelmeta().custom_metadata_map
+        self.limits = StepLimits(capacity, working_slots, _ROWS, _TOKENS, _FREE_TOKENS * drafts)
 
-    def step(self, chunks: Sequence[Chunk]) -> Tokens:
+    def step(self, chunks: Sequence[Chunk], **feeds: np.ndarray) -> Tokens:
         starts = np.cumsum([(0, 0), *((len(chunk.ids), len(chunk.past)) for chunk in chunks)], axis=0, dtype=np.int32)
         ends = zip(chunks, starts[1:, 0].tolist(), strict=True)
         chosen = [token for chunk, end in ends for token in range(end - chunk.choices, end)]
-        feeds = {
+        feeds |= {
             "ids": np.concatenate([chunk.ids for chunk in chunks])[None],
             "positions": np.concatenate([len(c.past) + np.arange(len(c.ids), dtype=np.int32) for c in chunks]),
             "starts": starts,

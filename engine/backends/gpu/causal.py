@@ -15,7 +15,8 @@ from ...artifacts.folder import MemoryProfile
 from ...types import Tokens
 from ...utils.errors import RunError, flag
 from ..causal.cache import BLOCK_TOKENS, NO_SLOTS
-from ..causal.scheduler import Chunk, StepLimits
+from ..causal.row import Chunk
+from ..causal.scheduler import StepLimits
 from ..protocol import round_up
 from .buffers import Buffer, RowBuffers
 from .device import Device, Program, Tensor

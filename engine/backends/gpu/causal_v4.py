@@ -7,7 +7,7 @@ import numpy as np
 from ...artifacts.folder import MemoryProfile
 from ...types import Tokens
 from ..causal.cache import BLOCK_TOKENS, NO_SLOTS
-from ..causal.scheduler import Chunk
+from ..causal.row import Chunk
 from ..protocol import round_up
 from .buffers import Buffer, RowBuffers
 from .causal import STEP_ALIGNMENT, CausalBudget, adjacent_runs, slots_in_use

@@ -22,7 +22,7 @@ def on_ray(loader: Loader, settings: Settings, batch_size: int | None, shared_di
         kernels = tuple(folder.resolve() for folder in loader.kernel_folders)
     else:
         places = Path("reader"), graphs and Path("graphs"), Path("cache")
-        kernels = tuple(Path(stage.precision) for stage in loader.stages if stage.kernels)
+        kernels = tuple(dict.fromkeys(Path(stage.precision) for stage in loader.stages if stage.kernels))
         unneeded = {WEIGHTS_FILE} if loader.runtime.spec.target else set()
         names = {MANIFEST_FILE, GRAPHS_FILE, CARD_FILE, *reader.manifest.files} - unneeded
         files = {f"reader/{name}": reader.path / name for name in sorted(names)}

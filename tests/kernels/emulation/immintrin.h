@@ -18,8 +18,11 @@
 #include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/slli.h>
+#include <simde/x86/avx512/sqrt.h>
 #include <simde/x86/avx512/srli.h>
 #include <simde/x86/avx512/storeu.h>
+#include <simde/x86/avx512/unpackhi.h>
+#include <simde/x86/avx512/unpacklo.h>
 #include <simde/x86/fma.h>
 
 /* SIMDe 0.7 gives this alias the arguments of the masked form. */
@@ -42,6 +45,7 @@ static inline simde__m512i emulated_cvtps_epi32(simde__m512 x) {
 static _Thread_local union {
     unsigned char bytes[16][64];
     unsigned sums[16][16];
+    float floats[16][16];
 } emulated_tiles[8];
 
 static inline void emulated_tile_copy(void *to, size_t to_stride, const void *from, size_t from_stride) {
@@ -61,6 +65,29 @@ static __attribute__((optimize("O3"), no_sanitize_address, unused)) void emulate
         }
 }
 
+/* Each 32 bits of `a` and `b` are two bf16, which are the upper halves of floats. */
+static __attribute__((optimize("O3"), no_sanitize_address, unused)) void emulated_tile_dot_bf16(int sums, int a, int b) {
+    union {
+        unsigned bits[2][16][16];
+        float values[2][16][16];
+    } x, weights;
+    for (int row = 0; row < 16; row++)
+        for (int n = 0; n < 16; n++) {
+            const unsigned left = emulated_tiles[a].sums[row][n], right = emulated_tiles[b].sums[row][n];
+            x.bits[0][row][n] = left << 16, x.bits[1][row][n] = left & 0xFFFF0000;
+            weights.bits[0][row][n] = right << 16, weights.bits[1][row][n] = right & 0xFFFF0000;
+        }
+    for (int row = 0; row < 16; row++) {
+        float found[16];
+        for (int column = 0; column < 16; column++) found[column] = emulated_tiles[sums].floats[row][column];
+        for (int k = 0; k < 32; k++)
+            for (int column = 0; column < 16; column++) found[column] += x.values[k % 2][row][k / 2] * weights.values[k % 2][k / 2][column];
+        for (int column = 0; column < 16; column++) emulated_tiles[sums].floats[row][column] = found[column];
+    }
+}
+
+#undef _tile_dpbf16ps
+#define _tile_dpbf16ps emulated_tile_dot_bf16
 #undef _tile_zero
 #undef _tile_loadd
 #undef _tile_stream_loadd
