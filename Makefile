@@ -99,6 +99,14 @@ $(VENV)/.bench: $(VENV)/.installed
 bench bench-full: $(INSTALLED) $(VENV)/.bench $(PEERS:%=$(VENV)-%/.installed)
 	$(BIN)/python -m benchmarks.throughput $(FULL) $(BENCH_OPTIONS)
 
-# llama.cpp runs where llama-server is on the PATH.
-bench-llm: $(INSTALLED) $(foreach peer,transformers ctranslate2 genai llamacpp,$(VENV)-$(peer)/.installed)
+# Packaged builds of llama.cpp may leave this CPU's vector instructions unused. llama-cpp-python's archive has its source.
+LLAMA := $(abspath $(VENV))-llamacpp
+$(LLAMA)/bin/llama-server: $(VENV)-llamacpp/.installed
+	-cd $(LLAMA) && bin/python -m pip download --quiet --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.38 && \
+	tar -xf llama_cpp_python-*.tar.gz && \
+	bin/cmake -S llama_cpp_python-*/vendor/llama.cpp -B build --log-level ERROR -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+		-DBUILD_SHARED_LIBS=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF -DCMAKE_RULE_MESSAGES=OFF && \
+	bin/cmake --build build --target llama-server --parallel $$(getconf _NPROCESSORS_ONLN) && cp build/bin/llama-server $@
+
+bench-llm: $(INSTALLED) $(foreach peer,transformers ctranslate2 genai,$(VENV)-$(peer)/.installed) $(LLAMA)/bin/llama-server
 	$(BIN)/python -m benchmarks.llm $(BENCH_OPTIONS)

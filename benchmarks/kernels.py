@@ -17,9 +17,10 @@ import onnx_ir as ir
 from qaeval.api.deriving import loader_for
 from qaeval.engine.analysis.tables import Table
 from qaeval.engine.artifacts.folder import ReaderFolder
-from qaeval.engine.backends import onnx_cpu
+from qaeval.engine.backends import sessions
 from qaeval.engine.backends.choice import Runtime
 from qaeval.engine.backends.kernels import require_kernels
+from qaeval.engine.backends.onnx_cpu import cpu_backend
 from qaeval.engine.data.question import Question
 from qaeval.engine.data.request import DataRequest
 from qaeval.engine.data.sets import load_data
@@ -57,22 +58,22 @@ def peaks(scratch: Path) -> dict[str, float]:
 def profile(reader: ReaderFolder, precision: Precision, questions: list[Question], scratch: Path) -> Counter[str]:
     """Seconds by part, with no re-check, and the count of input tokens."""
     stage = loader_for(Workspace(), reader, Runtime("onnx", "cpu", precision)).stages[0]
-    kind, sessions = kind_of(reader.card), list[Any]()
+    kind, opened = kind_of(reader.card), list[Any]()
 
     def session(path: Path, threads: int) -> Any:
-        options = onnx_cpu.session_options(1, stage.kernels.library if stage.kernels else None)
+        options = sessions.session_options(1, stage.kernels.library if stage.kernels else None)
         options.enable_profiling, options.profile_file_prefix = True, str(scratch / path.name)
-        sessions.append(onnx_cpu.start_session(path, options))
-        return sessions[-1]
+        opened.append(sessions.start_session(path, options))
+        return opened[-1]
 
     assert stage.folder
-    backend = onnx_cpu.OnnxCpuBackend(kind.graph_files(stage.folder, precision), reader.card, 1, session=session)
+    backend = cpu_backend(kind.graph_files(stage.folder, precision), reader.card, 1, session=session)
     settings = kind.resolve(AnswerOptions(), reader.card)
     pipeline = Pipeline.on(backend, reader.card, stored_tokenizer(reader.path), settings)
     pipeline.warm_up()
     (shard,), seconds = timed(lambda: list(pipeline.answer([questions])))
     spent: Any = Counter({"all": seconds, "tokens": shard.work.tokens})
-    events = json.loads(Path(sessions[0].end_profiling()).read_text())
+    events = json.loads(Path(opened[0].end_profiling()).read_text())
     runs = [event for event in events if event["name"] == "model_run"][1:]
     busy_until = runs[0]["ts"]
     for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):

@@ -22,7 +22,7 @@ typedef struct {
     int32_t *keys;            /* [keys, size / 2]: two channels each */
     int32_t *values;          /* [keys / 2, size]: two keys each */
     float *turned;            /* [size, ACROSS] */
-    float *scores;            /* [keys, ACROSS], and one more for an odd count */
+    float *scores;            /* [padded keys, ACROSS] */
     int32_t *units;           /* [any, ACROSS]: of the queries, and then of the weights */
 } Scratch;
 
@@ -133,12 +133,13 @@ static __attribute__((noinline)) void sum_values(IntSum *s, size_t size, int vec
 /* Turns one vector's scores, in powers of two, into rounded weights, and adds them to `total`. Gives their step. */
 static Floats round_weights(float *scores, size_t keys, Floats top, int32_t *units, Floats *total) {
     Floats sum = {0}, squares = splat(0x1p-100f); /* which keeps it from being a denormal */
-    for (size_t key = 0; key < keys; key++) {
-        const Floats weight = power_of_two(load(scores + key * ACROSS) - top);
-        store(scores + key * ACROSS, weight);
-        sum += weight, squares = multiply_add(weight, weight, squares);
+    for (size_t key = keys; key % AT_ONCE; key++) store(scores + key * ACROSS, splat(-__builtin_inff()));
+    for (float *at = scores; at < scores + keys * ACROSS; at += AT_ONCE * ACROSS) {
+        Floats weights[AT_ONCE];
+        EACH(AT_ONCE) weights[n] = load(at + n * ACROSS) - top;
+        powers_of_two(AT_ONCE, weights);
+        EACH(AT_ONCE) store(at + n * ACROSS, weights[n]), sum += weights[n], squares = multiply_add(weights[n], weights[n], squares);
     }
-    if (keys % 2) store(scores + keys * ACROSS, splat(0));
     const Floats step = (Floats)SIMD(sqrt_ps)(squares) / OWN_LENGTH, inverse = 1 / step;
     for (size_t key = 0; key < keys; key += 2, units += ACROSS)
         store_ints(units, paired(load(scores + key * ACROSS) * inverse, load(scores + (key + 1) * ACROSS) * inverse));
@@ -178,7 +179,7 @@ static void attend_block(const Head *h, const Scratch *s, size_t first, const fl
 
 bool attend_int16(const Head *h) {
     if (!h->queries) return true;
-    const size_t size = divide_up(h->size, 16) * 16, keys = divide_up(h->keys, 2) * 2, units = (size + KEYS_AT_ONCE) / 2;
+    const size_t size = divide_up(h->size, 16) * 16, keys = divide_up(h->keys, AT_ONCE) * AT_ONCE, units = (size + KEYS_AT_ONCE) / 2;
     const size_t floats = (size + keys + units) * ACROSS + 2 * size + keys * size + count_distances(h);
     Scratch s = {.size = size, .turned = aligned_alloc(64, divide_up(floats, 16) * 64)};
     if (!s.turned) return false;

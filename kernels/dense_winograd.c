@@ -20,7 +20,7 @@
 #include "epilogue.h"
 #include "quantize.h"
 
-enum { TILE_ROWS = 4, TILE = TILE_ROWS * LINE, BAND_TILES = 80, RUN_TILES = 4, LINE_STEPS = LINE / 4 };
+enum { TILE_ROWS = 4, TILE = TILE_ROWS * LINE, BAND_TILES = 80, LINE_STEPS = LINE / 4 };
 enum { MOST_EXCESSES = 7 }; /* a row's Euclidean length has room for no more */
 
 typedef struct {
@@ -63,7 +63,7 @@ static void quantize_tile(void *shared, size_t tile) {
     const Work *work = shared;
     const Product *p = work->product;
     char *input = work->input + tile * work->lines * TILE;
-    if (!tile || tile + 1 == work->tiles) memset(input, 0, work->lines * TILE);
+    if (!tile) memset(input, 0, work->lines * TILE);
     for (size_t row = tile * TILE_ROWS; row < (tile + 1) * TILE_ROWS; row++, input += LINE) {
         work->rows[row].term = work->rows[row].count = 0;
         if (!row || row > p->rows) continue;
@@ -92,24 +92,31 @@ typedef struct {
     size_t share;
 } Ahead;
 
-/* Some tiles times one panel, with both terms still in the sums. */
-static __attribute__((noinline)) void sum_tiles(const char *input, size_t tiles, const char *panel, size_t bytes, Ahead *next,
-                                                Ints out[][2]) {
-    Ahead ahead = *next;
-    for (; tiles; tiles--, out += TILE_ROWS) {
-        Ints sums[TILE_ROWS][2] = {{{0}}};
-        for (const char *weights = panel; weights < panel + bytes; input += TILE) {
-            for (size_t n = 0; n < ahead.share && ahead.from < ahead.end; n++, ahead.from += LINE) prefetch(ahead.from);
-            UNROLL for (int step = 0; step < LINE_STEPS; step += 2, weights += 2 * LINE) {
-                Halves b[4];
-                UNROLL for (int n = 0; n < 4; n++) b[n] = (Halves)load_ints(weights + n * sizeof *b);
-                UNROLL for (int row = 0; row < TILE_ROWS; row++) {
-                    const char *a = input + row * LINE + step * 4;
-                    add_step(sums[row], (Halves)broadcast(a), (Halves)broadcast(a + 4), weights, b);
-                }
+INLINE void sum_rows(const int rows, const char *input, const char *panel, size_t bytes, Ahead *ahead, Ints out[][2]) {
+    Ints sums[TILE_ROWS][2] = {{{0}}};
+    for (const char *weights = panel; weights < panel + bytes; input += TILE) {
+        for (size_t n = 0; n < ahead->share && ahead->from < ahead->end; n++, ahead->from += LINE) prefetch(ahead->from);
+        UNROLL for (int step = 0; step < LINE_STEPS; step += 2, weights += 2 * LINE) {
+            Halves b[4];
+            UNROLL for (int n = 0; n < 4; n++) b[n] = (Halves)load_ints(weights + n * sizeof *b);
+            UNROLL for (int row = 0; row < rows; row++) {
+                const char *a = input + row * LINE + step * 4;
+                add_step(sums[row], (Halves)broadcast(a), (Halves)broadcast(a + 4), weights, b);
             }
         }
-        UNROLL for (int row = 0; row < TILE_ROWS; row++) out[row][0] = sums[row][0], out[row][1] = sums[row][1];
+    }
+    UNROLL for (int row = 0; row < rows; row++) out[row][0] = sums[row][0], out[row][1] = sums[row][1];
+}
+
+/* One tile times one panel, with both terms still in the sums. Each count of rows gets a loop of its own. */
+static __attribute__((noinline)) void sum_tile(size_t rows, const char *input, const char *panel, size_t bytes, Ahead *next,
+                                               Ints out[][2]) {
+    Ahead ahead = *next;
+    switch (rows) {
+    case 1: sum_rows(1, input, panel, bytes, &ahead, out); break;
+    case 2: sum_rows(2, input, panel, bytes, &ahead, out); break;
+    case 3: sum_rows(3, input, panel, bytes, &ahead, out); break;
+    default: sum_rows(TILE_ROWS, input, panel, bytes, &ahead, out);
     }
     next->from = ahead.from;
 }
@@ -132,17 +139,17 @@ static void multiply_strip(void *shared, size_t number) {
     const char *weights = (const char *)p->weights + 2 * strip * bytes;
     Ahead ahead = {weights + 2 * bytes, weights + (strip + 1 < work.strips ? 4 : 2) * bytes,
                    divide_up(LINE_STEPS, end_tile - first_tile)};
-    Ints sums[RUN_TILES * TILE_ROWS][2];
+    Ints sums[TILE_ROWS][2];
     Wrapping terms[2][2];
     for (int panel = 0; panel < 2 && first_tile; panel++) {
-        sum_tiles(work.input, 1, weights + panel * bytes, bytes, &ahead, sums);
+        sum_tile(1, work.input, weights + panel * bytes, bytes, &ahead, sums);
         memcpy(terms[panel], sums, sizeof *terms);
     }
-    for (size_t tile = first_tile; tile < end_tile; tile += RUN_TILES) {
-        const size_t tiles = smaller(RUN_TILES, end_tile - tile), zeros = !tile, first = tile * TILE_ROWS + zeros;
-        const size_t rows = smaller((tile + tiles) * TILE_ROWS, p->rows + 1) - first, place = (first - 1) * p->columns;
+    for (size_t tile = first_tile; tile < end_tile; tile++) {
+        const size_t zeros = !tile, first = tile * TILE_ROWS + zeros;
+        const size_t rows = smaller((tile + 1) * TILE_ROWS, p->rows + 1) - first, place = (first - 1) * p->columns;
         for (size_t panel = 0, column = strip * STRIP; panel < 2; panel++, column += PANEL) {
-            sum_tiles(work.input + tile * work.lines * TILE, tiles, weights + panel * bytes, bytes, &ahead, sums);
+            sum_tile(zeros + rows, work.input + tile * work.lines * TILE, weights + panel * bytes, bytes, &ahead, sums);
             if (zeros) memcpy(terms[panel], sums, sizeof *terms);
             for (size_t row = 0; row < rows; row++)
                 correct(sums[zeros + row], &work.rows[first + row], terms[panel], weights + panel * bytes);

@@ -21,15 +21,25 @@ INLINE void finish(const Product *p, Activation activation, Ints sums, float row
 /* And for two vectors of columns in each of some rows. */
 INLINE void finish_tile(const Product *p, Ints sums[][2], size_t rows, const float *row_steps, size_t parameter,
                         size_t row, size_t column) {
-#define FINISH(activation)                                                   \
-    for (size_t at = 0; at < rows; at++, row += p->groups * p->columns)      \
-        UNROLL for (int n = 0; n < 2; n++)                                   \
-            finish(p, activation, sums[at][n], row_steps[at], parameter + n * LANES, row, column + n * LANES)
-    if (column + 2 * LANES > p->columns) FINISH(p->activation);
-    else if (p->activation == NO_ACTIVATION) FINISH(NO_ACTIVATION);
-    else if (p->activation == GELU) FINISH(GELU);
-    else FINISH(p->activation);
-#undef FINISH
+    const size_t stride = p->groups * p->columns;
+    size_t at = 0;
+    if (column + 2 * LANES <= p->columns) {
+        const Floats steps[2] = {load(p->steps + parameter), load(p->steps + parameter + LANES)};
+        const Floats bias[2] = {load(p->bias + parameter), load(p->bias + parameter + LANES)};
+        for (; at + AT_ONCE / 2 <= rows; at += AT_ONCE / 2) {
+#define PLACE (row + (at + n / 2) * stride + column + n % 2 * LANES)
+            Floats y[AT_ONCE];
+            EACH(AT_ONCE) y[n] = multiply_add(to_floats(sums[at + n / 2][n % 2]) * row_steps[at + n / 2], steps[n % 2], bias[n % 2]);
+            if (p->activation == GELU) gelus(AT_ONCE, y);
+            else if (p->activation) EACH(AT_ONCE) y[n] = activate(y[n], p->activation);
+            if (p->factor) EACH(AT_ONCE) y[n] *= load(p->factor + PLACE);
+            if (p->residual) EACH(AT_ONCE) y[n] += load(p->residual + PLACE);
+            EACH(AT_ONCE) store(p->y + PLACE, y[n]);
+#undef PLACE
+        }
+    }
+    for (; at < rows; at++)
+        EACH(2) finish(p, p->activation, sums[at][n], row_steps[at], parameter + n * LANES, row + at * stride, column + n * LANES);
 }
 
 /* Fetches what `finish` will touch in `count` columns of some rows. */

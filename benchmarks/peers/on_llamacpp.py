@@ -2,10 +2,10 @@
 
 import ctypes
 import json
-import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,9 +24,9 @@ _SLOT_TOKENS, _PR_SET_PDEATHSIG = 1024, 1
 
 
 def _program() -> str:
-    if not (path := shutil.which("llama-server")):
-        raise FileNotFoundError("llama-server is not on the PATH. Build llama.cpp for this CPU")
-    return path
+    if not (path := Path(sys.prefix, "bin", "llama-server")).exists():
+        raise FileNotFoundError("llama-server has not been built. make bench-llm tries that, with a C++ compiler")
+    return str(path)
 
 
 def convert(job: Job) -> None:

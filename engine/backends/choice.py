@@ -40,8 +40,8 @@ class RuntimeOptions(Options):
     device: str | None = option(None, "Default: the GPU, where there is one.", "cpu|cuda[:N]")
     precision: Precision | None = option(
         None,
-        "The arithmetic. The default on a CPU is int16, and int8 is faster still. On a GPU it is fp16, or bf16 for T5, "
-        "ModernBERT and decoder-only models.",
+        "The arithmetic. The default on a CPU is int16. int8 is faster only where it has few close calls, and a chat "
+        "model has many. On a GPU the default is fp16, or bf16 for T5, ModernBERT and decoder-only models.",
     )
     no_recheck: bool = option(
         False,

@@ -7,7 +7,9 @@ import pytest
 
 import qaeval
 from qaeval.engine import InputError, Reader
+from qaeval.engine.kinds.generative import Generative
 from qaeval.export import export_reader
+from support import tiny
 from support.data import mixed_questions, pairs
 from support.readers import slow_except
 
@@ -55,3 +57,21 @@ def test_stored_slim_folders_still_run(tmp_path, name):
     shutil.unpack_archive(Path(__file__).with_name("slim-folders.tar.xz"), tmp_path)
     answer = Reader.load(tmp_path / name, max_answer_tokens=4).answer("Where is the Louvre?", "It is in Paris.")
     assert answer.text == (tmp_path / f"{name}.txt").read_text() != ""
+
+
+def test_a_stored_slim_folder_settles_close_calls_on_its_stock_graphs(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("slim-folders.tar.xz"), tmp_path)
+    monkeypatch.setattr(Generative, "close_calls", lambda *_, **__: [0])
+    folder, pair = tmp_path / "t5-gen-int16", ("Where is the Louvre?", "It is in Paris.")
+    answer = Reader.load(folder, max_answer_tokens=4).answer(*pair)
+    assert answer.rechecked and answer.text == (tmp_path / "t5-gen-int16.txt").read_text()
+    (folder / "fp32/decoder.onnx.data").write_bytes(b"oops")
+    with pytest.raises(InputError, match=r"decoder\.onnx\.data has changed"):
+        Reader.load(folder).answer(*pair)
+
+
+def test_a_slim_folder_of_later_kernels_is_refused(checkpoint, tmp_path):
+    slim = export_reader(checkpoint("bert"), tmp_path / "slim", precision="int16", slim=True)
+    tiny.edit_json(slim / "graphs.json", kernels=99)
+    with pytest.raises(InputError, match="Upgrade qaeval"):
+        Reader.load(slim)

@@ -1,14 +1,19 @@
 """int16 and int8 on qaeval's kernels, as a user meets them."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import qaeval as api
 from qaeval import engine
-from qaeval.engine.backends import kernels, onnx_cpu
+from qaeval.engine.backends import kernels
+from qaeval.engine.backends.causal import onnx_cpu
+from qaeval.engine.runtime.loading import Loader
+from qaeval.engine.runtime.runner import BackendRunner
 from support import kernel_builds, tiny
 from support.data import mixed_questions, pairs, read_records
 from support.readers import QUICK_SHAPES, assert_same_answers
@@ -17,15 +22,17 @@ pytestmark = pytest.mark.skipif(not kernel_builds.installed("avx2"), reason="thi
 
 
 @pytest.fixture
-def opened(monkeypatch):
-    """The precision of each graph that is loaded."""
-    found, open_session = [], onnx_cpu.open_session
+def ran(monkeypatch):
+    """The precision of each stage that gets work."""
+    found, run = [], BackendRunner.run
+    monkeypatch.setattr(BackendRunner, "run", lambda self, *work: (found.append(self.backend.stage), run(self, *work)))
 
-    def watched(path, threads, library=None, **options):
-        found.append("int8" if "int8" in path.name else "int16" if library else "fp32")
-        return open_session(path, threads, library, **options)
+    def marked(self, stage, *arguments, opened=Loader._open):
+        backend = opened(self, stage, *arguments)
+        backend.stage = "bf16" if stage.kernels and "bf16" in stage.kernels.library.name else stage.precision
+        return backend
 
-    monkeypatch.setattr(onnx_cpu, "open_session", watched)
+    monkeypatch.setattr(Loader, "_open", marked)
     return found
 
 
@@ -61,9 +68,9 @@ def test_answers_do_not_depend_on_batch_size_order_or_instruction_set(reader, na
 
 
 @pytest.mark.parametrize("name", ["bert", "t5-gen"])
-def test_int8_is_settled_in_int16_and_fp32_is_loaded_only_for_a_near_tie(reader, name, tmp_path, opened):
+def test_int8_is_settled_in_int16_and_a_close_call_of_that_in_fp32(reader, name, tmp_path, ran):
     def answers(precision, **options):
-        opened.clear()
+        ran.clear()
         found = api.Reader.load(reader(name).path, precision=precision, **options).answer_batch(questions)
         return [a.text for a in found], [a.confidence for a in found], {a.rechecked for a in found}
 
@@ -72,14 +79,65 @@ def test_int8_is_settled_in_int16_and_fp32_is_loaded_only_for_a_near_tie(reader,
     set_threshold(tmp_path, "int8", 1e9)
     set_threshold(tmp_path, "int16", 0)
     texts, confidences, rechecked = answers("int16")
-    assert (rechecked, set(opened)) == ({False}, {"int16"})
+    assert (rechecked, set(ran)) == ({False}, {"int16"})
     assert answers("int8") == (texts, confidences, {True})
-    assert set(opened) == {"int8", "int16"}
+    assert set(ran) == {"int8", "int16"}
     set_threshold(tmp_path, "int16", 1e9)
     texts, confidences, _ = answers("fp32")
     for precision in ("int16", "int8"):
         assert answers(precision) == (texts, pytest.approx(confidences, rel=1e-4), {True})
-        assert opened.count("fp32") == len(reader(name).graphs.files) // 2  # once, though both streams need it
+        assert set(ran) == {precision, "int16", "fp32"}
+
+
+@pytest.mark.parametrize("name", ["bert", "t5-gen", "llama"])
+def test_a_stage_in_bf16_comes_first_only_where_it_is_asked_for(reader, name, tmp_path_factory, monkeypatch, ran):
+    libraries = {key: kernel_builds.runnable(key, tmp_path_factory.getbasetemp()) for key in ("avx2", "amx_bf16")}
+    options = {"precision": "int16"} | ({} if name == "bert" else {"max_answer_tokens": 4})
+    questions = [(question, context[:300]) for question, context in pairs(mixed_questions())]
+    usual = api.Reader.load(reader(name).path, **options).answer_batch(questions)
+    assert "bf16" not in ran
+    ran.clear()
+    # Every exact instruction set gives the same bits, so AVX2 can stand in for AMX's int16.
+    monkeypatch.setattr(
+        kernels, "_find", lambda _, names: kernels.Kernels(libraries.get(names[0], libraries["avx2"]), "")
+    )
+    monkeypatch.setenv("QAEVAL_KERNELS", "amx_bf16")
+    found = api.Reader.load(reader(name).path, **options).answer_batch(questions)
+    assert ran[0] == "bf16" and "int16" in ran
+    assert [a.text for a in found] == [a.text for a in usual]
+    assert all(a.rechecked == (a.confidence == b.confidence) for a, b in zip(found, usual, strict=True))
+    assert all(a.rechecked for a in found if a.margin < 0.2)
+
+
+@pytest.mark.parametrize("name", ["t5-gen", "bart-gen", "llama"])
+def test_drafts_change_no_bit_of_an_answer(reader, name, monkeypatch):
+    def answers(free_tokens):
+        monkeypatch.setattr(onnx_cpu, "_FREE_TOKENS", free_tokens)
+        loaded = api.Reader.load(reader(name).path, precision="int16", recheck=False, max_answer_tokens=24)
+        choices.clear()
+        return loaded.answer_batch(pairs(mixed_questions())), max(choices)
+
+    def watched(self, chunks, step=onnx_cpu.CpuModelRunner.step, **feeds):
+        choices.extend(chunk.choices for chunk in chunks)
+        return step(self, chunks, **feeds)
+
+    choices = []
+    monkeypatch.setattr(onnx_cpu.CpuModelRunner, "step", watched)
+    (plain, one), (drafted, several) = answers(0), answers(200)
+    assert drafted == plain and one == 1 < several
+
+
+@pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="it reads Linux's account of memory")
+def test_close_calls_leave_none_of_the_fp32_weights_in_memory(tmp_path):
+    model = tiny.build("bert")
+    model = type(model)(type(model.config)(**model.config.to_dict() | {"intermediate_size": 60_000}))
+    api.Reader.load(folder := tiny.save(model, tmp_path / "wide"))
+    set_threshold(tmp_path, "int16", 1e9)
+    loaded = api.Reader.load(folder)
+    assert loaded.answer("Where is the Louvre?", "It is in Paris.").rechecked
+    (data,) = tmp_path.glob("workspace/cache/graphs/*-kernel-fp32-*/*.data")
+    mapped = re.findall(rf"{data.parent.name}/.*?^Rss: +(\d+)", Path("/proc/self/smaps").read_text(), re.M | re.S)
+    assert 1024 * sum(map(int, mapped)) < data.stat().st_size / 5 > 4e6
 
 
 def test_run_takes_int16_and_a_loaded_export_keeps_its_own_precision(qaeval, reader, checkpoint, tmp_path):
@@ -132,15 +190,20 @@ def test_an_unknown_instruction_set_is_refused(qaeval, monkeypatch):
     assert "QAEVAL_KERNELS=neon is unknown" in qaeval("doctor", code=2).err
 
 
-def test_a_damaged_fp32_graph_is_refused_at_the_first_close_call_and_nothing_is_lost(qaeval, reader, tmp_path):
-    folder = shutil.copytree(reader("bert").path, tmp_path / "reader")
-    run = "run", "--reader", folder, "--data", "sample", "--limit", 2, "--fresh", "--out"
+def test_damaged_fp32_weights_are_derived_anew(qaeval, reader, tmp_path):
+    run = "run", "--reader", reader("bert").path, "--data", "sample", "--limit", 2, "--fresh", "--out"
     qaeval(*run, tmp_path / "first")
     set_threshold(tmp_path, "int16", 1e9)
-    data = folder / "reader.onnx.data"
+    (data,) = tmp_path.glob("workspace/cache/graphs/*-kernel-fp32-*/*.data")
     whole = data.read_bytes()
     data.write_bytes(whole[:-4] + b"oops")
-    assert "reader.onnx.data" in qaeval(*run, tmp_path / "second", code=2).err
-    data.write_bytes(whole)
-    qaeval(*run, tmp_path / "second")
-    assert all(record["rechecked"] for record in read_records(tmp_path / "second"))
+    assert "reader.onnx.data has changed" in qaeval(*run, tmp_path / "second").err
+    assert data.read_bytes() == whole and all(record["rechecked"] for record in read_records(tmp_path / "second"))
+
+
+def test_int8_is_not_left_to_seem_faster_where_most_answers_are_close_calls(qaeval, reader, tmp_path):
+    run = "run", "--reader", reader("bert").path, "--data", "sample", "--limit", 4, "--fresh", "--precision", "int8"
+    qaeval(*run)
+    for threshold in (0, 1e9):
+        set_threshold(tmp_path, "int8", threshold)
+        assert ("Leave --precision out" in qaeval(*run).out) == bool(threshold)

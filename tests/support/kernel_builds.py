@@ -5,6 +5,7 @@ import os
 import runpy
 import shlex
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,11 @@ def build(name, out, *more):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, f"{done.stderr[-3000:]}\nThe tests need SIMDe: apt-get install libsimde-dev"
     return out
+
+
+@cache
+def runnable(name, scratch):
+    return installed(name) or build(name, scratch / f"lib{name}.so")
 
 
 def run_node(library, operator, *inputs, threads=1, **attributes):

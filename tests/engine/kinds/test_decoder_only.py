@@ -104,9 +104,9 @@ def following(ids):
     return hash(tuple(ids)) % 5
 
 
-@given(st.randoms(use_true_random=False), st.integers(1, 5), st.integers(1, 400))
-def test_the_scheduler_equals_brute_force_in_a_cache_that_barely_holds_one_prompt(chance, rows, tokens):
-    scheduler, cap = Scheduler(Hashing(StepLimits(606, 100, rows, tokens))), 6
+@given(st.randoms(use_true_random=False), st.integers(1, 5), st.integers(1, 400), st.sampled_from([0, 3, 12]))
+def test_the_scheduler_equals_brute_force_in_a_cache_that_barely_holds_one_prompt(chance, rows, tokens, free):
+    scheduler, cap = Scheduler(Hashing(StepLimits(606, 100, rows, tokens, free))), 6
     contexts = [[1, 2, 3] + [number] * chance.choice([0, 5, 256, 300]) for number in range(3)]
     for _ in range(3):
         windows, expected = [], []
@@ -119,6 +119,14 @@ def test_the_scheduler_equals_brute_force_in_a_cache_that_barely_holds_one_promp
             expected.append(answer)
         found = scheduler.complete(Batch.of(windows), [cap] * len(windows), lambda written: written[-1] == 0)
         assert [[step[0] for step in steps] for steps in found] == expected
+
+
+def test_a_copied_answer_takes_one_step_after_its_first_token(monkeypatch):
+    monkeypatch.setitem(globals(), "following", lambda ids: 20 if ids[-1] == 7 else ids[-1] + 1)
+    model, window, steps = Hashing(StepLimits(606, 100, 1, 400, 12)), Window(np.array([*range(10, 40), 7]), 0, 0, 0), []
+    model.step = lambda chunks, step=model.step: steps.append(chunks) or step(chunks)
+    (found,) = Scheduler(model).complete(Batch.of([window]), [64], lambda written: written[-1] == 30)
+    assert [step[0] for step in found] == list(range(20, 31)) and len(steps) == 2
 
 
 @pytest.mark.parametrize("name", ["llama", "mistral", "qwen2"])

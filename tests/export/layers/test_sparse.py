@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qaeval.engine.backends.onnx_cpu import open_session
+from qaeval.engine.backends.sessions import open_session
 from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.layers.sparse import sparse_product
 

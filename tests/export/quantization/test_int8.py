@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeval.engine import Reader, RunError
-from qaeval.engine.backends import onnx_cpu
+from qaeval.engine.backends.ort import ort
+from qaeval.engine.backends.sessions import open_session
 from qaeval.export import export_reader
 from qaeval.export.layers.builder import GraphBuilder
 from qaeval.export.quantization import int8, thresholds
@@ -55,7 +56,7 @@ def test_a_product_is_near_fp32_whatever_outliers_its_input_has(tmp_path, channe
         "y", int8.Int8MatMulBuilder(iter([moments]), token_axis).dense(g, x, matrix, bias), np.float32, ["a", "b", 40]
     )
     g.save(tmp_path / "product.onnx")
-    session = onnx_cpu.open_session(tmp_path / "product.onnx", 1)
+    session = open_session(tmp_path / "product.onnx", 1)
 
     def multiply(inputs):
         return session.run(None, {"x": np.expand_dims(inputs, 1 - token_axis)})[0].reshape(-1, 40)
@@ -135,13 +136,13 @@ def test_run_derives_int8_and_gives_the_share_that_it_checked_again(qaeval, read
 @pytest.mark.parametrize("name", ["bert", "t5-gen"])
 def test_a_cpu_whose_int8_goes_wrong_is_refused(quantized, qaeval, monkeypatch, tmp_path, name):
     """Its outputs saturate, as they do where 16-bit sums overflow."""
-    folder, run = quantized(name), onnx_cpu.ort.InferenceSession.run
+    folder, run = quantized(name), ort.InferenceSession.run
 
     def saturating(session, *arguments):
         first, *rest = run(session, *arguments)
         return [np.tanh(first) if "int8" in session._model_path else first, *rest]
 
-    monkeypatch.setattr(onnx_cpu.ort.InferenceSession, "run", saturating)
+    monkeypatch.setattr(ort.InferenceSession, "run", saturating)
     with pytest.raises(RunError, match="int8 form"):
         Reader.load(folder, recheck=False)
     options = "--reader", folder, "--data", "sample", "--limit", 1, "--out", tmp_path / "run"
