@@ -49,13 +49,15 @@ def _kernel_folders(workspace: Workspace, reader: ReaderFolder, runtime: Runtime
     """The graphs in the run's precision first, and then those that settle their close calls."""
 
     def derived(precision: Precision, int16: Path | None = None) -> Path:
+        exact = precision == "fp32"  # its weights are as large as the checkpoint's, and int16 is written meanwhile
         return _derived(
             workspace,
             reader,
             f"kernel {precision}",
             KERNEL_VERSION,
-            (precision,),
+            ("int16" if exact else precision,),
             lambda write, out: write.write_kernel_graphs(reader.path, reader.card, precision, out, int16),
+            streamed=exact,
         )
 
     with meanwhile(lambda: (derived("fp32"),) if runtime.recheck else ()) as exact:
@@ -71,15 +73,17 @@ def _derived(
     version: int,
     precisions: tuple[Precision, ...],
     make: Callable[[ModuleType, Path], object],
+    streamed: bool = False,
 ) -> Path:
     path = workspace.cache / "graphs" / f"{reader.manifest.weights}-{what.replace(' ', '-')}-v{version}"
     with cache_lock(path):
         if not is_intact(path, GRAPHS_FILE, Graphs):
             from ..export import write
 
-            require_room(reader.card, reader.manifest.parameters, precisions, path)
-            log.info("Deriving %s graphs of %s, once.", what, reader.card.name)
             verify(reader.path, reader.manifest.files, WEIGHTS_FILE)
+            size = (reader.path / WEIGHTS_FILE).stat().st_size
+            require_room(reader.card, reader.manifest.parameters, precisions, path, streamed=size * streamed)
+            log.info("Deriving %s graphs of %s, once.", what, reader.card.name)
             with new_folder(path) as scratch:
                 make(write, scratch)
     return path

@@ -4,7 +4,6 @@ import glob
 import shutil
 import time
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 
 from ..engine.artifacts.checkpoint import Checkpoint
@@ -148,7 +147,7 @@ def export_for_run(workspace: Workspace, checkpoint: Checkpoint) -> ReaderFolder
     """It holds no graphs, since each run derives those of its own backend and precision."""
     if not any(workspace.exports.glob(f"{glob.escape(checkpoint.card.name)}-*")):  # so it is new, whatever its hash
         with meanwhile(lambda: checkpoint.fingerprint):
-            import_module("..export.source", __package__)
+            from ..export import source  # noqa: F401  (importing torch leaves a core idle)
     folder = cached_export(workspace, checkpoint, "cpu", "fp32", needs_graphs=False)
     return replace(folder, card=checkpoint.card)  # an earlier commit with the same files may have made the export
 

@@ -45,12 +45,12 @@ def require_exportable(card: Card, target: Target, precision: Precision) -> None
 
 
 def require_room(
-    card: Card, parameters: int, precisions: Sequence[Precision], out: Path, source_bytes: int = 0
+    card: Card, parameters: int, precisions: Sequence[Precision], out: Path, source_bytes: int = 0, streamed: int = 0
 ) -> None:
-    """For graphs in each of `precisions`. The widest is run once, as their check."""
+    """For graphs in each of `precisions`. The widest is run once, as their check. `streamed` bytes need no memory."""
     sizes = [parameters * _BYTES[precision] for precision in precisions]
     what = f"The export of {card.name}, with {parameters:,} parameters,"
-    require_disk(what, source_bytes + sum(sizes), out)
+    require_disk(what, source_bytes + streamed + sum(sizes), out)
     require_memory(what, max([source_bytes, *sizes]))
 
 

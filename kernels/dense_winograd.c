@@ -14,7 +14,6 @@
 
 #if VECTOR_BITS == 256
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "epilogue.h"

@@ -34,15 +34,19 @@ static void turn_block(void *shared, size_t number) {
 static int read_columns(Stored from, size_t first, size_t count, size_t channels, float *to, size_t stride) {
     const size_t bytes = channels * (from.bf16 ? 2 : 4);
     struct iovec places[COLUMNS];
-    for (size_t n = 0; n < count; n++) places[n] = (struct iovec){(char *)(to + n * stride + channels) - bytes, bytes};
-    ssize_t got;
-    do got = preadv(from.file, places, (int)count, from.offset + (int64_t)(first * bytes));
-    while (got < 0 && errno == EINTR);
-    if (got != (ssize_t)(count * bytes)) return EIO;
+    for (size_t done = 0; done < count * bytes;) {
+        for (size_t n = done / bytes; n < count; n++) {
+            const size_t left = smaller(bytes, (n + 1) * bytes - done);
+            places[n] = (struct iovec){(char *)(to + n * stride + channels) - left, left};
+        }
+        const ssize_t got = preadv(from.file, places + done / bytes, (int)(count - done / bytes), from.offset + (int64_t)(first * bytes + done));
+        if (got > 0) done += (size_t)got;
+        else if (!got || errno != EINTR) return EIO;
+    }
     for (size_t n = 0; n < count && from.bf16; n++)
         for (size_t at = 0; at < channels; at += LANES) {
             uint16_t __attribute__((vector_size(LANES * 2))) narrow;
-            memcpy(&narrow, (char *)places[n].iov_base + 2 * at, sizeof narrow);
+            memcpy(&narrow, (char *)(to + n * stride) + bytes + 2 * at, sizeof narrow);
             store_ints(to + n * stride + at, (Ints)(__builtin_convertvector(narrow, Wrapping) << 16));
         }
     return 0;

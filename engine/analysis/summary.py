@@ -145,7 +145,7 @@ def _runtime_notes(results: Results) -> Iterator[str]:
     if results.unchecked:
         yield "Nothing was checked again in fp32, so some answers may differ from that precision's."
     if results.precision == "int8" and (share := results.rechecked_share or 0) > _INT8_SAVES:
-        yield f"{share:.0%} of the answers were close calls, so int8 gains little or is slower. Leave --precision out."
+        yield f"{share:.0%} of the answers were close calls, so int8 gains little or is slower. Use int16."
     setup = ", ".join(f"{step.replace('_', '-')} {seconds:.1f} s" for step, seconds in results.setup_seconds.items())
     memory = "" if results.peak_memory_mb is None else f" Peak memory: {results.peak_memory_mb:,.0f} MB."
     yield "Latency is a batch's." + f" Not timed: {setup}." * bool(setup) + memory

@@ -22,7 +22,7 @@ from ..utils.storage import fingerprint
 from .protocol import Answered, Answerer, Conditions, Profile, Reply, Task
 
 _ANSWERS_VERSION = 2  # raise it where a corrected result makes every earlier answer another reader's
-_BYTES_A_PARAMETER = 8  # in int16, and in fp32 for the close calls, with room to compute
+_BYTES_A_PARAMETER, _BYTES_IN_INT16 = 8, 5  # with room to compute
 
 
 class ModelAnswerer(Answerer):
@@ -38,6 +38,7 @@ class ModelAnswerer(Answerer):
         """`length` is as it was asked for."""
         self._start, self._batch_size, self._setup = start, batch_size, dict[str, float]()
         card, runtime, versions = reader.card, choice.runtime, answer_versions(choice.runtime)
+        each = _BYTES_IN_INT16 if runtime.precision == "int16" else _BYTES_A_PARAMETER
         weights = {"weights": reader.manifest.weights}
         if reader.slim and reader.graphs.precision == "int8":
             weights["re-check"] = "int16 alone"
@@ -68,7 +69,7 @@ class ModelAnswerer(Answerer):
             | msgspec.structs.asdict(runtime),
             default_threshold=kind_of(card).default_threshold,
             by_context=kind_of(card).shares_contexts,
-            memory=_BYTES_A_PARAMETER * reader.manifest.parameters * (runtime.device == "cpu"),
+            memory=each * reader.manifest.parameters * (runtime.device == "cpu"),
             seen=Seen.load(reader.path),
         )
 

@@ -106,7 +106,7 @@ class BackendConfig:
     length: int  # of the longest input to expect
     streams: int  # batches at once, of which a GPU takes at most two
     cache: Path
-    beside: Any = None  # an open backend of the same class, whose threads and memory this one shares
+    beside: Any = None  # an open backend of the same reader, whose threads and memory this one shares
     library: Path | None = None  # of the kernels, for graphs in qaeval's own operators
     seldom: bool = False  # it will get few inputs, so a quick start and little memory matter more than speed
 

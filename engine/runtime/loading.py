@@ -13,7 +13,7 @@ import msgspec
 from ..artifacts.folder import FIRST_RELEASE, GRAPHS_FILE, PROBES_FILE, Calibration, Graphs, ReaderFolder, verify
 from ..backends.causal.long_rope import with_long_rope
 from ..backends.choice import Runtime, find_gpu
-from ..backends.kernels import KERNEL_VERSION, ROUGHNESS, Kernels, require_kernels
+from ..backends.kernels import KERNEL_VERSION, ROUGH, ROUGHNESS, VARIABLE, Kernels, require_kernels
 from ..backends.protocol import Backend, BackendConfig
 from ..data.query import Query
 from ..families import get_family
@@ -81,8 +81,8 @@ class Loader:
         described = [(path, read_document(path / GRAPHS_FILE, Graphs)) for path in self.kernel_folders]
         first = [Stage(graphs.precision, path, graphs, require_kernels(precision)) for path, graphs in described]
         exact = [Stage("fp32", folder, stock)] if self.runtime.recheck and folder else []
-        if first and precision == "int16" and self.runtime.recheck:
-            first[:0] = _rough_stage(first[0])
+        if first:
+            first[:0] = _rough_stage(first[0], self.runtime)
         return (first or [Stage(precision, folder, stock)]) + exact
 
     @property
@@ -179,10 +179,12 @@ def own_loader(reader: ReaderFolder, runtime: Runtime, cache: Path) -> Loader:
     )
 
 
-def _rough_stage(int16: Stage) -> list[Stage]:
+def _rough_stage(int16: Stage, runtime: Runtime) -> list[Stage]:
     """The same graphs on the library that multiplies in bf16, if the kernels have one."""
     if not (int16.graphs and int16.kernels and int16.kernels.rough):
         return []
+    if not (runtime.precision == "int16" and runtime.recheck):
+        raise InputError(f"{VARIABLE}={ROUGH} is for int16 with its close calls checked again. Unset it.")
     inputs, *errors = msgspec.structs.astuple(_calibration(int16))
     graphs = msgspec.structs.replace(int16.graphs, calibration=Calibration(inputs, *(ROUGHNESS * e for e in errors)))
     return [int16._replace(graphs=graphs, kernels=int16.kernels._replace(library=int16.kernels.rough))]

@@ -8,7 +8,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -17,6 +17,7 @@ import msgspec
 
 from .errors import InputError, RunError, flag
 from .progress import log
+from .threads import stop_if_abandoned
 
 FORMAT = 1
 _RESTORE = "Restore the file, or make it again."
@@ -162,7 +163,10 @@ def cache_lock(path: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except filelock.Timeout:
         log.info("Waiting for another process that is making %s.", path)
-        lock.acquire()
+    while not lock.is_locked:
+        stop_if_abandoned()
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.5)
     try:
         yield
     finally:

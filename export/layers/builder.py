@@ -60,7 +60,7 @@ class GraphBuilder:
         if self._data and array.size * np.dtype(dtype).itemsize > _INLINE:
             tensor: ir.TensorProtocol = self._data.add(name, array, np.dtype(dtype))
         else:
-            tensor = ir.tensor(np.asarray(values, dtype, order="C"), name=name)
+            tensor = ir.tensor(np.array(values, dtype, order="C"), name=name)  # a view would keep its file mapped
         value = ir.val(name, onnx_type(dtype), array.shape, const_value=tensor)
         self._graph.register_initializer(value)
         return value

@@ -5,6 +5,8 @@ from typing import BinaryIO
 import numpy as np
 import onnx_ir as ir
 
+from ...engine.utils.threads import stop_if_abandoned
+
 _PAGE, _LINE = 1 << 16, 64  # weights that start on such a page can be mapped into memory on every platform
 _LARGE = 1 << 20  # bytes; and the elements that are converted at a time
 _TILE = 128  # columns. A transposed matrix is copied several times faster in tiles that fit the cache.
@@ -15,6 +17,7 @@ class DataFile:
         self._file, self._name = file, name
 
     def add(self, name: str, values: np.ndarray, dtype: np.dtype) -> ir.ExternalTensor:
+        stop_if_abandoned()
         size = values.size * dtype.itemsize
         self._file.write(bytes(-self._file.tell() % (_PAGE if size > _LARGE else _LINE)))
         offset, rows = self._file.tell(), max(_TILE, _LARGE * len(values) // values.size)

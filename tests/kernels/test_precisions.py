@@ -107,6 +107,15 @@ def test_a_stage_in_bf16_comes_first_only_where_it_is_asked_for(reader, name, tm
     assert [a.text for a in found] == [a.text for a in usual]
     assert all(a.rechecked == (a.confidence == b.confidence) for a, b in zip(found, usual, strict=True))
     assert all(a.rechecked for a in found if a.margin < 0.2)
+    with pytest.raises(api.InputError, match="Unset it"):
+        api.Reader.load(reader(name).path, recheck=False, **options)
+
+
+def test_little_free_memory_does_not_cut_a_decoders_cache_short(reader, monkeypatch):
+    loaded, questions = api.Reader.load(reader("t5-gen").path, precision="int16"), pairs(mixed_questions())[:3]
+    expected = loaded.answer_batch(questions)
+    monkeypatch.setattr(onnx_cpu.hardware, "free_memory", lambda: 1000)
+    assert loaded.answer_batch(questions) == expected
 
 
 @pytest.mark.parametrize("name", ["t5-gen", "bart-gen", "llama"])
@@ -206,4 +215,4 @@ def test_int8_is_not_left_to_seem_faster_where_most_answers_are_close_calls(qaev
     qaeval(*run)
     for threshold in (0, 1e9):
         set_threshold(tmp_path, "int8", threshold)
-        assert ("Leave --precision out" in qaeval(*run).out) == bool(threshold)
+        assert ("Use int16" in qaeval(*run).out) == bool(threshold)

@@ -30,6 +30,7 @@ class PrefixCache:
     def take(self, count: int) -> np.ndarray:
         """The lowest free slots, so that memory which is never needed is never touched."""
         slots = np.flatnonzero(self._free[: self.used + count])[:count].astype(np.int32)
+        assert len(slots) == count
         self._free[slots] = False
         self.used += count
         return slots

@@ -30,7 +30,7 @@ class _Decoder(CpuModelRunner):
         self._states, self._sources = states, np.stack([batch.offsets[:-1], batch.lengths], axis=1, dtype=np.int32)
 
     def step(self, chunks: Sequence[Chunk], **feeds: np.ndarray) -> Tokens:
-        return super().step(chunks, states=self._states, sources=self._sources[[chunk.row for chunk in chunks]])
+        return super().step(chunks, states=self._states, sources=self._sources[[c.row for c in chunks]], **feeds)
 
 
 class DecoderOnStates:

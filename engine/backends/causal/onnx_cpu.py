@@ -16,15 +16,15 @@ _FREE_TOKENS = 12  # a step of this many takes hardly longer than reading the we
 
 
 class CpuModelRunner:
-    def __init__(self, session: Any, length: int, working_slots: int = _WORKING_SLOTS) -> None:
+    def __init__(self, session: Any, length: int, slots: int | None = None) -> None:
+        """The cache has room for prompts of `length` as far as the memory allows, or else exactly that many `slots`."""
         self._session = session
         caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
-        fits = hardware.free_memory() // 2 // (4 * sum(caches.values()))
-        capacity = min(fits, length + working_slots)
+        capacity = slots or min(hardware.free_memory() // 2 // (4 * sum(caches.values())), length + _WORKING_SLOTS)
         self._caches = {name: np.empty((capacity, channels), np.float32) for name, channels in caches.items()}
         # In stock operators a draft would change how sums are rounded, so an answer would depend on its neighbours.
         drafts = "any_cuts" in session.get_modelmeta().custom_metadata_map
-        self.limits = StepLimits(capacity, working_slots, _ROWS, _TOKENS, _FREE_TOKENS * drafts)
+        self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS, _FREE_TOKENS * drafts)
 
     def step(self, chunks: Sequence[Chunk], **feeds: np.ndarray) -> Tokens:
         starts = np.cumsum([(0, 0), *((len(chunk.ids), len(chunk.past)) for chunk in chunks)], axis=0, dtype=np.int32)

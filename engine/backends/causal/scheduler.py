@@ -79,7 +79,7 @@ class Scheduler:
     def run(self, rows: Sequence[Row], ends: Ends) -> None:
         queue, live = deque(rows), list[Row]()
         while queue or live:
-            while queue and self._admit(queue[0], live):
+            while queue and len(live) < self.model.limits.rows and self._admit(queue[0], live):
                 live.append(queue.popleft())
             planned = self._plan(live)
             chosen = self.model.step(list(planned.values()))
@@ -98,7 +98,7 @@ class Scheduler:
         limits, new = self.model.limits, [block for block in row.blocks if not len(block.slots)]
         needed = row.own + sum(len(block.ids) for block in new) + sum(r.shared + r.own - len(r.slots) for r in live)
         room = min(limits.capacity, max(limits.working_slots, row.shared + limits.working_slots // 2))
-        if live and (len(live) == limits.rows or self._cache.used + needed > room):
+        if live and self._cache.used + needed > room:
             return False
         for block in new:
             block.slots = self._cache.take(len(block.ids))
