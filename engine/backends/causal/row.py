@@ -10,7 +10,7 @@ from ...types import Batch
 from ..protocol import Ends, Forced, Step
 from .cache import BLOCK_TOKENS, NO_SLOTS, Block, PrefixCache
 
-_LONGEST_MATCH = 4  # tokens
+_LONGEST_MATCH, _SHORT_DRAFT = 4, 5  # tokens. Only the longest match earns a longer draft.
 _SLOTS_AT_ONCE = 8
 
 
@@ -64,6 +64,7 @@ class Row:
         text, most = self._input + _spelled(self.tokens), min(most, self.cap - len(self.tokens) - 1)
         for count in range(min(len(self.tokens), _LONGEST_MATCH), 0, -1) if not self.forced else ():
             if (at := text.rfind(text[-count:], 0, -1)) >= 0:
+                most = most if count == _LONGEST_MATCH else min(most, _SHORT_DRAFT)
                 return count, list(map(ord, text[at + count : at + count + most]))
         return 0, []
 

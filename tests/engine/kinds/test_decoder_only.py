@@ -121,12 +121,12 @@ def test_the_scheduler_equals_brute_force_in_a_cache_that_barely_holds_one_promp
         assert [[step[0] for step in steps] for steps in found] == expected
 
 
-def test_a_copied_answer_takes_one_step_after_its_first_token(monkeypatch):
+def test_a_copied_answer_takes_two_steps_after_its_first_token(monkeypatch):
     monkeypatch.setitem(globals(), "following", lambda ids: 20 if ids[-1] == 7 else ids[-1] + 1)
     model, window, steps = Hashing(StepLimits(606, 100, 1, 400, 12)), Window(np.array([*range(10, 40), 7]), 0, 0, 0), []
     model.step = lambda chunks, step=model.step: steps.append(chunks) or step(chunks)
     (found,) = Scheduler(model).complete(Batch.of([window]), [64], lambda written: written[-1] == 30)
-    assert [step[0] for step in found] == list(range(20, 31)) and len(steps) == 2
+    assert [step[0] for step in found] == list(range(20, 31)) and len(steps) == 3
 
 
 @pytest.mark.parametrize("name", ["llama", "mistral", "qwen2"])
