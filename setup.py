@@ -20,13 +20,22 @@ PACKAGE_DATA = {
 FLAGS = ["-std=c11", "-O2", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
-_AMX = [*_AVX512, "-mavx512vnni", "-mamx-tile", "-mamx-int8"]
+_VNNI = [*_AVX512, "-mavx512vnni"]
+_AMX = [*_VNNI, "-mamx-tile", "-mamx-int8"]
+
+
+def _defined(bits: int, *switches: str) -> list[str]:
+    names = ("VNNI", "AMX", "BF16", "WINOGRAD")
+    return [f"-DVECTOR_BITS={bits}", *(f"-D{name}={int(name in switches)}" for name in names)]
+
+
 INSTRUCTION_SETS = {
-    "avx2": ["-DVECTOR_BITS=256", "-DVNNI=0", "-DAMX=0", "-DBF16=0", *_AVX2],
-    "avx512": ["-DVECTOR_BITS=512", "-DVNNI=0", "-DAMX=0", "-DBF16=0", *_AVX512],
-    "avx512_vnni": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=0", "-DBF16=0", *_AVX512, "-mavx512vnni"],
-    "amx": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", "-DBF16=0", *_AMX],
-    "amx_bf16": ["-DVECTOR_BITS=512", "-DVNNI=1", "-DAMX=1", "-DBF16=1", *_AMX, "-mamx-bf16"],
+    "avx2": [*_defined(256, "WINOGRAD"), *_AVX2],
+    "avx512": [*_defined(512), *_AVX512],
+    "avx512_vnni": [*_defined(512, "VNNI"), *_VNNI],
+    "zen5": [*_defined(512, "VNNI", "WINOGRAD"), *_VNNI],
+    "amx": [*_defined(512, "VNNI", "AMX"), *_AMX],
+    "amx_bf16": [*_defined(512, "VNNI", "AMX", "BF16"), *_AMX, "-mamx-bf16"],
 }
 
 

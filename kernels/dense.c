@@ -78,7 +78,7 @@ bool dense_product(const Product *p, Threads *threads) {
 #endif
 #if AMX
     if (p->rows >= AMX_ROWS) return amx_product(p, threads);
-#elif VECTOR_BITS == 256
+#elif WINOGRAD
     if (p->small && p->groups == 1 && p->rows >= WINOGRAD_ROWS) return winograd_product(p, threads);
 #endif
     Work work = {.product = p,

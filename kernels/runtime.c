@@ -190,5 +190,8 @@ EXPORTED int qaeval_cpu_is_supported(void) {
     if (VECTOR_BITS == 512)
         supported = supported && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+#if VNNI && WINOGRAD /* of AMD's cores, Zen 5 is the first with this instruction */
+    supported = supported && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#endif
     return supported && (!VNNI || __builtin_cpu_supports("avx512vnni")) && (!AMX || request_amx());
 }

@@ -1,6 +1,6 @@
 /* The vector operations of one instruction set. Everything else in this folder is written once, on top of these.
  *
- * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI, AMX and BF16 are 0 or 1. Every float is computed by the
+ * VECTOR_BITS is 256 (AVX2) or 512 (AVX-512), and VNNI, AMX, BF16 and WINOGRAD are 0 or 1. Every float is computed by the
  * same operations in the same order at both widths, so without BF16 all instruction sets give the same bits.
  */
 #pragma once

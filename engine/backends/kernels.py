@@ -14,7 +14,13 @@ from ..utils.errors import InputError, flag
 # nothing to make others from, so a new version may add operators and attributes, and must change none.
 KERNEL_VERSION = 3
 # The fastest comes first.
-INSTRUCTION_SETS = {"amx": "AMX", "avx512_vnni": "AVX-512 with VNNI", "avx512": "AVX-512", "avx2": "AVX2"}
+INSTRUCTION_SETS = {
+    "amx": "AMX",
+    "zen5": "AVX-512 of Zen 5",
+    "avx512_vnni": "AVX-512 with VNNI",
+    "avx512": "AVX-512",
+    "avx2": "AVX2",
+}
 # These put a stage in bf16 before AMX's int16. Its speed is unmeasured, so it is taken only where it is asked for.
 ROUGH = "amx_bf16"
 ROUGHNESS = 16  # how much larger its errors are than int16's, at most
