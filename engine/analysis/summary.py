@@ -15,7 +15,7 @@ _COUNTS = {
     "hit_cap": "reached --max-answer-tokens",
 }
 FURTHER_FIGURES = ("Answer in context", "Answerable", "Their EM", "Their F1", "Unanswerable", "Abstained", "Best F1")
-_INT8_SAVES = 0.25  # of int16's time, on AVX2. Each close call spends that time in full.
+_INT8_SAVES = 0.15  # of int16's time, for T5 on Zen 5. Each close call spends that time in full.
 
 
 def further_figures(entry: SetResult) -> list[Cell]:

@@ -126,7 +126,8 @@ class Loader:
         """That of the first stage. On a GPU, or quantized, it must first repeat the probes' results."""
         reader, stage = self.reader, self.stages[0]
         require_current(reader)
-        gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
+        if self.runtime.device != "cpu":
+            gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
         self._verify(stage)
         verify(reader.path, reader.manifest.files, PROBES_FILE)  # an export may have replaced the folder since
         backend = self._open(stage, length, streams)

@@ -13,13 +13,13 @@ from ...engine.utils.errors import RunError, flag
 _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
 _HARD_DENSITY = 1.0  # the least share of such a set's questions that is assumed in each logit of margin near 0
 _ACROSS_WINDOWS = 0.4  # rivals in other windows are that much rarer
-_GENERATION_SAFETY = 2  # on text unlike the bundled one, a decoder's errors are larger, and any step can go wrong
+_GENERATION_SAFETY = 2  # on text unlike the bundled one, a decoder's errors are up to that much larger
 _WORST_ERROR = 1.0
 _INT16_LEAST_THRESHOLD, _INT16_SAFETY = 0.02, 4
 
 
 def int16_thresholds(parity: Parity) -> Calibration:
-    """int16 is fitted to nothing. A near tie is a margin within several times its worst error on the probes."""
+    """int16 is fitted to nothing. A close call is a margin within several times its worst error on the probes."""
     threshold = max(_INT16_LEAST_THRESHOLD, _INT16_SAFETY * parity.max_error)
     return Calibration(parity.inputs, parity.max_error, threshold, reach=threshold, tolerance=threshold)
 
@@ -43,12 +43,13 @@ def set_thresholds(card: Card, expected: Sequence[Probe], found: Sequence[Probe]
         )
     # A reader with small logits has close calls more densely than any trained one.
     density = max(_HARD_DENSITY, 1.5 * 0.25 / max(float(np.quantile(margins, 0.25)), 1e-6))
-    threshold = reach = safe_margin(np.array(errors), density)
-    if kind_of(card).windowed:  # all scores of one window also move together, which its margin does not show
+    if kind_of(card).windowed:
+        threshold = safe_margin(np.array(errors), density)
+        # All scores of one window also move together, which its margin does not show.
         shifts = np.array([b.values[0][2] - a.values[0][2] for a, b in zip(expected, found, strict=True)])
         reach = max(threshold, safe_margin((shifts[:, None] - shifts).ravel(), _ACROSS_WINDOWS * density))
     else:
-        threshold = reach = _GENERATION_SAFETY * threshold
+        threshold = reach = safe_margin(_GENERATION_SAFETY * np.array(errors), density)
     return Calibration(len(expected), typical, threshold, reach, tolerance=round(3 * worst + 0.01, 3))
 
 

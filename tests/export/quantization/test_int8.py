@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeval.engine import Reader, RunError
+from qaeval.engine.artifacts.probes import Probe
 from qaeval.engine.backends.ort import ort
 from qaeval.engine.backends.sessions import open_session
 from qaeval.export import export_reader
@@ -73,6 +74,16 @@ def test_the_threshold_lets_through_the_share_of_changes_that_it_is_set_for():
     threshold = thresholds.safe_margin(random.laplace(0, 0.1, 20_000), density=0.5)
     leads = random.uniform(0, 2, 400_000) + random.laplace(0, 0.1, 400_000)
     assert (leads < -threshold).mean() == pytest.approx(0.004, rel=0.15)
+
+
+def test_a_generative_readers_threshold_holds_where_its_errors_are_twice_the_samples(reader):
+    random, card = np.random.default_rng(0), reader("t5-gen").card
+    exact, rough = (
+        [Probe([], (0, 0, 0), [[9]], [[5 + error, 0]]) for error in random.laplace(0, size, 5000)] for size in (0, 0.06)
+    )
+    threshold = thresholds.set_thresholds(card, exact, rough).threshold
+    leads = random.uniform(0, 1, 400_000) + random.laplace(0, 0.12, 400_000)
+    assert (leads < -threshold).mean() == pytest.approx(0.004, rel=0.25)
 
 
 @pytest.mark.parametrize("name", slow_except(EVERY_SHAPE, "bert", "t5-gen"))
