@@ -13,7 +13,7 @@ from ...engine.utils.errors import RunError, flag
 _ESCAPES = 0.004  # the share of a hard set's answers that may change unnoticed
 _HARD_DENSITY = 1.0  # the least share of such a set's questions that is assumed in each logit of margin near 0
 _ACROSS_WINDOWS = 0.4  # rivals in other windows are that much rarer
-_GENERATION_SAFETY = 2  # on text unlike the bundled one, a decoder's errors are up to that much larger
+_GENERATION_SAFETY = 2.5  # on text unlike the bundled one, a decoder's errors are up to that much larger
 _WORST_ERROR = 1.0
 _INT16_LEAST_THRESHOLD, _INT16_SAFETY = 0.02, 4
 

@@ -76,13 +76,13 @@ def test_the_threshold_lets_through_the_share_of_changes_that_it_is_set_for():
     assert (leads < -threshold).mean() == pytest.approx(0.004, rel=0.15)
 
 
-def test_a_generative_readers_threshold_holds_where_its_errors_are_twice_the_samples(reader):
+def test_a_generative_readers_threshold_holds_where_its_errors_outgrow_the_samples(reader):
     random, card = np.random.default_rng(0), reader("t5-gen").card
     exact, rough = (
         [Probe([], (0, 0, 0), [[9]], [[5 + error, 0]]) for error in random.laplace(0, size, 5000)] for size in (0, 0.06)
     )
     threshold = thresholds.set_thresholds(card, exact, rough).threshold
-    leads = random.uniform(0, 1, 400_000) + random.laplace(0, 0.12, 400_000)
+    leads = random.uniform(0, 1, 400_000) + random.laplace(0, 0.15, 400_000)
     assert (leads < -threshold).mean() == pytest.approx(0.004, rel=0.25)
 
 
