@@ -42,6 +42,11 @@ class TrainDevice:
 
     def fit(self, module: ReaderModule, checkpointing: bool) -> tuple[int, bool]:
         """Tokens in a micro-batch, and whether to recompute activations: as asked, or where one input would not fit."""
+        if checkpointing and not module.model.supports_gradient_checkpointing:
+            raise InputError(
+                f"transformers cannot recompute the activations of {module.card.family}. Leave out "
+                f"{flag('gradient-checkpointing')}."
+            )
         # A weight that learns also has its gradient and Adam's two averages.
         size, free = sum(p.numel() * (16 if p.requires_grad else 4) for p in module.parameters()), self.free_memory()
         if self.on_gpu and size >= free:
@@ -58,7 +63,7 @@ class TrainDevice:
             if isinstance(layer, torch.nn.Linear) and "lm_head" not in name and "lora_" not in name
         ]
         per_token = 12 * sum(widths) + 2 * len(widths) * module.heads * LENGTH
-        checkpointing = checkpointing or room < per_token * LENGTH
+        checkpointing = checkpointing or (room < per_token * LENGTH and module.model.supports_gradient_checkpointing)
         fits = int(room / (per_token / 5 if checkpointing else per_token))
         return max(LENGTH, min(fits, _GPU_TOKENS if self.on_gpu else _CPU_TOKENS)), checkpointing
 

@@ -56,9 +56,10 @@ class TrainStep:
                 return self._accumulate(rows, seed)
             except torch.OutOfMemoryError as error:
                 if self._halvings == MAX_HALVINGS or self._accelerator.num_processes > 1:
+                    helps = self.module.model.supports_gradient_checkpointing and not self.checkpointing
+                    or_give = f", or give {flag('gradient-checkpointing')}" * helps
                     raise RunError(
-                        f"The GPU is out of memory. Give {flag('gradient-checkpointing')} or free some memory; the "
-                        "same command then resumes."
+                        f"The GPU is out of memory. Free some{or_give}; the same command then resumes."
                     ) from error
             self._halvings += 1
             self.tokens //= 2

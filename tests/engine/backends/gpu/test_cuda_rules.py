@@ -98,7 +98,8 @@ def test_training(train, checkpoint, pretend, tmp_path, name):
 @pytest.mark.parametrize(
     "case",
     slow_except(
-        [f"{name} {how}" for name in EVERY_FAMILY for how in ("lora", "checkpointing", "T4")],
+        [f"{name} {how}" for name in EVERY_FAMILY for how in ("lora", "T4")]
+        + [f"{name} checkpointing" for name in EVERY_FAMILY if name != "mpnet"],
         *("qwen3 lora", "modernbert lora", "bart-gen checkpointing", "bert T4"),
     ),
 )
@@ -108,6 +109,12 @@ def test_training_with_a_dev_score(train, checkpoint, pretend, few, tmp_path, ca
     pretend(T4 if how == "T4" else (9, 0))
     train(name, "--dev", few, *{"lora": ("--lora", 2), "checkpointing": ("--gradient-checkpointing",), "T4": ()}[how])
     assert 0 <= float(metrics(tmp_path)[-1]["dev_f1"]) <= 100
+
+
+def test_mpnet_refuses_checkpointing_and_trains_without_it_where_memory_is_short(train, monkeypatch):
+    assert "Leave out --gradient-checkpointing" in train("mpnet", "--gradient-checkpointing", code=2).err
+    monkeypatch.setattr("qaeval.train.device.TrainDevice.free_memory", lambda self: 1 << 20)
+    assert "checkpointing" not in train("mpnet").err
 
 
 def test_the_dev_score_of_lora_adds_only_the_weights_in_half_precision(train, pretend, few, monkeypatch):
