@@ -44,7 +44,7 @@ def build_on_rtx(graph: Path, budget: AnyBudget, version: int = GRAPH_VERSIONS["
     fused = re.findall(r"(?m)^Name: _gem[mv]_mha.*", final_layers)  # only the log tells of them
     inputs = "Name: lengths", r"Dimensions: \[-1,1,1,", r"Dimensions: \[-1,\d+,-1,-1\]"
     others = re.findall(r"(?m)^Name: (?!_gem[mv]_mha).*", final_layers)
-    tensors = r"Name: (key|value)_\d+,", r"Dimensions: \[(1,)?([2-9]|\d\d+),-1,-1\]"
+    tensors = r"Name: (key|value)_\d+,", r"Dimensions: \[(\d+|1,([2-9]|\d\d+)),-1,-1\]"
     counts = [sum(bool(re.search(kind, line)) for line in fused) for kind in inputs]
     counts += [sum(bool(re.search(kind, line)) for line in others) for kind in tensors]
     return Built(plan.nbytes, len(fused), *counts)

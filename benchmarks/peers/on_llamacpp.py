@@ -43,6 +43,8 @@ def convert(job: Job) -> None:
         _describe(writer, config, json.loads(Path(job.checkpoint, "tokenizer.json").read_bytes()))
         for name, parameter in model.named_parameters():
             tensor, own = parameter.detach().float().numpy(), names.get_name(name, (".weight",))
+            if own is None:
+                raise ValueError(f"GGUF has no name for {name}")
             if "q_proj" in name or "k_proj" in name:  # llama.cpp turns neighbouring channels together
                 tensor = (
                     tensor.reshape(-1, 2, config.head_dim // 2, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
