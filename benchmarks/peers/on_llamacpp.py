@@ -30,7 +30,6 @@ def _program() -> str:
 
 
 def convert(job: Job) -> None:
-    _program()
     if (folder := Path(job.folder, job.variant)).exists():
         return
     model = transformers.AutoModelForCausalLM.from_pretrained(job.checkpoint)

@@ -18,11 +18,16 @@ from support.readers import slow_except
 DISTILBERT, T5, FLAN = "distilbert/distilbert-base-cased-distilled-squad", "google-t5/t5-small", "google/flan-t5-small"
 
 
+def reference(name):
+    """As by default in qaeval, T5 reads the whole context."""
+    return plain_reader(name, True, length=1 << 20) if "t5" in name else plain_reader(name, False)
+
+
 @pytest.mark.parametrize("name", slow_except([DISTILBERT, T5, FLAN], DISTILBERT, T5))
 def test_answers_equal_plain_transformers_on_the_sample(public, name):
     questions = pairs(sample_questions("short")[::8] + sample_questions("accents")[::8])
     found = Reader.load(public(name)).answer_batch(questions)
-    assert [answer.text for answer in found] == plain_reader(name, name != DISTILBERT).answer(questions)
+    assert [answer.text for answer in found] == reference(name).answer(questions)
     alone = Reader.load(public(name), batch_size=1)
     assert [alone.answer(*question) for question in questions[:3]] == found[:3]
 
@@ -32,7 +37,7 @@ def test_answers_equal_plain_transformers_on_the_sample(public, name):
 def test_the_answer_to_a_long_context_equals_plain_transformers(public, name):
     questions = pairs(sample_questions("long")[:1])
     found = Reader.load(public(name)).answer_batch(questions)
-    assert [answer.text for answer in found] == plain_reader(name, name != DISTILBERT).answer(questions)
+    assert [answer.text for answer in found] == reference(name).answer(questions)
 
 
 def test_an_extractive_reader_returns_the_characters_that_t5_cannot_write(public):
@@ -56,7 +61,7 @@ def test_answers_equal_plain_transformers_on_real_data(public, name):
     paths = [real_file(f"{set_name}.*jsonl*") for set_name in ("SQuAD", "NewsQA", "DuoRC")]
     questions = pairs(q for s in load_data(DataRequest(paths, sample=100)).sets for q in s.questions())
     found = [answer.text for answer in Reader.load(public(name)).answer_batch(questions)]
-    expected = plain_reader(name, "t5" in name).answer(questions, batch_size=4)
+    expected = reference(name).answer(questions, batch_size=1)
     differing = [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]]
     print(f"{name}: {len(questions) - len(differing)} of {len(questions)} answers are equal", differing)
     assert len(differing) <= 3
@@ -86,7 +91,7 @@ def peak_in(status):
 def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name):
     (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000)).sets
     data = write_mrqa(tmp_path / "data.jsonl", [*sample_questions("long")[:2], *squad.questions()])
-    # A near tie would load fp32's weights as well, which more questions only make likelier.
+    # A close call would open fp32's graphs as well, which more questions only make likelier.
     command = "run", "--reader", public(name), "--data", data, "--no-recheck", "--limit"
     peak_memory(*command, 1)  # it derives the graphs
     few, many = peak_memory(*command, 100), peak_memory(*command, 1000)
