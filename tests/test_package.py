@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from qaeval.engine.backends.kernels import INSTRUCTION_SETS
+from qaeval.engine.backends.kernels import INSTRUCTION_SETS, ROUGH
 from support.data import ROOT
 
 PARTS = ("api", "cli", "engine", "export", "train")
@@ -55,7 +55,7 @@ def test_the_wheel_holds_every_source_and_data_file_and_the_kernels_that_compile
     expected = {f"qaeval/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
     expected |= {"qaeval/__init__.py", "qaeval/py.typed"}
     if compiler and platform.machine() == "x86_64":
-        expected |= {f"qaeval/kernels/lib{name}.abi3.so" for name in INSTRUCTION_SETS}
+        expected |= {f"qaeval/kernels/lib{name}.abi3.so" for name in (*INSTRUCTION_SETS, ROUGH)}
     shutil.copytree(ROOT / "kernels", source / "kernels", ignore=shutil.ignore_patterns("*.so"))
     for name in ("__init__.py", "py.typed", "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)

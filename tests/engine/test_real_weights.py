@@ -87,14 +87,15 @@ def peak_in(status):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [DISTILBERT, T5])
-def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name):
-    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=1000)).sets
+@pytest.mark.parametrize(("name", "count"), [(DISTILBERT, 100), (T5, 1000)])
+def test_peak_memory_follows_the_weights_and_not_the_questions(public, tmp_path, name, count):
+    """T5 takes some hundreds of questions to fill its decoder's batches, and to touch all of its mapped weights."""
+    (squad,) = load_data(DataRequest([real_file("SQuAD.jsonl*")], sample=10 * count)).sets
     data = write_mrqa(tmp_path / "data.jsonl", [*sample_questions("long")[:2], *squad.questions()])
     # A close call would open fp32's graphs as well, which more questions only make likelier.
     command = "run", "--reader", public(name), "--data", data, "--no-recheck", "--limit"
     peak_memory(*command, 1)  # it derives the graphs
-    few, many = peak_memory(*command, 100), peak_memory(*command, 1000)
+    few, many = peak_memory(*command, count), peak_memory(*command, 10 * count)
     weights = (public(name) / "model.safetensors").stat().st_size
     print(f"{name}: weights {weights / 1e6:.0f} MB, peak {few / 1e6:.0f} MB, and {many / 1e6:.0f} MB with ten times")
     assert many < min(2 * weights + 1e9, 1.2 * few)

@@ -9,7 +9,7 @@ import numpy as np
 from ...types import Batch, Tokens
 from ..memory import AttentionBudget
 from ..protocol import Ends, Forced, Limits, Step
-from .onnx_cpu import CpuModelRunner
+from .onnx_cpu import CpuModelRunner, mapped_floats
 from .row import Chunk, Row
 from .scheduler import Scheduler
 
@@ -41,7 +41,7 @@ class DecoderOnStates:
         self.threads, self.budget, self.limits = encoder.threads, encoder.budget, limits
 
     def complete(self, batch: Batch, caps: Sequence[int], ends: Ends, forced: Forced = None) -> list[list[Step]]:
-        inputs, states = batch.split(), np.empty((len(batch.ids), self._encoder.hidden), np.float32)
+        inputs, states = batch.split(), mapped_floats(len(batch.ids), self._encoder.hidden)
         self._encoder.encode_rows(inputs, np.split(states, batch.offsets[1:-1]))
         rows = [Row.of(batch, number, [], self._prefix, cap, forced) for number, cap in enumerate(caps)]
         Scheduler(_Decoder(self._session, sum(row.own for row in rows), states, batch), self.threads).run(rows, ends)

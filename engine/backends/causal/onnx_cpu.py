@@ -1,5 +1,6 @@
 """A decoder's steps in ONNX Runtime on the CPU: all chunks end to end, with no padding."""
 
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +16,18 @@ _WORKING_SLOTS, _ROWS, _TOKENS = 6144, 64, 640
 _FREE_TOKENS = 12  # a step of this many takes hardly longer than reading the weights
 
 
+def mapped_floats(rows: int, channels: int) -> np.ndarray:
+    """Its memory goes back to the system when it is freed. malloc would keep each thread's largest blocks."""
+    return np.ndarray((rows, channels), np.float32, mmap.mmap(-1, max(1, 4 * rows * channels), access=mmap.ACCESS_COPY))
+
+
 class CpuModelRunner:
     def __init__(self, session: Any, length: int, slots: int | None = None) -> None:
         """The cache has room for prompts of `length` as far as the memory allows, or else exactly that many `slots`."""
         self._session = session
         caches = {value.name: value.shape[-1] for value in session.get_inputs() if value.name.startswith("cache_")}
         capacity = slots or min(hardware.free_memory() // 2 // (4 * sum(caches.values())), length + _WORKING_SLOTS)
-        self._caches = {name: np.empty((capacity, channels), np.float32) for name, channels in caches.items()}
+        self._caches = {name: mapped_floats(capacity, channels) for name, channels in caches.items()}
         # In stock operators a draft would change how sums are rounded, so an answer would depend on its neighbours.
         drafts = "any_cuts" in session.get_modelmeta().custom_metadata_map
         self.limits = StepLimits(capacity, _WORKING_SLOTS, _ROWS, _TOKENS, _FREE_TOKENS * drafts)
