@@ -173,7 +173,7 @@ static void multiply_strip(void *shared, size_t number) {
     Ahead ahead = {weights + 2 * bytes, weights + (strip + 1 < work.strips ? 4 : 2) * bytes,
                    divide_up(2 * LINE_STEPS / PARTS, end_tile - first_tile)};
     Ints sums[TILE_ROWS][2];
-    Wrapping terms[PARTS][2];
+    Wrapping terms[PARTS][2] = {{{0}}};
     for (int part = 0; part < PARTS && first_tile; part++) {
         sum_tile(1, work.input, weights + part * bytes, bytes, &ahead, sums);
         memcpy(terms[part], sums, sizeof *terms);
