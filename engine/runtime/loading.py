@@ -126,7 +126,7 @@ class Loader:
         """That of the first stage. On a GPU, or quantized, it must first repeat the probes' results."""
         reader, stage = self.reader, self.stages[0]
         require_current(reader)
-        if self.runtime.device != "cpu":
+        if self.runtime.device != "cpu" or kind_of(reader.card).takes_chat:
             gc.collect()  # an earlier reader's memory must be free before this one's batches are sized
         self._verify(stage)
         verify(reader.path, reader.manifest.files, PROBES_FILE)  # an export may have replaced the folder since
