@@ -22,7 +22,7 @@ SANITIZED = os.environ.get("SANITIZED_KERNELS")  # a library, when this file run
 FORMS = ["int16", "small", "sparse", "int8"]  # small: int16 with weights that allow Winograd's inner product
 SHAPES = [(0, 5, 3), (1, 1, 1), (1, 768, 33), (7, 63, 17), (13, 65, 64), (25, 200, 97), (530, 128, 40), (11, 3072, 16)]
 SHAPES += [(16, 64, 16), (33, 130, 48), (49, 64, 31), (230, 3072, 33)]  # around the tiles and bands of AMX
-SHAPES += [(rows, 65, 33) for rows in (*range(47, 60), 319, 320, 575, 576)]  # and of Winograd's
+SHAPES += [(rows, 65, 33) for rows in (*range(47, 60), 63, 64, 319, 320, 575, 576)]  # and of Winograd's
 SHAPES += [(rows, 70, 35) for rows in (2, 3, 4, 5, 6, 8, 9, 10, 12)]  # each count of rows has loops of its own
 
 
